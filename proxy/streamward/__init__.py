@@ -1,0 +1,1 @@
+"""A sidecar proxy that mends broken LLM streams on the wire."""

@@ -1,0 +1,1 @@
+"""Settings and rules: their shapes, loading and matching."""

@@ -1,0 +1,1 @@
+"""A scripted faulty provider, which the demo, the tests and the benchmarks share."""

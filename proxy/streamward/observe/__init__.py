@@ -1,0 +1,1 @@
+"""What operators see: metrics and the log. No key, prompt or answer gets here."""
