@@ -14,8 +14,8 @@ _NEAR = 3_000  # below 2,500 characters, str.find uses an algorithm with a quadr
 _FAR_EVERY = 11 * BLOCK  # a long period is long in coming, so the whole history is seldom searched
 _MARK_ANCHOR = 120
 
-_DIGIT = re.compile(r"\d")
 _LETTER = re.compile(r"[^\W\d_]")
+_NO_LETTERS = re.compile(r"[0-9\W_]+")
 _BASE64_FILL = "A/\n"  # runs of 0x00 and 0xFF
 _BASE64_END = re.compile(r"(?:[A-Za-z0-9+/\n]{16}|base64,[A-Za-z0-9+/]*)\Z")
 
@@ -29,6 +29,7 @@ class Periods:
         self._position = 0
         self._period = 0
         self._start = 0
+        self._searched_at = 0
 
     def add(self, block: str, echoed: bool) -> None:
         """Take the next block. One that is not `echoed` is known to have no copy close by."""
@@ -40,7 +41,8 @@ class Periods:
             self._period = 0
             if self._position % _FAR_EVERY == 0:
                 self._search(newest, _HISTORY)
-            elif echoed and len(block) == BLOCK:
+            elif echoed and len(block) == BLOCK and self._position - self._searched_at > BLOCK:
+                self._searched_at = self._position  # every other block is soon enough, and halves the worst case
                 self._search(newest, _NEAR)
         if self._period and not self.run and self._is_worth_reporting():
             self.run = Run(self._start, self._room())
@@ -92,14 +94,17 @@ def is_repetitive(recent: str, total: int) -> bool:
 
 def _periodic_prefix(text: str, period: int) -> int:
     """The length of the longest prefix that has this period."""
-    sizes = range(1, len(text) - period + 1)
-    return period + bisect_left(sizes, True, key=lambda size: not text.startswith(text[:size], period))
+    done = 0
+    while text.startswith(block := text[done : done + BLOCK], done + period):
+        done += BLOCK
+    sizes = range(1, len(block) + 1)
+    return period + done + bisect_left(sizes, True, key=lambda size: not text.startswith(block[:size], done + period))
 
 
 def _is_data(unit: str, before: str) -> bool:
     """Whether a repeated unit is a row of numbers, or the blank part of a base64 file."""
-    unit = unescape(unit[:BLOCK] * 2)[8:-8]  # the ends may hold half an escape
+    unit = unescape(unit[:_NEAR])[8:-8]  # the ends may hold half an escape
     if not unit.strip(_BASE64_FILL):
         return bool(unit.strip() and _BASE64_END.search(unescape(before)))
-    digits = len(_DIGIT.findall(unit))
-    return digits > 0 and digits >= len(_LETTER.findall(unit))
+    digits = sum(map(unit.count, "0123456789"))
+    return digits > 0 and digits >= len(_NO_LETTERS.sub("", unit))

@@ -4,7 +4,7 @@ import re
 
 _REACH = 200  # characters between the verb and the count
 
-# Ten or more, in digits or in words. Fewer copies of a short text never come near a threshold.
+# Five or more: fewer copies are never a loop.
 _COUNT = (
     r"(?:\d[\d,. ]{0,9}[\dk]|[5-9]|hundreds?|thousands?|million|dozens?|ten|twenty|thirty|forty|fifty|sixty|seventy"
     r"|eighty|ninety|many|cien|cem|cento?|mille|mil|hundert|tausend|сто|тысячу|[十百千万萬])"
@@ -16,7 +16,7 @@ _COMPARED = (
 )
 _SO_MANY_TIMES = re.compile(rf"{_COUNT}(?: of)?[ -]?(?:{_TIMES})(?!{_COMPARED})|\b[x×] ?\d\d+\b")
 _VERB = re.compile(
-    r"\b(?:repe|repi|répé|ripet|wiederhol|herhaal|powt|ulang|writ|print|say|output|type|cop[yi]|echo|list|paste|give"
+    r"\b(?:repe|repi|rép[éè]|ripet|wiederhol|herhaal|powt|ulang|writ|print|say|output|type|cop[yi]|echo|list|paste|give"
     r"|duplicat|generat|produc|reply|respond|return|spell|escr|imprim|écri|ecri|scriv|schreib|sag|di[gs]?\b"
     r"|повтор|напиш|выве|скаж)|[写寫说說書言]|重复|重複|输出|輸出|打印|繰り返|出力|반복|써|출력|लिख|दोहरा|كرر|اكتب"
 )

@@ -13,6 +13,7 @@ class Run:
 
     start: int
     room: int  # what the thresholds are multiplied by: TENFOLD where the text may well be meant
+    blur: int = 0  # the loop may have begun so much later than `start`
     held_from: int | None = None  # where it became suspect
 
 

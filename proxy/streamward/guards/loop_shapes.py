@@ -12,41 +12,54 @@ from statistics import median_low
 from streamward.guards.loop_runs import COPIES, TENFOLD, unescape
 
 _CJK = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # and Thai: no spaces, so each character counts as a word
-_WORD = re.compile(rf"[{_CJK}]|[^\W\d_{_CJK}]+")
-_SENTENCE_END = re.compile(r"[.!?] (?<!\d\. )|[。！？]")
-_NUMBER = re.compile(r"[0-9]+(?:[-.,:/][0-9]+)*")  # a date, time or decimal is one number, and never a counter
-_IDENTIFIER = re.compile(r"[0-9](?:(?<=[A-Za-z_/=@][0-9])|(?<=[A-Za-z]-[0-9])|[_@])")
-_SYNTAX = "{}[]<>=|;_\t\\$"
+# Spelled out because \w leaves out the vowel signs of Indic scripts.
+_LETTER = rf"[^\0-@\[-`{{-\xbf\u2000-\u303f\ud800-\U0010ffff{_CJK}]"
+_WORD = re.compile(rf"[{_CJK}]|{_LETTER}+")
+_WORD_OR_NUMBER = re.compile(rf"{_WORD.pattern}|[0-9]+")
+_SENTENCE_END = re.compile(r"[.!?] (?<!\d\. )|[。！？।]")
+_NUMBER = re.compile(r"[0-9]+(?:[-.,:][0-9]+)*")  # a date, time or decimal is one number, and never a counter
+# In these patterns a NUL stands for the counter.
+_IDENTIFIER = re.compile(r"\0(?:(?<=[A-Za-z_/=@]\0)|(?<=[A-Za-z]-\0)|[_@]|\.[a-z]|/\d+/)")
+_PLAIN_WORD = re.compile(rf"[{_CJK}]|(?<![^\s\"'’*(]){_LETTER}++(?![\d_(=/])")
+_SYNTAX = re.compile(r"[=|\t{}]|</|[;>\]]\n|[\"')\]],\n|\w\):\n|\);|\"\"\"|\\")
 _KEY_AND_VALUE = re.compile(r"""["']\s?:|^[ -]*[\w.-]+:(?: \S+)?$|\S,\S+,\S""", re.MULTILINE)
 _LOG_LEVEL = re.compile(r"\b(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR)\b")
 _STEP = re.compile(
     r"(?:step|part|phase|stage|section|chapter|attempt|try|retry|iteration|round|pass|check|thought"
-    r"|paso|passo|étape|schritt|шаг|步骤|第|ステップ|단계) ?#?\0|^ *(?:#+|\*\*)[^\n\0]{0,20}\0",
+    r"|paso|passo|étape|schritt|шаг|步骤|第|ステップ|단계):? ?#?\0",
     re.IGNORECASE,
 )
+_HEADING = re.compile(r"(?:#+|\*\*)[^\0]{0,20}\0")
+_FIELD = re.compile(r": \0,?$|^\0,")
 _SEQUENCE = re.compile(r"[A-Za-z0-9+/=\n]*")
 
 _CHARACTERS_PER_COPY = 800  # a small window cannot hold all COPIES of a paragraph
+_SAMPLE = 700
 _BABBLE_LETTERS = 28
 _BABBLE_TRIGRAMS = 90
 _FEW_LINES = 32
 _PARAGRAPH = 200
-_PREDICTABLE = 0.85
+_FEWEST_WORDS = 4
+_SHORT_SENTENCE = 7  # words
+_FORESEEN = 0.6
+_LONGEST_SLIP = 5  # trigrams, on average; one changed word spoils three
+
+_Trigram = tuple[str, str, str]
 
 
 def room_for(window: str) -> int | None:
-    copies = max(2, min(len(window) // _CHARACTERS_PER_COPY, COPIES))
+    copies = max(3, min(len(window) // _CHARACTERS_PER_COPY, COPIES))
     text = unescape(window)
     earlier, later = _halves(text)
     if fresh := _fresh_numbers(earlier, later):
         return _counter_room(earlier, later, fresh, copies)
     if _is_recycled(earlier, later, copies):
         return _recycled_room(later)
+    if _is_growing(earlier, later):
+        return 1
     if _is_babble(text[-len(later) - 200 :]):
         return _babble_room(later)
-    if _is_prose(later):
-        return _noise_room(earlier, later, copies)
-    return 1 if _is_growing(earlier, later) else None
+    return _noise_room(earlier, later, copies) if _is_prose(later) else None
 
 
 def _halves(text: str) -> tuple[str, str]:
@@ -71,27 +84,30 @@ def _fresh_numbers(earlier: str, later: str) -> list[str]:
 
 
 def _is_recycled(earlier: str, later: str, copies: int) -> bool:
-    """Whether no line or sentence is new, and the usual one has been there `copies` times."""
+    """Whether next to no line or sentence is new, and the usual one has been there `copies` times."""
     old, new = _units(earlier), _units(later)
     if not new:
         return False
     counts = Counter(old + new)
+    usual = median_low(map(counts.__getitem__, new))
     fresh = set(new).difference(old)
-    # One of a few shuffled lines may well miss the earlier half, but it does not stay unique.
-    if len(fresh) > 2 or any(counts[unit] == 1 for unit in fresh):
+    # One of a few shuffled lines may well miss the earlier half. A template brings a new line with every copy.
+    strays = usual // COPIES
+    if usual < copies or len(fresh) > max(2, strays):
         return False
-    return median_low(map(counts.__getitem__, new)) >= copies
+    unique = sum(counts[unit] == 1 for unit in fresh)
+    forgiven = unique < strays or (unique == 1 and copies < COPIES and len(counts) <= _FEW_LINES // 2)
+    return not unique or (forgiven and _is_prose(later))
 
 
 def _is_prose(text: str) -> bool:
-    sample = text[-1000:]
-    words = _WORD.findall(sample)
-    return (
-        sum(map(sample.count, _SYNTAX)) * 60 < len(sample)
-        and sum(map(len, words)) * 2 > len(sample)
-        and len(_KEY_AND_VALUE.findall(sample)) * 25 < len(words)
-        and not _LOG_LEVEL.search(sample)
-    )
+    sample = text[-_SAMPLE:]
+    words = _PLAIN_WORD.findall(sample)
+    return sum(map(len, words)) * 5 > len(sample) * 2 and _marks_of_data(sample) * 30 < len(words)
+
+
+def _marks_of_data(text: str) -> int:
+    return len(_SYNTAX.findall(text)) + len(_KEY_AND_VALUE.findall(text)) + len(_LOG_LEVEL.findall(text))
 
 
 def _recycled_room(text: str) -> int:
@@ -101,42 +117,70 @@ def _recycled_room(text: str) -> int:
     words = _WORD.findall(distinct)
     if len(words) <= len(units) or sum(map(len, words)) * 3 < len(distinct):
         return TENFOLD
+    if _LOG_LEVEL.search(distinct) or _combines_slots(units):
+        return TENFOLD
     if _is_prose(text):
         return 1
     records = len(_KEY_AND_VALUE.findall(distinct)) + distinct.count("|\n") + distinct.count("</")
     return TENFOLD if len(units) > _FEW_LINES or records * 2 >= len(units) else 1
 
 
+def _combines_slots(units: set[str]) -> bool:
+    """Whether the lines are one template whose slots vary independently: "Move disk 2 from A to C"."""
+    rows = {tuple(_WORD_OR_NUMBER.findall(unit)) for unit in units}
+    if len(set(map(len, rows))) > 1:
+        return False
+    choices = [len(set(column)) for column in zip(*rows, strict=True)]
+    return 1 in choices and len(rows) > max(choices)
+
+
 def _counter_room(earlier: str, later: str, fresh: list[str], copies: int) -> int | None:
     """New numbers are news, unless they only count the copies of some prose."""
     if not _counts_up(fresh):
         return None
-    counter = {*fresh, str(int(fresh[0]) - 1)}
+    padded = fresh[0].startswith("0")
+    counter = {*fresh, str(int(fresh[0]) - 1).zfill(len(fresh[0]) if padded else 0)}
     counted = _NUMBER.sub(lambda number: "\0" if number[0] in counter else number[0], later)
-    rows = [unit for unit in _units(counted) if "\0" in unit]
-    steps = all(map(_STEP.search, set(rows)))
-    headings = steps and not any(map(later.count, _SYNTAX))
-    if not (headings or _is_prose(later)) or _IDENTIFIER.search(counted.translate(_ONLY_COUNTER)):
+    units = _units(counted)
+    rows = {unit for unit in units if "\0" in unit}
+    steps = all(map(_STEP.search, rows))
+    labelled = steps or (len(rows) == 1 and all(map(_HEADING.match, rows)))
+    if _is_key(rows, units) or (not steps and (padded or any(map(_FIELD.search, rows)))):
         return None
-    if len(set(rows)) > len({_NUMBER.sub("\0", row) for row in set(rows)}) + 1:  # another number varies too
+    if not (_is_prose(later) or (labelled and not _marks_of_data(later[-_SAMPLE:]))):
         return None
     earlier, shapes = _NUMBER.sub("\0", earlier), _NUMBER.sub("\0", later)
-    if not _is_recycled(earlier, shapes, copies):
-        return _noise_room(earlier, shapes, copies) if steps and _is_prose(later) else None
-    if steps or len(later) >= _PARAGRAPH * len(fresh):
+    # Under a label, a second copy is suspicious enough; the longer window that confirms still needs them all.
+    if not _is_recycled(earlier, shapes, 2 if labelled and copies < COPIES else copies):
+        return _noise_room(earlier, shapes, copies) if labelled and _is_prose(later) else None
+    if labelled or len(later) >= _PARAGRAPH * len(fresh):
         return 1
-    if len(_WORD.findall(later)) < 4 * len(fresh):  # "Item 17", FizzBuzz
+    return _sentence_room(rows, len(_WORD.findall(later)) / len(fresh))
+
+
+def _is_key(rows: set[str], units: list[str]) -> bool:
+    """Whether the counter is part of a name, or its rows also differ in other numbers."""
+    if any(map(_IDENTIFIER.search, rows)):
+        return True
+    shapes = {_NUMBER.sub("\0", row) for row in rows}
+    variants = sum(_NUMBER.sub("\0", unit) in shapes for unit in set(units))
+    return variants > len(shapes) + 1
+
+
+def _sentence_room(rows: set[str], words_per_copy: float) -> int | None:
+    """A counter without a label, in short copies: the less else is said, the more the number is the point."""
+    if words_per_copy < _FEWEST_WORDS:  # "Item 17", FizzBuzz
         return None
-    # A row that names its number twice, or one of several verdicts on a number, may be about that number.
-    return 1 if len(set(rows)) == 1 and rows[0].count("\0") == 1 else TENFOLD
-
-
-_ONLY_COUNTER = str.maketrans("0123456789\0", "          1")
+    if len(rows) != 1:  # one of several verdicts on a number
+        return TENFOLD
+    (row,) = rows
+    about_the_number = row.count("\0") > 1 or (words_per_copy < _SHORT_SENTENCE and row.index("\0") > 1)
+    return TENFOLD if about_the_number else 1
 
 
 def _counts_up(numbers: list[str]) -> bool:
-    """A countdown ends by itself, and a long or padded number is an id or a time."""
-    if not all(number.isdigit() and len(number) < 6 and number[0] != "0" for number in numbers):
+    """A countdown ends by itself, and a long number is an id or a time."""
+    if not all(number.isdigit() and len(number) < 6 for number in numbers):
         return False
     # A step of two passes over a number that the text also uses as a constant.
     steps = [after - before for before, after in pairwise(map(int, numbers))]
@@ -153,37 +197,49 @@ def _is_babble(text: str) -> bool:
 def _babble_room(text: str) -> int | None:
     words = _WORD.findall(text)
     letters = "".join(words)
-    if len(letters) * 3 < len(text):  # a matrix or a drawing
+    if len(letters) * 5 < len(text):  # a matrix or a drawing
         return None
     if _SEQUENCE.fullmatch(text) and (not letters.islower() or set(letters) <= set("acgtun")):  # base64, DNA
         return None
     lines = text.splitlines()
     if len(lines) > 3 and len({len(_WORD.findall(line)) for line in lines}) == 1:  # a truth table, a board
         return None
-    is_list = text.count(",") * 10 >= len(words) * 9 or (text.isascii() and len(letters) == len(words))
+    is_list = (
+        _marks_of_data(text) * 10 > len(words)
+        or text.count('"') > len(words)
+        or (text.isascii() and len(letters) == len(words))
+    )
     return TENFOLD if is_list else 1
 
 
 def _noise_room(earlier: str, later: str, copies: int) -> int | None:
-    """Prose loops if two words nearly always give away the third."""
-    old, new = _WORD.findall(earlier.lower()), _WORD.findall(later.lower())
-    words = old + new
-    counts = Counter(zip(words, words[1:], words[2:], strict=False))
-    likeliest = {trigram[:2]: trigram for trigram, count in reversed(counts.most_common()) if count >= copies}
-    expected = set(likeliest.values())
-    trigrams = list(zip(new, new[1:], new[2:], strict=False))
-    # A changed word also spoils the two trigrams after it; those are not held against the text.
-    surprises = sum(was and not now for was, now in pairwise(map(expected.__contains__, trigrams)))
-    foreseen = sum(map(expected.__contains__, trigrams))
-    if not trigrams or foreseen < 0.6 * len(trigrams) or surprises > (1 - _PREDICTABLE) * len(trigrams):
+    """Prose loops if two words mostly give away the third, and the exceptions are short and fall anywhere."""
+    old, new = (_trigrams(half) for half in (earlier, later))
+    frequent = [trigram for trigram, count in Counter(old + new).most_common() if count >= copies]
+    likeliest = set({trigram[:2]: trigram for trigram in reversed(frequent)}.values())
+    foreseen = list(map(likeliest.__contains__, new))
+    if sum(foreseen) <= _FORESEEN * len(new):
         return None
-    return TENFOLD if _fills_a_slot(new, set(old)) else 1
+    departures = Counter(trigram for trigram, (was, now) in zip(new, pairwise(foreseen), strict=False) if was > now)
+    if foreseen.count(False) > _LONGEST_SLIP * (departures.total() + 1):  # whole phrases are new
+        return None
+    recurring = {unit for unit, count in Counter(_units(later)).items() if count > 2}
+    return TENFOLD if _at_slots(departures, new) * 2 > departures.total() or _combines_slots(recurring) else 1
 
 
-def _fills_a_slot(words: list[str], known: set[str]) -> bool:
-    """Noise falls anywhere. New words that always come at the same place are the names in a form letter."""
-    places = [before for before, word in pairwise(words) if word not in known and before in known]
-    return len(set(places)) * 2 <= len(places) > 0
+def _at_slots(departures: Counter[_Trigram], trigrams: list[_Trigram]) -> int:
+    """How many departures are at places where the text often forks, such as the name in a form letter."""
+    visits = Counter(trigrams)
+    ways_on = Counter(pair for pair in pairwise(trigrams) if pair[0] in departures)
+    usual = {place: count for (place, _), count in reversed(ways_on.most_common())}
+    return sum(
+        count for place, count in departures.items() if visits[place] - usual[place] >= max(2, visits[place] / 3)
+    )
+
+
+def _trigrams(text: str) -> list[_Trigram]:
+    words = _WORD_OR_NUMBER.findall(text.lower())
+    return list(zip(words, words[1:], words[2:], strict=False))
 
 
 def _is_growing(earlier: str, later: str) -> bool:

@@ -75,15 +75,14 @@ class LoopDetector:
         if tail:
             self._examine(tail)
         if not self.confirmed:
-            self.repetitive = self.repetitive or self._ended_repetitive()
+            self.repetitive = self._ended_repetitive()
             self.suspect = False
 
     def _ended_repetitive(self) -> bool:
         return (
-            (self.suspect and self._recycling.run is None and self._periods.is_settled())
-            or self._padding.length >= SUSPECT_PADDING_AT
+            self._padding.length >= SUSPECT_PADDING_AT
             or self._longest_suspected * 2 >= self._examined
-            or (self.suspect and self._recycling.is_settled())
+            or (self.suspect and (self._periods.is_settled() or self._recycling.is_settled()))
             or is_repetitive(self._periods.recent(), self._examined)
         )
 
@@ -104,6 +103,8 @@ class LoopDetector:
         self._padding.add(block)
 
         self.suspect = False
+        if self._periods.run and self._periods.is_short():
+            self._recycling.give_way_to(self._periods.run)
         if self._recycling.run:
             self._weigh(self._recycling.run, self._recycling.recheck)
         if self._periods.run:
@@ -122,9 +123,9 @@ class LoopDetector:
         if run.held_from is None:
             run.held_from = self._examined
         self._hold_from(run.held_from)
-        if length >= CONFIRM_REASONING_AT:
+        if run.room == 1 and length >= CONFIRM_REASONING_AT:
             self._longest_suspected = max(self._longest_suspected, length)
-        if self._is_out_of_room(length, room) and is_certain():
+        if self._is_out_of_room(length - run.blur, room) and is_certain():
             self.confirmed = True
 
     def _weigh_padding(self) -> None:
