@@ -1,0 +1,111 @@
+"""A whole completion as chunks, and chunks as a whole completion."""
+
+from typing import Any
+
+from streamward.wire import sse
+from streamward.wire.chat.reader import REASONING_KEYS
+from streamward.wire.dialect import DELTA_SIZE, Request, pieces
+from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int
+
+_TEXT_KEYS = (*REASONING_KEYS, "content")
+_JOINED = frozenset((*_TEXT_KEYS, "refusal", "arguments", "input", "transcript", "data"))
+_DONE = b"data: [DONE]\n\n"
+
+
+def explode(reply: Json, request: Request) -> list[bytes] | None:
+    if not isinstance(reply.get("choices"), list):
+        return None
+    choices = [_as_delta(choice, position) for position, choice in enumerate(as_dicts(reply["choices"]))]
+    whole = reply | {"object": "chat.completion.chunk", "choices": choices}
+    if not request.streamed:
+        return [sse.encode(whole), _DONE]
+    envelope = {key: whole[key] for key in ("id", "object", "created", "model") if key in whole}
+    chunks = [
+        envelope | {"choices": [{"index": choice["index"], "delta": delta, "finish_reason": None}]}
+        for choice in choices
+        for delta in _small_deltas(choice["delta"])
+    ]
+    whole["choices"] = [choice | {"delta": {}} for choice in choices]
+    chunks.append(whole)
+    if request.awaits_usage and whole.get("usage"):
+        chunks.append(envelope | {"choices": [], "usage": whole.pop("usage")})
+    return [*map(sse.encode, chunks), _DONE]
+
+
+def _as_delta(choice: Json, position: int) -> Json:
+    delta = as_dict(choice.get("message")) or as_dict(choice.get("delta"))
+    if calls := as_dicts(delta.get("tool_calls")):
+        delta = delta | {"tool_calls": [call | {"index": index} for index, call in enumerate(calls)]}
+    rest = {key: value for key, value in choice.items() if key != "message"}
+    return rest | {"index": as_int(choice.get("index")) or position, "delta": delta}
+
+
+def _small_deltas(message: Json) -> list[Json]:
+    rest = {key: value for key, value in message.items() if value and key != "role"}
+    deltas: list[Json] = [{"role": message.get("role") or "assistant", "content": ""}]
+    for key in _TEXT_KEYS:
+        if isinstance(rest.get(key), str):
+            deltas += [{key: piece} for piece in pieces(rest.pop(key))]
+    for call in as_dicts(rest.pop("tool_calls", None)):
+        function = as_dict(call.get("function"))
+        arguments = function.get("arguments")
+        if not isinstance(arguments, str) or len(arguments) <= DELTA_SIZE:
+            deltas.append({"tool_calls": [call]})
+            continue
+        deltas.append({"tool_calls": [call | {"function": function | {"arguments": ""}}]})
+        deltas += [{"tool_calls": [{"index": call["index"], "function": {"arguments": p}}]} for p in pieces(arguments)]
+    return [*deltas, rest] if rest else deltas
+
+
+def fold(chunks: list[Json]) -> Json:
+    reply: Json = {}
+    choices: dict[int, Json] = {}
+    for chunk in chunks:
+        reply |= {key: value for key, value in chunk.items() if value or key not in reply}
+        for choice in as_dicts(chunk.get("choices")):
+            _merge(choices.setdefault(as_int(choice.get("index")) or 0, {}), choice)
+    return reply | {"object": "chat.completion", "choices": [_as_message(choices[index]) for index in sorted(choices)]}
+
+
+class _Pieces(list[str]):
+    """A string still being gathered; adding to a string each time would cost the square of its length."""
+
+
+def _merge(into: dict[Any, Any], more: dict[Any, Any]) -> None:
+    for key, value in more.items():
+        known = into.get(key)
+        if key == "tool_calls" and as_dicts(value):
+            for call in as_dicts(value):
+                _merge(into, {key: {as_int(call.get("index")) or 0: call}})
+        elif isinstance(value, dict):
+            into[key] = known = as_dict(known)
+            _merge(known, value)
+        elif isinstance(value, str) and key in _JOINED and (known is None or isinstance(known, _Pieces)):
+            into[key] = known = known or _Pieces()
+            known.append(value)
+        elif isinstance(known, list) and isinstance(value, list | str):
+            into[key] = known = _as_items(known)
+            known += _as_items(value)
+        elif value or key not in into:
+            into[key] = value
+
+
+def _as_items(value: list[Any] | str) -> list[Any]:
+    """Content that turns out to be a list of typed parts, as Mistral's does."""
+    if isinstance(value, str | _Pieces):
+        return [{"type": "text", "text": text}] if (text := "".join(value)) else []
+    return value
+
+
+def _joined(value: Any) -> Any:
+    if isinstance(value, _Pieces):
+        return "".join(value)
+    return {key: _joined(item) for key, item in value.items()} if isinstance(value, dict) else value
+
+
+def _as_message(merged: Json) -> Json:
+    choice: Json = _joined(merged)
+    message = {"role": "assistant", "content": None} | as_dict(choice.pop("delta", None))
+    if isinstance(calls := message.get("tool_calls"), dict):
+        message["tool_calls"] = [{key: call[key] for key in call if key != "index"} for call in calls.values()]
+    return choice | {"message": message}

@@ -1,0 +1,125 @@
+"""Chat Completions chunks, read into parts."""
+
+from typing import Any
+
+from streamward.wire.dialect import Reader, text_of
+from streamward.wire.failure import failure_in
+from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps
+from streamward.wire.parts import Channel, Finish, Fragment, Opaque, Part, Reason, Text, Usage
+
+#: Several may carry the same text, so only the first that is filled counts.
+REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
+_READ = frozenset(("content", "tool_calls", "function_call", "reasoning_details", *REASONING_KEYS))
+#: Fields of a delta that describe it and are no output. Any other that is filled is output of an unknown kind.
+_LABELS = frozenset(("role", "index", "channel", "token_id", "name", "provider_metadata"))
+_BINDING = ("audio", "executed_tools", "images", "refusal")
+_CALL_KEYS = frozenset(("index", "id", "type", "function", "custom"))
+_REASONS = {reason.value: reason for reason in Reason} | {"function_call": Reason.TOOL_CALLS}
+
+
+class ChatReader(Reader):
+    def plain_text(self, data: Any) -> str | None:
+        choices = data["choices"]
+        if len(choices) != 1 or data.get("usage") or data.get("error"):
+            return None
+        choice = choices[0]
+        if choice["index"] or choice.get("finish_reason") or choice.get("tool_calls") or choice.get("error"):
+            return None
+        found = None
+        for key, value in choice["delta"].items():
+            if not value or key in _LABELS:
+                continue
+            if found or type(value) is not str:
+                return None
+            if key == "content":
+                self.channel = Channel.ANSWER
+            elif key in REASONING_KEYS:
+                self.channel = Channel.REASONING
+            else:
+                return None
+            found = value
+        return found
+
+    def parts(self, data: Json) -> list[Part]:
+        parts: list[Part] = []
+        failure = failure_in(data)
+        for choice in as_dicts(data.get("choices")):
+            parts += choice_parts(choice)
+            if not failure and choice.get("error"):
+                failure = failure_in(choice)
+        if usage := as_dict(data.get("usage")):
+            parts.append(Usage(as_int(usage.get("prompt_tokens")), as_int(usage.get("completion_tokens"))))
+        if failure:
+            parts.append(failure)
+        return parts
+
+
+def choice_parts(choice: Json) -> list[Part]:
+    index = as_int(choice.get("index")) or 0
+    delta = as_dict(choice.get("delta"))
+    parts = _delta_parts(delta, index) if delta else []
+    if choice.get("tool_calls") and not delta.get("tool_calls"):  # Together, for some models
+        parts += [_fragment(call, index, misplaced=True) for call in as_dicts(choice["tool_calls"])]
+    if word := as_str(choice.get("finish_reason")):
+        parts.append(Finish(_REASONS.get(word, Reason.OTHER), index, word))
+    return parts
+
+
+def _delta_parts(delta: Json, choice: int) -> list[Part]:
+    filled = {key for key, value in delta.items() if value and key not in _LABELS}
+    if not filled:
+        return []
+    parts: list[Part] = []
+    content, details = delta.get("content"), as_dicts(delta.get("reasoning_details"))
+    signed = any(_is_signed(detail) for detail in details)
+    if reasoning := reasoning_in(delta):
+        parts.append(Text(reasoning, Channel.SIGNED if signed else Channel.REASONING, choice))
+    elif details:
+        parts.append(Opaque(choice, seal=True))
+    if answer := text_of(content):
+        parts.append(Text(answer, Channel.ANSWER, choice))
+    parts += [_fragment(call, choice) for call in as_dicts(delta.get("tool_calls"))]
+    if call := as_dict(delta.get("function_call")):
+        parts.append(Fragment(0, "", as_str(call.get("name")), _arguments(call.get("arguments")), choice, exact=True))
+    if any(_holds_something(delta[key]) for key in filled - _READ) or other_content(content):
+        parts.append(Opaque(choice, binding=any(delta.get(key) for key in _BINDING)))
+    return parts
+
+
+def reasoning_in(delta: Json) -> str:
+    for key in REASONING_KEYS:
+        if text := as_str(delta.get(key)):
+            return text
+    thoughts = "".join(text_of(item.get("thinking")) for item in as_dicts(delta.get("content")))  # Mistral
+    return thoughts or text_of(delta.get("reasoning_details"))
+
+
+def other_content(content: object) -> list[Json]:
+    return [item for item in as_dicts(content) if item.get("type") not in ("text", "thinking")]
+
+
+def _is_signed(detail: Json) -> bool:
+    return bool(detail.get("signature") or detail.get("data")) or as_str(detail.get("format")).startswith("anthropic")
+
+
+def _holds_something(value: object) -> bool:
+    return any(value.values()) if isinstance(value, dict) else True
+
+
+def _arguments(value: object) -> str:
+    return value if isinstance(value, str) else "" if value is None else dumps(value).decode()
+
+
+def _fragment(call: Json, choice: int, misplaced: bool = False) -> Fragment:
+    freeform = bool(call.get("custom"))
+    inner = as_dict(call.get("custom" if freeform else "function"))
+    return Fragment(
+        as_int(call.get("index")),
+        as_str(call.get("id")),
+        as_str(inner.get("name")),
+        _arguments(inner.get("input" if freeform else "arguments")),
+        choice,
+        freeform=freeform,
+        misplaced=misplaced,
+        extras=None if call.keys() <= _CALL_KEYS else {key: call[key] for key in call if key not in _CALL_KEYS},
+    )

@@ -1,0 +1,72 @@
+"""A Chat Completions request, and the ways in which the proxy may reword one."""
+
+from collections.abc import Iterator
+
+from streamward.wire.dialect import Continuation, History, Request, text_of
+from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str
+
+_LIMIT_KEYS = ("max_completion_tokens", "max_tokens")
+_GRAMMAR_KEYS = ("grammar", "json_schema", "guided_json", "guided_regex", "guided_grammar", "structured_outputs")
+
+
+class ChatRequest(Request):
+    def __init__(self, body: bytes, data: Json) -> None:
+        super().__init__(body, data)
+        limit = as_int(data.get("max_completion_tokens")) or as_int(data.get("max_tokens"))
+        self.max_tokens = limit if limit and limit > 0 else None  # llama.cpp takes -1 for no limit
+        self.choices = as_int(data.get("n")) or 1
+        self.awaits_usage = bool(as_dict(data.get("stream_options")).get("include_usage"))
+        self.forces_tool = "function" in as_dict(data.get("tool_choice"))
+
+    @property
+    def joinable(self) -> bool:
+        return self.choices == 1 and not self.data.get("logprobs") and not self.data.get("audio")
+
+    @property
+    def structured(self) -> bool:
+        response_type = as_dict(self.data.get("response_format")).get("type", "text")
+        return response_type != "text" or any(self.data.get(key) for key in _GRAMMAR_KEYS)
+
+    def spoken(self) -> Iterator[tuple[str, str]]:
+        for message in as_dicts(self.data["messages"]):
+            yield as_str(message.get("role")), text_of(message.get("content"))
+
+    def with_history(self, data: Json, history: History) -> Json:
+        if history == "keep":
+            return data
+        before = data["messages"]
+        after = [
+            _adapted(message, history) if as_dict(message).get("role") == "assistant" else message for message in before
+        ]
+        return data if all(new is old for new, old in zip(after, before, strict=True)) else data | {"messages": after}
+
+    def continued(self, data: Json, continuation: Continuation) -> Json:
+        messages, partial = list(data["messages"]), continuation.partial
+        last = as_dict(messages[-1]) if messages else {}
+        if last.get("role") == "assistant" and not last.get("tool_calls"):  # the client's own prefill
+            partial = text_of(messages.pop().get("content")) + partial
+        messages.append({"role": "assistant", "content": partial, **continuation.message_fields})
+        if continuation.instruction:
+            messages.append({"role": "user", "content": continuation.instruction})
+        limits = {key: continuation.max_tokens for key in _LIMIT_KEYS if continuation.max_tokens and data.get(key)}
+        return data | continuation.request_fields | limits | {"messages": messages}
+
+
+def _adapted(message: Json, history: History) -> Json:
+    if history == "require":
+        if message.get("reasoning_content") or not message.get("tool_calls"):
+            return message
+        # Kimi refuses an empty string.
+        return message | {"reasoning_content": as_str(message.get("reasoning")) or " "}
+    if "reasoning_content" not in message:
+        return message
+    rest = dict(message)
+    reasoning, content = as_str(rest.pop("reasoning_content")), message.get("content") or ""
+    if reasoning and history == "rename":
+        rest.setdefault("reasoning", reasoning)
+    elif reasoning and history == "inline" and not text_of(content).lstrip().startswith("<think>"):
+        block = f"<think>\n{reasoning}</think>\n\n"
+        rest["content"] = (
+            [{"type": "text", "text": block}, *content] if isinstance(content, list) else f"{block}{content}"
+        )
+    return rest

@@ -1,0 +1,165 @@
+"""Frames, written as Chat Completions chunks."""
+
+from streamward.wire import sse
+from streamward.wire.chat.reader import REASONING_KEYS, other_content, reasoning_in
+from streamward.wire.dialect import Request, Writer, data_of
+from streamward.wire.failure import Failure
+from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int
+from streamward.wire.parts import OUTPUT, Channel, Done, Finish, Fragment, Frame, Opaque, Part, Text, Usage
+
+_DONE = b"data: [DONE]\n\n"
+
+
+def error_body(failure: Failure) -> Json:
+    """An `error` object with a string `message` and no `choices`: the only shape that every client raises on."""
+    kind = failure.kind.value
+    if failure.error is None:
+        return {"error": {"message": failure.message, "type": "upstream_error", "param": None, "code": kind}}
+    own = {key: value for key, value in failure.error.items() if key not in ("error", "choices")}
+    return {"error": {"type": "upstream_error", "param": None, "code": kind} | own | {"message": failure.message}}
+
+
+class ChatWriter(Writer):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        #: The fields that name this completion, as the client first saw them.
+        self._identity: Json | None = None
+        #: Events that the identity can be read from, should it be needed.
+        self._first_sent: list[Frame] = []
+        self._rejoined = False
+        self._role_sent = False
+
+    def write(self, frames: list[Frame]) -> bytes:
+        if not self._first_sent:
+            self._first_sent = frames
+        if self._rejoined:
+            return b"".join([self._rewritten(frame) for frame in frames])
+        return b"".join([self._rewritten(frame) if frame.edited else frame.raw for frame in frames])
+
+    def end(self, frames: list[Frame], mark: Json | None) -> bytes:
+        done = _DONE
+        if frames and any(isinstance(part, Done) for part in frames[-1].parts):
+            frames, done = frames[:-1], frames[-1].raw or _DONE
+        written = self.write(frames)
+        return (_marked(written, mark) if mark else written) + done
+
+    def fail(self, failure: Failure, mark: Json | None) -> bytes:
+        return sse.encode(error_body(failure) | ({"streamward": mark} if mark else {}))
+
+    def heartbeat(self, opening: list[Frame]) -> bytes:
+        self._learn_identity(self._first_sent or opening)
+        return sse.encode(self._envelope() | {"choices": [{"index": 0, "delta": {}, "finish_reason": None}]})
+
+    def rejoin(self) -> None:
+        self._learn_identity(self._first_sent)
+        self._role_sent = bool(self._first_sent)
+        self._rejoined = self._role_sent or self._identity is not None
+
+    def _learn_identity(self, frames: list[Frame]) -> None:
+        if self._identity is None:
+            chunks = (data_of(frame.first_event) for frame in frames)
+            if chunk := next((chunk for chunk in chunks if chunk.get("id")), None):
+                self._identity = {key: chunk[key] for key in ("id", "created", "model") if key in chunk}
+
+    def _envelope(self) -> Json:
+        # Until the provider has named the completion its id stays blank, as in Azure's first chunk. A made-up id
+        # would have to replace the real one, which users look up later.
+        blank = {"id": "", "object": "chat.completion.chunk", "created": 0, "model": self.request.model}
+        return blank | (self._identity or {})
+
+    def _rewritten(self, frame: Frame) -> bytes:
+        if frame.raw:
+            chunk = data_of(frame.first_event)
+            if not chunk:
+                return frame.raw
+        else:
+            self._learn_identity(self._first_sent)
+            chunk = self._envelope()
+        if frame.edited or frame.members:
+            _fill(chunk, frame.parts)
+        choices = as_dicts(chunk.get("choices"))
+        if self._rejoined:
+            chunk |= self._identity or {}
+            for choice in choices if self._role_sent else ():  # SDKs would join the roles into "assistantassistant"
+                as_dict(choice.get("delta")).pop("role", None)
+        if choices and not frame.parts and not any(as_dict(choice.get("delta")).get("role") for choice in choices):
+            return b""
+        return sse.encode(chunk)
+
+
+def _marked(written: bytes, mark: Json) -> bytes:
+    splitter = sse.EventSplitter()
+    events = splitter.feed(written)
+    for position in reversed(range(len(events))):
+        if chunk := data_of(events[position]):
+            events[position] = sse.encode(chunk | {"streamward": mark})
+            break
+    return b"".join(events)
+
+
+def _fill(chunk: Json, parts: list[Part]) -> None:
+    """Make the chunk say what the parts say, and keep every field that they know nothing of."""
+    chunk.pop("error", None)
+    choices = {as_int(choice.get("index")) or 0: choice for choice in as_dicts(chunk.get("choices"))}
+    owned: dict[int, list[Part]] = {index: [] for index in choices}
+    for part in parts:
+        if isinstance(part, (*OUTPUT, Finish)):
+            owned.setdefault(part.choice, []).append(part)
+        elif isinstance(part, Usage) and part.prompt is not None and part.output is not None:
+            usage = as_dict(chunk.get("usage"))
+            if (usage.get("prompt_tokens"), usage.get("completion_tokens")) != (part.prompt, part.output):
+                counts = {"prompt_tokens": part.prompt, "completion_tokens": part.output}
+                chunk["usage"] = usage | counts | {"total_tokens": part.prompt + part.output}
+    chunk["choices"] = [_filled_choice(choices.get(index, {"index": index}), own) for index, own in owned.items()]
+
+
+def _filled_choice(choice: Json, parts: list[Part]) -> Json:
+    delta = choice["delta"] = as_dict(choice.get("delta"))
+    choice.pop("error", None)
+    choice.pop("tool_calls", None)
+    texts = dict.fromkeys(Channel, "")
+    fragments, finish, sealed = [], None, False
+    for part in parts:
+        if isinstance(part, Text):
+            texts[part.channel] += part.text
+        elif isinstance(part, Fragment):
+            fragments.append(part)
+        elif isinstance(part, Finish):
+            finish = part.word or part.reason.value
+        elif isinstance(part, Opaque):
+            sealed = sealed or part.seal
+    _fill_texts(delta, texts[Channel.ANSWER], texts[Channel.REASONING] + texts[Channel.SIGNED], sealed)
+    if texts[Channel.LIFTED]:
+        delta["reasoning_content"] = texts[Channel.LIFTED]
+    if not fragments:
+        delta.pop("tool_calls", None)
+        delta.pop("function_call", None)
+    elif not fragments[0].exact:
+        delta["tool_calls"] = [_tool_call(fragment) for fragment in fragments]
+    choice["finish_reason"] = finish
+    return choice
+
+
+def _fill_texts(delta: Json, answer: str, reasoning: str, sealed: bool) -> None:
+    content = delta.get("content")
+    field = next((key for key in REASONING_KEYS if delta.get(key)), None)
+    if reasoning != reasoning_in(delta) or not (reasoning or sealed):
+        for key in (*REASONING_KEYS, "reasoning_details"):
+            delta.pop(key, None)
+        if reasoning and (field or not isinstance(content, list)):
+            delta[field or "reasoning_content"] = reasoning
+    if isinstance(content, list):
+        thoughts = [{"type": "thinking", "thinking": [{"type": "text", "text": reasoning}]}]
+        items = (thoughts if reasoning and not field else []) + other_content(content)
+        delta["content"] = [*items, {"type": "text", "text": answer}] if items and answer else items or answer
+    elif answer or content:
+        delta["content"] = answer
+
+
+def _tool_call(fragment: Fragment) -> Json:
+    kind, payload = ("custom", "input") if fragment.freeform else ("function", "arguments")
+    call: Json = {"index": fragment.index}
+    if fragment.id:
+        call |= {"id": fragment.id, "type": kind}
+    call[kind] = ({"name": fragment.name} if fragment.name else {}) | {payload: fragment.arguments}
+    return call | (fragment.extras or {})

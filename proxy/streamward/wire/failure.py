@@ -1,0 +1,142 @@
+"""A failure as the provider told it, in whichever of the many shapes it chose."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps, loads
+
+
+class ErrorClass(StrEnum):
+    RATE_LIMIT = "rate_limit"
+    OVERLOADED = "overloaded"
+    SERVER_ERROR = "server_error"
+    TRANSPORT = "transport"
+    CORRUPT_STREAM = "corrupt_stream"
+    TIMEOUT = "timeout"
+    EMPTY_REPLY = "empty_reply"
+    BROKEN_TOOL_CALL = "broken_tool_call"
+    REPETITION = "repetition"
+    AUTH = "auth"
+    BILLING = "billing"
+    MODEL_NOT_FOUND = "model_not_found"
+    FORMAT_ERROR = "format_error"
+    CONTEXT_OVERFLOW = "context_overflow"
+    CONTENT_POLICY = "content_policy"
+    BAD_REQUEST = "bad_request"
+    TOO_LARGE = "too_large"
+
+
+# For failures that came with no status of their own. Any other class is a 502.
+_STATUS = {
+    ErrorClass.RATE_LIMIT: 429,
+    ErrorClass.OVERLOADED: 503,
+    ErrorClass.TIMEOUT: 504,
+    ErrorClass.AUTH: 401,
+    ErrorClass.BILLING: 402,
+    ErrorClass.MODEL_NOT_FOUND: 404,
+    ErrorClass.FORMAT_ERROR: 400,
+    ErrorClass.CONTEXT_OVERFLOW: 400,
+    ErrorClass.CONTENT_POLICY: 400,
+    ErrorClass.BAD_REQUEST: 400,
+}
+_MESSAGE_KEYS = ("message", "error_message", "msg", "status_msg", "detail", "error", "errors")
+_WORDING_KEYS = (*_MESSAGE_KEYS, "metadata", "raw", "details", "param", "loc", "innererror")
+_CODE_KEYS = ("code", "type", "status", "error_type", "reason", "status_code")
+_PLAIN_TEXT_SHOWN = 2000
+
+
+@dataclass(slots=True, eq=False)
+class Failure:
+    """Why an attempt failed. It is also a part of the frame that told of it."""
+
+    message: str
+    kind: ErrorClass = ErrorClass.SERVER_ERROR
+    status: int | None = None
+    #: The provider's own error object. None when the proxy noticed the failure; only then is `message` fit for a log.
+    error: Json | None = None
+    #: The whole HTTP error reply, where there was one, so that it can be passed on unchanged.
+    body: bytes | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    #: The rule or guard that named the class. Empty when only the status did.
+    rule: str = ""
+    retry_after: float | None = None
+    #: A change to the request that the rule says will help.
+    fix: str | None = None
+    #: Trying again cannot help, whatever the class.
+    final: bool = False
+
+    @property
+    def http_status(self) -> int:
+        return self.status or _STATUS.get(self.kind, 502)
+
+    def wording(self) -> str:
+        """All that the provider said, but not the fields in which it quotes the request or the model back."""
+        said = (
+            value[:_PLAIN_TEXT_SHOWN]
+            for node in _nested(self.error or {})
+            for key in _WORDING_KEYS
+            for value in (node[key] if isinstance(node.get(key), list) else [node.get(key)])
+            if isinstance(value, str)
+        )
+        return "\n".join(said).lower()
+
+    def codes(self) -> set[str]:
+        nodes = _nested(self.error or {})
+        return {str(node[key]).lower() for node in nodes for key in _CODE_KEYS if isinstance(node.get(key), str | int)}
+
+
+def _nested(node: Json, depth: int = 4) -> Iterator[Json]:
+    yield node
+    for key in _WORDING_KEYS if depth else ():
+        value = node.get(key)
+        for child in [value] if isinstance(value, dict) else as_dicts(value):
+            yield from _nested(child, depth - 1)
+
+
+def failure_in(data: Json) -> Failure | None:
+    """The failure that an event or a 200 body tells of, if any."""
+    if data.get("error") or data.get("object") == "error" or data.get("type") == "error":
+        return told(data)
+    if data.get("choices") or "type" in data:
+        return None
+    if as_dict(data.get("base_resp")).get("status_code"):  # MiniMax
+        return told(data["base_resp"])
+    if data.get("error_message") or (
+        "id" not in data and any(isinstance(data.get(key), str) for key in ("message", "msg", "detail"))
+    ):
+        return told(data)
+    return None
+
+
+def told(data: Any) -> Failure:
+    """Read something that is known to be an error."""
+    if isinstance(data, list) and as_dicts(data):  # Gemini wraps its errors in a list
+        data = as_dicts(data)[0]
+    if not isinstance(data, dict):
+        data = {"message": str(data)[:_PLAIN_TEXT_SHOWN]}
+    error = as_dict(data.get("error")) or data
+    said = (as_str(node.get(key)) for node in _nested(error) for key in _MESSAGE_KEYS)
+    message = next(filter(None, said), "") or dumps(error).decode()[:_PLAIN_TEXT_SHOWN]
+    numbers = (
+        as_int(node.get(key)) for node in (error, data) for key in ("status_code", "status", "http_status", "code")
+    )
+    status = next((number for number in numbers if number and 400 <= number <= 599), None)
+    return Failure(message, status=status, error=error)
+
+
+def told_in_bytes(payload: bytes) -> Failure:
+    try:
+        return told(loads(payload))
+    except ValueError:
+        text = payload.decode(errors="replace").strip()
+        # The rest of a web page is navigation and scripts, whose words would mislead the rules.
+        title = text.partition("<title>")[2].partition("</title>")[0].strip()
+        return told(title or text or "The provider sent an error with no text.")
+
+
+def from_http(status: int, headers: Mapping[str, str], body: bytes) -> Failure:
+    failure = told_in_bytes(body)
+    failure.status, failure.headers, failure.body = status, headers, body
+    return failure

@@ -1,0 +1,149 @@
+"""The vocabulary that every dialect is read into, and that every guard is written against.
+
+A frame is one event from the provider: its bytes, and the parts that they mean. Guards change only parts. A frame
+that no guard changed goes to the client as its bytes; any other is written anew by the dialect.
+"""
+
+from dataclasses import dataclass
+from enum import Enum
+
+from streamward.wire.failure import Failure
+from streamward.wire.jsonio import Json
+
+
+class Channel(Enum):
+    ANSWER = "answer"
+    REASONING = "reasoning"
+    #: Reasoning that the provider signs or encrypts, so it cannot be trimmed or merged.
+    SIGNED = "signed"
+    #: Reasoning that the proxy took out of tags in the answer.
+    LIFTED = "lifted"
+
+
+@dataclass(slots=True)
+class Text:
+    text: str
+    channel: Channel = Channel.ANSWER
+    choice: int = 0
+
+
+@dataclass(slots=True)
+class Fragment:
+    """A piece of a tool call that the client would run."""
+
+    index: int | None
+    id: str = ""
+    name: str = ""
+    arguments: str = ""
+    choice: int = 0
+    #: The arguments are any text, not JSON.
+    freeform: bool = False
+    #: The dialect keeps this call's identity itself, so there is none to repair.
+    exact: bool = False
+    #: The provider put the fragment where clients do not look.
+    misplaced: bool = False
+    #: Fields that the proxy does not know, such as thought signatures.
+    extras: Json | None = None
+    #: Which of its choice's calls this belongs to, counted from 0. `guards.calls` works it out.
+    call: int = 0
+
+
+@dataclass(slots=True)
+class Opaque:
+    """Output that no guard can read: audio, a citation, a signature, a tool that the provider ran."""
+
+    choice: int = 0
+    #: No second attempt can carry on after it.
+    binding: bool = False
+    #: It belongs to signed reasoning, and goes or stays with that.
+    seal: bool = False
+
+
+@dataclass(slots=True)
+class Boundary:
+    """An item or block starts or ends. That is progress, but not yet output."""
+
+    #: The provider is now at work out of sight (reasoning, a tool of its own), where a long silence is normal.
+    busy: bool = False
+
+
+@dataclass(slots=True)
+class Usage:
+    prompt: int | None
+    output: int | None
+
+
+class Reason(Enum):
+    STOP = "stop"
+    LENGTH = "length"
+    TOOL_CALLS = "tool_calls"
+    FILTERED = "content_filter"
+    OTHER = "other"
+
+
+@dataclass(slots=True)
+class Finish:
+    reason: Reason
+    choice: int = 0
+    #: The provider's own word for it. Empty when the proxy chose the reason.
+    word: str = ""
+
+
+@dataclass(slots=True)
+class Done:
+    """The provider's last event."""
+
+
+Part = Text | Fragment | Opaque | Boundary | Usage | Finish | Done | Failure
+OUTPUT = (Text, Fragment, Opaque)
+
+
+class Frame:
+    __slots__ = ("edited", "members", "parts", "plain", "raw")
+
+    def __init__(self, raw: bytes, parts: list[Part], plain: Text | None = None) -> None:
+        self.raw = raw
+        self.parts = parts
+        #: The only part, when that is text of the first choice. Nearly all frames are so, and take short ways.
+        self.plain = plain
+        self.edited = False
+        #: Plain events that arrived together are one frame, which pays the guards once. Their bytes and texts:
+        self.members: tuple[list[bytes], list[str]] | None = None
+
+    @classmethod
+    def made(cls, *parts: Part) -> "Frame":
+        """A frame that the proxy adds."""
+        return cls(b"", []).edit(list(parts))
+
+    @property
+    def has_output(self) -> bool:
+        return self.plain is not None or any(isinstance(part, OUTPUT) for part in self.parts)
+
+    @property
+    def first_event(self) -> bytes:
+        return self.members[0][0] if self.members else self.raw
+
+    def edit(self, parts: list[Part]) -> "Frame":
+        only = parts[0] if len(parts) == 1 else None
+        self.plain = only if isinstance(only, Text) and not only.choice else None
+        self.parts, self.edited = parts, True
+        return self
+
+    def without(self, *kinds: type) -> "Frame":
+        kept = [part for part in self.parts if not isinstance(part, kinds)]
+        return self.edit(kept) if len(kept) < len(self.parts) else self
+
+    def split(self) -> list["Frame"]:
+        """One frame for each event, for a guard that must change some and not others."""
+        if not (self.members and self.plain) or self.edited:
+            return [self]
+        channel = self.plain.channel
+        return [Frame(raw, [part := Text(text, channel)], part) for raw, text in zip(*self.members, strict=True)]
+
+
+def run_of(events: list[bytes], texts: list[str], channel: Channel) -> Frame:
+    part = Text("".join(texts), channel)
+    frame = Frame(b"".join(events), [part], part)
+    if len(events) > 1:
+        frame.members = (events, texts)
+    return frame

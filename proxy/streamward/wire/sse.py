@@ -1,0 +1,104 @@
+"""Server-sent events, cut from bytes and never decoded here, so that an event can be forwarded exactly as it came."""
+
+import re
+from typing import NamedTuple
+
+from streamward.wire.jsonio import Json, dumps
+
+_BLANK_LINE = re.compile(rb"(?:\r\n|\r(?!\n)|\n){2}")
+_BOM = b"\xef\xbb\xbf"
+
+
+class EventSplitter:
+    """Cuts a byte stream into events, each with its closing blank line.
+
+    An unfinished event is kept in pieces and joined once, so a huge one costs time in proportion to its size.
+    """
+
+    __slots__ = ("_pieces", "_tail", "pending")
+
+    def __init__(self) -> None:
+        self._pieces: list[bytes] = []
+        self._tail = b""
+        self.pending = 0
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        if self.pending:
+            window = self._tail + chunk
+            if b"\n\n" not in window and (b"\r" not in window or not _BLANK_LINE.search(window)):
+                self._keep(chunk)
+                return []
+            chunk = self._take() + chunk
+        if 13 in chunk:
+            events, rest = _split_any_newlines(chunk)
+        else:
+            events = chunk.split(b"\n\n")
+            rest = events.pop()
+            events = [chunk] if len(events) == 1 and not rest else [event + b"\n\n" for event in events]
+        if rest:
+            self._keep(rest)
+        return events
+
+    def flush(self) -> bytes:
+        """What is left when the stream ends, closed as an event; empty if that is only white space."""
+        rest = self._take().rstrip(b"\r\n")
+        return rest + b"\n\n" if rest.strip() else b""
+
+    def _keep(self, piece: bytes) -> None:
+        self._pieces.append(piece)
+        self._tail = (self._tail + piece[-3:])[-3:]
+        self.pending += len(piece)
+
+    def _take(self) -> bytes:
+        kept = b"".join(self._pieces)
+        self._pieces, self._tail, self.pending = [], b"", 0
+        return kept
+
+
+def _split_any_newlines(data: bytes) -> tuple[list[bytes], bytes]:
+    events, start = [], 0
+    for blank in _BLANK_LINE.finditer(data):
+        if blank.end() == len(data) and blank.group() == b"\r\n\r":
+            break  # its line feed is still to come
+        events.append(data[start : blank.end()])
+        start = blank.end()
+    return events, data[start:]
+
+
+class Fields(NamedTuple):
+    name: str
+    data: bytes
+    #: Lines that a conforming parser would drop. Providers put errors there: an `error:` field, or bare JSON.
+    stray: bytes
+    #: The event as it is safe to forward. `id:`, `retry:` and events without data crash the OpenAI SDKs.
+    safe: bytes
+
+
+def fields(event: bytes) -> Fields:
+    if event.startswith(b"data: ") and event.find(b"\n") == len(event) - 2 and 13 not in event:
+        return Fields("", event[6:-2], b"", event)
+    name, data, stray, comments, safe = "", [], [], [], []
+    for line in event.removeprefix(_BOM).splitlines(keepends=True):
+        field, _, value = line.rstrip(b"\r\n").partition(b":")
+        if field == b"data":
+            data.append(value.removeprefix(b" "))
+        elif field == b"event":
+            name = value.strip().decode(errors="replace")
+        elif not field:
+            comments.append(line)
+        elif field == b"error":
+            name = "error"
+            stray.append(value)
+            continue
+        else:
+            if field not in (b"id", b"retry"):
+                stray.append(line)
+            continue
+        safe.append(line)
+    payload = b"\n".join(data).strip()
+    return Fields(name, payload, b"".join(stray).strip(), b"".join(safe if payload else comments))
+
+
+def encode(data: Json, name: str = "") -> bytes:
+    head = b"event: %b\ndata: " % name.encode() if name else b"data: "
+    return head + dumps(data) + b"\n\n"
