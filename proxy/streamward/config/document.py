@@ -1,0 +1,162 @@
+"""Reads a YAML file as people save it, and says of any mistake where it is and how to mend it."""
+
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from importlib.resources.abc import Traversable
+from typing import Any
+
+import msgspec
+import yaml
+from msgspec import inspect as shapes
+
+Key = tuple[str | int, ...]
+
+_MERGE = "tag:yaml.org,2002:merge"
+_NULL = "tag:yaml.org,2002:null"
+_SWITCH = {"on": True, "yes": True, "true": True, "off": False, "no": False, "false": False}
+_MAX_BYTES = 1 << 20
+_MAX_VALUES = 100_000  # aliases can make a small file endless
+
+
+class ConfigError(Exception):
+    """A mistake that the user can mend. Its text is the whole report."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    names = list(known)
+    close = get_close_matches(word.lower(), names, n=1)
+    return f"Did you mean `{close[0]}`?" if close else f"Choose from: {', '.join(names)}."
+
+
+class Document:
+    """One file, checked against a shape. `data` holds only the keys that it gives, in their proper spelling."""
+
+    def __init__(self, file: Traversable, shape: type) -> None:
+        self.name = str(file)
+        self._lines: dict[Key, int] = {}
+        self._values = 0
+        try:
+            with file.open("rb") as stream:
+                content = stream.read(_MAX_BYTES + 1)
+            if len(content) > _MAX_BYTES:
+                raise ConfigError(f"{self.name}: larger than 1 MB, which no config or rule file is. Check the path.")
+            self._loader = yaml.CSafeLoader(content)
+            root = self._loader.get_single_node()
+            self.data: dict[str, Any] = {}
+            if root is not None and root.tag != _NULL:
+                self.data = self._value(root, shapes.type_info(shape), ())
+        except OSError as error:
+            raise ConfigError(f"{self.name}: cannot be read ({error.strerror}). Check the path.") from None
+        except yaml.YAMLError as error:
+            raise ConfigError(self._syntax_report(error, content)) from None
+
+    def mistake(self, key: Key, problem: str) -> ConfigError:
+        line = next((self._lines[key[:n]] for n in range(len(key), -1, -1) if key[:n] in self._lines), 1)
+        name = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in key).lstrip(".")
+        return ConfigError(f"{self.name}, line {line}: {name + ': ' if name else ''}{problem}")
+
+    def _syntax_report(self, error: yaml.YAMLError, content: bytes) -> str:
+        if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
+            return f"{self.name}: not readable as text ({str(error).splitlines()[0]}). Save it as UTF-8."
+        number = error.problem_mark.line
+        line = b"".join(content.splitlines()[number : number + 1])
+        if b"\t" in line:
+            fix = "Indent with spaces, not tabs."
+        elif re.search(rb"[:\[,-]\s*\*", line):
+            fix = 'Put a pattern that starts with * in quotes: "*".'
+        else:
+            fix = "Check the indentation, brackets and quotes here and on the line before."
+        return f"{self.name}, line {number + 1}: not valid YAML ({error.problem}). {fix}"
+
+    def _value(self, node: yaml.Node, shape: shapes.Type, key: Key) -> Any:
+        self._lines.setdefault(key, node.start_mark.line + 1)
+        self._values += 1
+        if self._values > _MAX_VALUES:
+            raise self.mistake(key[:1], "the file's aliases repeat too much. Write the values out.")
+        if isinstance(shape, shapes.UnionType):
+            options = [option for option in shape.types if not isinstance(option, shapes.NoneType)]
+            shape = options[-1 if isinstance(node, yaml.MappingNode) else 0]
+        if isinstance(shape, shapes.AnyType):
+            return self._loader.construct_object(node, deep=True)
+        if isinstance(shape, shapes.StructType):
+            return self._section(node, shape, key)
+        if isinstance(shape, shapes.DictType):
+            entries = self._entries(node, key)
+            return {name: self._value(value, shape.value_type, (*key, name)) for name, value in entries.items()}
+        if isinstance(shape, shapes.ListType):
+            items = node.value if isinstance(node, yaml.SequenceNode) else [node]
+            items = [item for item in items if item.tag != _NULL]
+            return [self._value(item, shape.item_type, (*key, at)) for at, item in enumerate(items)]
+        if not isinstance(node, yaml.ScalarNode):
+            raise self.mistake(key, "takes one value here, not a list or a section.")
+        return self._scalar(node.value, shape, key)
+
+    def _entries(self, node: yaml.Node, key: Key) -> dict[str, yaml.Node]:
+        if not isinstance(node, yaml.MappingNode):
+            raise self.mistake(key, "expected `key: value` pairs here, with a space after each colon.")
+        seen = set()
+        for name, _ in node.value:
+            self._lines[*key, str(name.value).strip()] = name.start_mark.line + 1
+            if name.tag != _MERGE and str(name.value) in seen:
+                raise self.mistake((*key, name.value), "is given twice. Merge the two.")
+            seen.add(str(name.value))
+        if any(name.tag == _MERGE for name, _ in node.value):
+            node = yaml.MappingNode(node.tag, list(node.value), node.start_mark, node.end_mark)
+            self._loader.flatten_mapping(node)
+        return {str(name.value).strip(): value for name, value in node.value}
+
+    def _section(self, node: yaml.Node, shape: shapes.StructType, key: Key) -> dict[str, Any]:
+        fields = {field.encode_name: field for field in shape.fields}
+        section = {}
+        for written, value in self._entries(node, key).items():
+            name = re.sub(r"[-\s]+", "_", written.lower())
+            if name not in fields:
+                raise self.mistake((*key, written), f"unknown key. {_key_hint(name, shape)}")
+            if name in section:
+                raise self.mistake((*key, written), "is given twice. Merge the two.")
+            if value.tag != _NULL:
+                section[name] = self._value(value, fields[name].type, (*key, name))
+        for name, field in fields.items():
+            if field.required and name not in section:
+                raise self.mistake(key, f"`{name}` is missing. Add it.")
+        try:
+            msgspec.convert(section, shape.cls)
+        except msgspec.ValidationError as error:
+            problem, _, where = str(error).partition(" - at `$.")
+            raise self.mistake((*key, where.rstrip("`")) if where else key, f"{_plain(problem)}.") from None
+        return section
+
+    def _scalar(self, text: str, shape: shapes.Type, key: Key) -> Any:
+        word = text.strip().lower()
+        if isinstance(shape, shapes.StrType):
+            return text
+        if isinstance(shape, shapes.BoolType):
+            if word not in _SWITCH:
+                raise self.mistake(key, f"`{text}` is neither on nor off. Write `true` or `false`.")
+            return _SWITCH[word]
+        if isinstance(shape, shapes.LiteralType | shapes.EnumType):
+            known = [str(value) for value in (shape.values if isinstance(shape, shapes.LiteralType) else shape.cls)]
+            word = ("on" if _SWITCH[word] else "off") if word in _SWITCH else re.sub(r"[-\s]+", "_", word)
+            if word not in known:
+                raise self.mistake(key, f"`{text}` is not allowed. {suggestion(word, known)}")
+            return word
+        try:
+            return int(word) if isinstance(shape, shapes.IntType) else float(word)
+        except ValueError:
+            wanted = "a whole number, such as 3" if isinstance(shape, shapes.IntType) else "a number, such as 2.5"
+            raise self.mistake(key, f"`{text}` is not {wanted}. Write no unit; times are in seconds.") from None
+
+
+def _key_hint(name: str, shape: shapes.StructType) -> str:
+    if name in ("api_key", "key", "token"):
+        return "Secrets do not go in the file: name the variable that holds it, with `api_key_env` or `token_env`."
+    for field in shape.fields:
+        if isinstance(field.type, shapes.StructType) and name in (inner.name for inner in field.type.fields):
+            return f"It belongs under `{field.name}:`; indent it there."
+    return suggestion(name, (field.encode_name for field in shape.fields))
+
+
+def _plain(problem: str) -> str:
+    problem = problem.replace("Expected `str` of length >= 1", "is empty; give a value or remove the key")
+    return re.sub(r"Expected `(int|float)`", "must be a number", problem)

@@ -1,0 +1,172 @@
+"""What applies to one model: its route, and for each target the rules that concern it."""
+
+import ipaddress
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+from urllib.parse import SplitResult
+
+from streamward.config.rules import Allowance, Prefill, Provider, Rewrite, Rules, Tag, matches
+from streamward.config.settings import Limits, Policy, Settings, Upstream
+from streamward.wire.dialect import History
+
+_UNKNOWN_PROVIDER = Provider(name="unknown")
+_PLANS_KEPT = 1024
+_LONGEST_MODEL_NAME = 256
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Endpoint:
+    """An upstream, checked and ready to call."""
+
+    name: str
+    url: SplitResult
+    settings: Upstream
+    key: str | None = field(repr=False)
+    takes_client_key: bool
+
+    @property
+    def is_local(self) -> bool:
+        host = self.url.hostname or ""
+        try:
+            return not ipaddress.ip_address(host).is_global
+        except ValueError:
+            return "." not in host or host.endswith((".local", ".localhost", ".internal", ".lan"))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Target:
+    """One upstream and model, with what the rules know of the two."""
+
+    endpoint: Endpoint
+    model: str
+    #: The route names another model than the client did.
+    renamed: bool
+    provider: Provider
+    context_window: int | None
+    history: History
+    tags: tuple[Tag, ...]
+    closer_only: Literal["hold", "live", "off"]
+    closer: str
+    mid_answer: bool
+    rewrites: tuple[Rewrite, ...]
+    allowances: tuple[Allowance, ...]
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.endpoint.name, self.model
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Plan:
+    policy: Policy
+    rules: Rules
+    limits: Limits
+    targets: tuple[Target, ...]
+    #: The position of the route in the config. None when no route matched.
+    route: int | None
+
+    def prefill(self, target: Target, headers: Mapping[str, str]) -> Prefill | None:
+        """How the target continues a partial message, going by the config, its host or its response headers."""
+        provider = target.provider
+        if provider is _UNKNOWN_PROVIDER:
+            provider = next((known for known in self.rules.providers if _signs(known, headers)), provider)
+        prefill = provider.prefill
+        return None if prefill is None or matches(prefill.except_models, target.model) else prefill
+
+
+def _signs(provider: Provider, headers: Mapping[str, str]) -> bool:
+    signs = provider.headers.items()
+    return any(name.lower() in headers and matches([value], headers[name.lower()]) for name, value in signs)
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """A destination of a route, checked."""
+
+    endpoint: Endpoint
+    model: str | None = None
+    context_window: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Course:
+    """A route, checked, with the top-level sections filled in."""
+
+    patterns: tuple[str, ...]
+    stops: tuple[Stop, ...]
+    policy: Policy
+    rules: Rules
+    position: int | None
+
+
+class Config:
+    """A loaded config. It never changes; a reload makes another."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        host: str,
+        port: int,
+        token: str | None,
+        endpoints: list[Endpoint],
+        courses: list[Course],
+    ) -> None:
+        self.settings = settings
+        self.host = host
+        self.port = port
+        self.token = token
+        self.endpoints = endpoints
+        #: The last one matches every model.
+        self.courses = courses
+        self._plans: dict[str, Plan] = {}
+
+    def plan(self, model: str) -> Plan:
+        model = model[:_LONGEST_MODEL_NAME]
+        if (plan := self._plans.get(model)) is None:
+            if len(self._plans) >= _PLANS_KEPT:
+                self._plans.clear()
+            course = next(course for course in self.courses if matches(course.patterns, model))
+            targets = tuple(_target(stop, model, course.rules) for stop in course.stops)
+            plan = self._plans[model] = Plan(
+                course.policy, course.rules, self.settings.limits, targets, course.position
+            )
+        return plan
+
+
+def provider_of(endpoint: Endpoint, rules: Rules) -> Provider:
+    named, url = endpoint.settings.provider, endpoint.url
+    for provider in rules.providers:
+        if named and provider.name.lower() == named.strip().lower():
+            return provider
+        if not named and (matches(provider.hosts, url.hostname or "") or matches(provider.hosts, url.netloc)):
+            return provider
+    return _UNKNOWN_PROVIDER
+
+
+def _target(stop: Stop, asked_for: str, rules: Rules) -> Target:
+    endpoint, model = stop.endpoint, stop.model or asked_for
+    provider = provider_of(endpoint, rules)
+    known = [rule for rule in rules.models if matches(rule.match, model)]
+    closer_rule = next((rule for rule in known if rule.closer_only), None)
+    histories = (endpoint.settings.history, provider.history, *(rule.history for rule in known))
+    windows = (stop.context_window, endpoint.settings.context_window, *(rule.context_window for rule in known))
+    local = endpoint.is_local or provider.local
+    return Target(
+        endpoint=endpoint,
+        model=model,
+        renamed=model != asked_for,
+        provider=provider,
+        context_window=next(filter(None, windows), None),
+        history=next((history for history in histories if history), "keep"),
+        tags=tuple(tag for tag in rules.tags if not tag.models or matches(tag.models, model)),
+        closer_only=closer_rule.closer_only if closer_rule and closer_rule.closer_only else "off",
+        closer=closer_rule.closer if closer_rule else "",
+        mid_answer=next((rule.mid_answer for rule in known if rule.mid_answer is not None), False),
+        rewrites=tuple(rule for rule in rules.rewrites if not rule.models or matches(rule.models, model)),
+        allowances=tuple(
+            rule
+            for rule in rules.allowances
+            if (local or not rule.local) and (not rule.models or matches(rule.models, model))
+        ),
+    )

@@ -1,0 +1,151 @@
+"""The shape of a rule file: all that the proxy knows about providers and models."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import translate
+from functools import lru_cache
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, field
+
+from streamward.config.settings import Count, Name, Seconds, Section
+from streamward.wire.dialect import History
+from streamward.wire.failure import ErrorClass
+
+Status = Annotated[int, Meta(ge=200, le=599)]
+
+
+class ErrorExample(Section, frozen=True):
+    body: Any
+    status: Status = 200
+
+
+class ErrorRule(Section, frozen=True, kw_only=True):
+    """Matches when every condition that it gives holds; of `codes` and `words`, one hit is enough."""
+
+    name: Name
+    kind: ErrorClass = field(name="class")
+    status: list[Status] = field(default_factory=list)
+    codes: list[Name] = field(default_factory=list)
+    words: list[Name] = field(default_factory=list)
+    also: list[Name] = field(default_factory=list)
+    unless: list[Name] = field(default_factory=list)
+    providers: list[Name] = field(default_factory=list)
+    final: bool = False
+    history: History | None = None
+    examples: list[ErrorExample] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if not (self.status or self.codes or self.words):
+            raise ValueError("this rule would match every error; give it `words`, `codes` or `status`")
+
+
+class TextExample(Section, frozen=True):
+    text: str
+    answer: str = ""
+    reasoning: str = ""
+    model: str = ""
+
+
+class Tag(Section, frozen=True):
+    open: Name
+    close: Name
+    #: An ordinary word, which a prompt may have asked for.
+    plain: bool = False
+    #: What starts a tool call in this family, and so ends the reasoning too.
+    until: list[Name] = field(default_factory=list)
+    #: Markers that only announce the answer.
+    then: list[Name] = field(default_factory=list)
+    #: The opener could begin an ordinary answer, so the block counts only once its closer has come.
+    needs_closer: bool = False
+    models: list[Name] = field(default_factory=list)
+    examples: list[TextExample] = field(default_factory=list)
+
+
+class Prefill(Section, frozen=True):
+    request: dict[str, Any] = field(default_factory=dict)
+    message: dict[str, Any] = field(default_factory=dict)
+    #: Replaces the end of the base URL's path, from its version on.
+    base_path: Name | None = None
+    #: The provider refuses or drops white space at the end of the prefill.
+    trim: bool = False
+    except_models: list[Name] = field(default_factory=list)
+
+
+class Queue(Section, frozen=True):
+    comment: Name
+    up_to: Seconds
+
+
+class Provider(Section, frozen=True):
+    name: Name
+    hosts: list[Name] = field(default_factory=list)
+    #: Response headers that give the provider away, each with a pattern for its value.
+    headers: dict[str, Name] = field(default_factory=dict)
+    history: History | None = None
+    key_header: Name | None = None
+    local: bool = False
+    queue: Queue | None = None
+    #: A stream that closes cleanly after whole tool calls is whole, though it says nothing of a finish.
+    calls_end_unannounced: bool = False
+    prefill: Prefill | None = None
+
+
+class Model(Section, frozen=True):
+    match: list[Name]
+    closer_only: Literal["hold", "live", "off"] | None = None
+    closer: Name = "</think>"
+    mid_answer: bool | None = None
+    history: History | None = None
+    context_window: Count | None = None
+    examples: list[TextExample] = field(default_factory=list)
+
+
+class Allowance(Section, frozen=True):
+    """Raises the default timeouts when every condition that it gives holds."""
+
+    name: Name
+    prompt_tokens: Count | None = None
+    models: list[Name] = field(default_factory=list)
+    tools: bool = False
+    local: bool = False
+    reasoning: bool = False
+    first_output: Seconds | None = None
+    idle: Seconds | None = None
+    non_streamed: Seconds | None = None
+
+
+class Rewrite(Section, frozen=True):
+    find: Name
+    replace: str = ""
+    models: list[Name] = field(default_factory=list)
+    examples: list[TextExample] = field(default_factory=list)
+
+
+class Rules(Section, frozen=True):
+    errors: list[ErrorRule] = field(default_factory=list)
+    finish_reasons: dict[str, ErrorClass] = field(default_factory=dict)
+    tags: list[Tag] = field(default_factory=list)
+    providers: list[Provider] = field(default_factory=list)
+    models: list[Model] = field(default_factory=list)
+    allowances: list[Allowance] = field(default_factory=list)
+    rewrites: list[Rewrite] = field(default_factory=list)
+
+    def then(self, later: "Rules") -> "Rules":
+        """These rules, with `later` consulted after them."""
+        lists = {name: getattr(self, name) + getattr(later, name) for name in _LISTS}
+        own = {word.lower(): kind for word, kind in self.finish_reasons.items()}
+        return Rules(finish_reasons=later.finish_reasons | own, **lists)
+
+
+_LISTS = [name for name in Rules.__struct_fields__ if name != "finish_reasons"]
+
+
+def matches(patterns: Iterable[str], name: str) -> bool:
+    """Whether `name` fits one of the shell-style patterns, in any letter case."""
+    return _compiled(tuple(patterns)).match(name) is not None
+
+
+@lru_cache(maxsize=1024)
+def _compiled(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, patterns)) or "(?!)", re.IGNORECASE)

@@ -1,0 +1,108 @@
+"""The shape of a config file. `config.example.yaml` explains each key."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from streamward.wire.dialect import History
+
+Seconds = Annotated[float, Meta(gt=0, le=86_400 * 7)]
+SecondsOrZero = Annotated[float, Meta(ge=0, le=86_400 * 7)]
+Count = Annotated[int, Meta(ge=1)]
+Megabytes = Annotated[float, Meta(gt=0, le=1_000_000)]
+Name = Annotated[str, Meta(min_length=1)]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Timeouts(Section, frozen=True):
+    # A value that the user sets is exact. None takes the default, with the allowances in the rules.
+    first_output: Seconds | None = None
+    idle: Seconds | None = None
+    non_streamed: Seconds | None = None
+    connect: Seconds = 10
+    hold: SecondsOrZero = 15
+    heartbeat: Seconds = 10
+
+
+class Retry(Section, frozen=True):
+    attempts: Count = 3
+    total: Count = 6
+    backoff: SecondsOrZero = 0.5
+    max_wait: SecondsOrZero = 20
+    skip_after: Count = 5
+    skip_for: SecondsOrZero = 30
+
+
+class Probe(Section, frozen=True):
+    window: SecondsOrZero = 60
+    timeout: Seconds = 600
+
+
+class Guards(Section, frozen=True):
+    errors: bool = True
+    probe: bool = True
+    watchdogs: bool = True
+    think_tags: bool = True
+    repetition: bool = True
+    tool_calls: Literal["on", "live", "off"] = "on"
+
+
+class Policy(Section, frozen=True, kw_only=True):
+    """The sections that a route may override."""
+
+    mode: Literal["guard", "observe"] = "guard"
+    timeouts: Timeouts = Timeouts()
+    retry: Retry = Retry()
+    probe: Probe = Probe()
+    guards: Guards = Guards()
+    resume: Literal["on", "ask", "off"] = "on"
+    rules: list[Name] = field(default_factory=list)
+
+
+class Upstream(Section, frozen=True):
+    url: Name
+    provider: Name | None = None
+    api_key_env: Name | None = None
+    client_key: bool = False
+    context_window: Count | None = None
+    history: History | None = None
+    http2: bool = False
+    ca_file: Name | None = None
+
+
+class Destination(Section, frozen=True):
+    upstream: Name
+    model: Name | None = None
+    context_window: Count | None = None
+
+
+class Route(Policy, frozen=True, kw_only=True):
+    model: list[Name] = field(default_factory=lambda: ["*"])
+    to: list[Name | Destination] = field(default_factory=list)
+
+
+class Access(Section, frozen=True):
+    token_env: Name | None = None
+    allow_anonymous: bool = False
+    origins: list[Name] = field(default_factory=list)
+    hosts: list[Name] = field(default_factory=list)
+
+
+class Limits(Section, frozen=True):
+    request_mb: Megabytes = 128
+    event_mb: Megabytes = 64
+    held_mb: Megabytes = 128
+    open_turns: Count = 4096
+    retained_mb: Megabytes = 4
+    drain: SecondsOrZero = 600
+
+
+class Settings(Policy, frozen=True, kw_only=True):
+    listen: Name = "127.0.0.1:8741"
+    upstreams: dict[str, Name | Upstream] = field(default_factory=dict)
+    routes: list[Route] = field(default_factory=list)
+    access: Access = Access()
+    limits: Limits = Limits()

@@ -1,0 +1,221 @@
+# How to read a provider's error. The first rule that matches wins; with none, the status decides.
+# A 5xx that no rule matches is opaque, and is probed. So add no rule for wording that says nothing.
+errors:
+  # Codes first: they are surer than wording.
+  - name: tool-use-failed
+    class: broken_tool_call
+    codes: [tool_use_failed]
+    examples:
+      - {status: 400, body: {error: {message: Failed to call a function., code: tool_use_failed}}}
+
+  - name: context-code
+    class: context_overflow
+    codes: [context_length_exceeded, exceed_context_size_error, too_many_prompt_tokens, too_many_tokens, model_context_window_exceeded]
+    examples:
+      - {status: 400, body: {error: {message: Too big., type: exceed_context_size_error}}}
+
+  - name: billing-code
+    class: billing
+    codes: [insufficient_quota, billing_error, billing_hard_limit_reached, billing_not_active, insufficient_balance,
+            insufficient_credits, arrearage, usage_not_included, exceeded_current_quota_error]
+    examples:
+      - {status: 429, body: {error: {message: You exceeded your current quota., code: insufficient_quota}}}
+
+  - name: policy-code
+    class: content_policy
+    codes: [content_filter, content_policy_violation, responsibleaipolicyviolation, data_inspection_failed,
+            invalid_prompt, moderation_blocked, "1301"]
+    examples:
+      - {status: 400, body: {error: {message: The response was filtered., code: content_filter}}}
+
+  - name: model-code
+    class: model_not_found
+    codes: [model_not_found, deploymentnotfound, model_decommissioned, model_not_available, unknown_model]
+    examples:
+      - {status: 404, body: {error: {message: Please wait and try again., code: DeploymentNotFound}}}
+
+  - name: request-over-rate-limit
+    class: rate_limit
+    final: true  # the request alone is larger than a minute's allowance
+    words: [request too large for]
+    examples:
+      - {status: 429, body: {error: {message: "Request too large for m on tokens per min (TPM)", code: rate_limit_exceeded}}}
+
+  - name: rate-code
+    class: rate_limit
+    codes: [rate_limit_exceeded, rate_limit_error, rate_limit, ratelimitreached, resource_exhausted, too_many_requests,
+            throttling, throttling.ratequota, slow_down, "1302", "1303", "1305"]
+    examples:
+      - {body: {error: {code: "1302", message: High concurrency usage of this API.}}}
+      - {status: 429, body: {error: {message: Check your plan and billing details., status: RESOURCE_EXHAUSTED}}}
+
+  - name: overload-code
+    class: overloaded
+    codes: [overloaded_error, server_is_overloaded, engine_overloaded, capacity_exceeded, upstream_unavailable, unavailable_error]
+    examples:
+      - {body: {type: error, error: {type: overloaded_error, message: Overloaded}}}
+
+  - name: auth-code
+    class: auth
+    codes: [invalid_api_key, authentication_error, api_key_invalid, permission_error, permission_denied, unauthenticated,
+            account_deactivated]
+    examples:
+      - {status: 400, body: {error: {message: Bad argument., details: [{reason: API_KEY_INVALID}]}}}
+
+  # Reasoning sent back in the history. `history` names the change with which the request is sent once more.
+  - name: reasoning-required
+    class: bad_request
+    history: require
+    words: [reasoning_content]
+    also: [missing, must be passed back, required]
+    unless: [extra inputs, extra_forbidden, unsupported]
+    examples:
+      - {status: 400, body: {error: {message: The reasoning_content in the thinking mode must be passed back to the API.}}}
+
+  - name: reasoning-rejected
+    class: bad_request
+    history: drop
+    status: [400, 422]
+    words: [reasoning_content, "'reasoning'", .reasoning]
+    examples:
+      - {status: 400, body: {error: {message: "messages.1: property 'reasoning_content' is unsupported"}}}
+      - {status: 422, body: {detail: [{msg: Extra inputs are not permitted, loc: [body, messages, 1, reasoning_content]}]}}
+
+  # The probe goes by this rule's name: such a complaint about its own copy explains nothing.
+  - name: streaming-required
+    class: bad_request
+    status: [400, 403, 405, 415, 422]
+    words: [only support stream, only supports stream, stream mode only, streaming only, stream must be, must be set to true,
+            streaming is required, stream is required, requires stream, must have stream, enable the stream, non-stream,
+            nonstream, stream=true, "stream: true", "'stream'", "`stream`", '"stream"', without stream, use streaming]
+    examples:
+      - {status: 400, body: {error: {message: "This model only support stream mode, please enable the stream parameter."}}}
+      - {status: 400, body: {detail: Stream must be set to true}}
+
+  # Wording.
+  - name: out-of-credit
+    class: billing
+    words: [insufficient credit, insufficient balance, insufficient funds, credit balance, payment required, out of funds,
+            out of credits, included credits, billing hard limit, hard billing limit, budget limit exceeded, 余额不足]
+    examples:
+      - {status: 500, body: {type: error, error: {type: api_error, message: insufficient balance (1008)}}}
+
+  - name: out-of-quota
+    class: billing
+    words: [exceeded your current quota]
+    unless: [per minute, retry in, try again in, rate-limit, rate limit]
+    examples:
+      - {status: 429, body: {error: {message: "You exceeded your current quota, please check your plan."}}}
+
+  - name: out-of-memory
+    class: overloaded
+    words: [out of memory, insufficient memory, memory limit exceeded, prefill would require]
+    examples:
+      - {status: 500, body: {error: "CUDA error: out of memory"}}
+
+  - name: rate-wording
+    class: rate_limit
+    words: [rate limit, rate-limit, ratelimit, too many requests, throttled, requests per min, tokens per min,
+            resource exhausted, resource has been exhausted]
+    examples:
+      - {body: {error: {message: Rate limit exceeded}}}
+
+  - name: context-wording
+    class: context_overflow
+    words: [context length, context size, context window, maximum context, context limit, prompt is too long,
+            prompt too long, input is too long, input too long, too many tokens, max_model_len, maximum model length,
+            maximum prompt length, maximum allowed input length, input token count, input tokens exceed,
+            length of all messages is too long, range of input length, context overflow, 超过最大长度, 上下文长度]
+    examples:
+      - {status: 500, body: {error: {code: 500, message: Context size has been exceeded., type: server_error}}}
+      - {body: {error: "The number of tokens to keep is greater than the context length"}}
+
+  - name: template-error
+    class: format_error
+    words: [error rendering, rendering prompt, jinja, chat template, templateerror, roles must alternate, no user query found]
+    examples:
+      - {status: 500, body: {error: {message: "Jinja Exception: Conversation roles must alternate"}}}
+      - {body: {error: Error rendering prompt with jinja template}}
+
+  - name: account-banned
+    class: auth
+    words: [previous policy violation, account has been suspended, account has been banned, account is deactivated]
+    examples:
+      - {body: {error: {code: 403, message: Blocked for a previous policy violation.}}}
+
+  - name: policy-wording
+    class: content_policy
+    words: [content policy, content management policy, usage policy, usage policies, content exists risk, new_sensitive,
+            inappropriate content, input was flagged, flagged by]
+    examples:
+      - {status: 400, body: {error: {message: Content Exists Risk}}}
+
+  - name: bad-key
+    class: auth
+    words: [invalid api key, incorrect api key, api key not valid, invalid x-api-key, unable to authenticate,
+            authentication fail, authentication error, token expired, token has expired]
+    examples:
+      - {status: 400, body: {errors: [{code: 10001, message: Unable to authenticate request}]}}
+
+  - name: unknown-model
+    class: model_not_found
+    words: [model not found, invalid model, unknown model, no such model, not a valid model, not supported model,
+            model not exist]
+    examples:
+      - {status: 400, body: {error: {message: x/y is not a valid model ID, code: 400}}}
+
+  - name: missing-model
+    class: model_not_found
+    words: [does not exist, not found]
+    also: ["model `", "model '", 'model "']
+    examples:
+      - {body: {error: "model 'qwen9' not found"}}
+
+  - name: overload-wording
+    class: overloaded
+    words: [overloaded, at capacity, over capacity, server is busy, servers are busy, high demand, loading model]
+    examples:
+      - {body: {error: The model is currently at capacity.}}
+
+  - name: unsupported-feature
+    class: bad_request
+    status: [403]
+    words: [is not supported with]
+    examples:
+      - {status: 403, body: {errors: [{message: JSON Schema mode is not supported with stream mode.}]}}
+
+  # The request is at fault, though the status says that the server is.
+  - name: invalid-request-as-5xx
+    class: format_error
+    status: [500, 502]
+    codes: [invalid_request_error, badrequesterror]
+    words: [unknown parameter, unsupported parameter, unrecognized request argument, 400 bad request, unknown format]
+    examples:
+      - {status: 500, body: {error: 400 Bad Request}}
+
+  # An error in a stream often has a type and no status.
+  - name: invalid-request
+    class: bad_request
+    status: [200]
+    codes: [invalid_request_error, invalid_request, badrequesterror, invalid_parameter_error, invalidparameter, invalid_argument]
+    examples:
+      - {body: {error: {message: The image could not be read., type: invalid_request_error}}}
+
+  - name: not-found
+    class: model_not_found
+    status: [200]
+    codes: [not_found_error]
+    examples:
+      - {body: {type: error, error: {type: not_found_error, message: "model: x"}}}
+
+# Finish reasons that are failures. A content_policy one is delivered as `content_filter`; an unlisted one passes.
+finish_reasons:
+  error: server_error
+  error_finish: server_error
+  abort: server_error
+  aborted: server_error
+  network_error: transport
+  network-error: transport
+  insufficient_system_resource: overloaded
+  malformed_function_call: broken_tool_call
+  sensitive: content_policy

@@ -1,0 +1,55 @@
+# A provider is known by `provider:` in the config, else by its host. Its response headers can still allow a prefill.
+providers:
+  - {name: openai, hosts: [api.openai.com]}
+  - {name: azure, hosts: ["*.openai.azure.com", "*.cognitiveservices.azure.com", "*.services.ai.azure.com"], key_header: api-key}
+  - {name: gemini, hosts: [generativelanguage.googleapis.com]}
+  - {name: xai, hosts: [api.x.ai]}
+  - {name: together, hosts: [api.together.xyz, api.together.ai]}
+  - {name: fireworks, hosts: [api.fireworks.ai]}
+  - {name: perplexity, hosts: [api.perplexity.ai]}
+  - {name: huggingface, hosts: [router.huggingface.co]}
+  - {name: zai, hosts: [api.z.ai, open.bigmodel.cn]}
+  - {name: minimax, hosts: [api.minimax.io, api.minimaxi.com], history: inline}
+  - {name: groq, hosts: [api.groq.com], history: rename}
+  - {name: cerebras, hosts: [api.cerebras.ai], history: rename}
+  - {name: nvidia, hosts: [integrate.api.nvidia.com], calls_end_unannounced: true}
+  - {name: lmstudio, hosts: ["localhost:1234", "127.0.0.1:1234"], local: true}
+
+  - name: anthropic
+    hosts: [api.anthropic.com]
+    prefill:
+      trim: true
+      except_models: ["*-4-[6-9]*", "*-4.[6-9]*", "claude-*[a-z]-[5-9]*", "*mythos*"]
+  - name: deepseek
+    hosts: [api.deepseek.com]
+    history: require
+    queue: {comment: keep-alive, up_to: 660}
+    prefill: {message: {prefix: true}, base_path: /beta}
+  - name: mistral
+    hosts: [api.mistral.ai, codestral.mistral.ai]
+    history: drop
+    prefill: {message: {prefix: true}}
+  - name: moonshot
+    hosts: [api.moonshot.ai, api.moonshot.cn]
+    history: require
+    prefill: {message: {partial: true}}
+  - name: qwen
+    hosts: ["dashscope*.aliyuncs.com"]
+    prefill: {message: {partial: true}}
+  - name: openrouter
+    hosts: [openrouter.ai]
+    prefill: {trim: true, except_models: ["openai/*"]}
+  - name: vllm
+    local: true
+    prefill: {request: {continue_final_message: true, add_generation_prompt: false}}
+  - name: sglang
+    local: true
+    prefill: {request: {continue_final_message: true}}
+  - name: llamacpp
+    headers: {server: llama.cpp*}
+    local: true
+    prefill: {trim: true}
+  - name: ollama
+    hosts: ["*:11434"]
+    local: true
+    prefill: {trim: true}
