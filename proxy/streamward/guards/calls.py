@@ -1,0 +1,86 @@
+"""Sorts tool-call fragments into calls, however carelessly the provider numbered and named them."""
+
+from dataclasses import dataclass, field
+
+from streamward.wire.jsonio import Json, is_json
+from streamward.wire.parts import Fragment
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    number: int
+    first: Fragment
+    id: str = ""
+    name: str = ""
+    pieces: list[str] = field(default_factory=list)
+    extras: Json = field(default_factory=dict)
+    #: Clients would not put its fragments together rightly as they came.
+    irregular: bool = False
+
+    @property
+    def arguments(self) -> str:
+        if len(self.pieces) > 1:
+            self.pieces = ["".join(self.pieces)]
+        return self.pieces[0] if self.pieces else ""
+
+    @property
+    def looks_closed(self) -> bool:
+        return bool(self.pieces) and self.pieces[-1].rstrip().endswith("}")
+
+    def is_whole(self, may_be_empty: bool) -> bool:
+        if self.first.freeform or not self.arguments.strip():
+            return may_be_empty and bool(self.name)
+        return bool(self.name) and is_json(self.arguments)
+
+
+class CallBook:
+    """The calls of one attempt."""
+
+    def __init__(self) -> None:
+        self.by_choice: dict[int, list[Call]] = {}
+        self._by_index: dict[tuple[int, int | None], Call] = {}
+        self._by_id: dict[tuple[int, int | None, str], Call] = {}
+
+    def file(self, fragment: Fragment) -> None:
+        calls = self.by_choice.setdefault(fragment.choice, [])
+        call = self._continued_by(fragment, calls)
+        if call is None:
+            call = Call(len(calls), fragment, irregular=not (fragment.id and fragment.name))
+            calls.append(call)
+            self._by_id[fragment.choice, fragment.index, fragment.id] = call
+        elif fragment.id or fragment.name:
+            call.irregular = True  # SDKs join a repeated id or name to the first
+        self._by_index[fragment.choice, fragment.index] = call
+        fragment.call = call.number
+        call.irregular = not fragment.exact and (call.irregular or fragment.index != call.number or fragment.misplaced)
+        call.id = call.id or fragment.id
+        if fragment.name != call.name:
+            call.name += fragment.name
+        if fragment.arguments:
+            call.pieces.append(fragment.arguments)
+        if fragment.extras:
+            call.extras |= {key: value for key, value in fragment.extras.items() if value or key not in call.extras}
+
+    def _continued_by(self, fragment: Fragment, calls: list[Call]) -> Call | None:
+        call = self._by_index.get((fragment.choice, fragment.index))
+        if fragment.exact:
+            return call
+        if fragment.id and (same := self._by_id.get((fragment.choice, fragment.index, fragment.id))):
+            call = same
+        if fragment.index is None and call is None and calls:
+            call = calls[-1]
+        if call is None:
+            announces = fragment.name or (fragment.id and not fragment.arguments)
+            return calls[-1] if calls and not announces else None
+        return None if _starts_another(fragment, call) else call
+
+
+def _starts_another(fragment: Fragment, call: Call) -> bool:
+    if not fragment.name or not call.name:
+        return False
+    if fragment.id and call.id and fragment.id != call.id:
+        return fragment.name != call.name or not call.pieces or call.looks_closed
+    afresh = fragment.name != call.name or fragment.arguments.lstrip().startswith("{")
+    if fragment.id and fragment.id == call.id and fragment.name == call.name:
+        return False  # running one call twice would be a guess
+    return afresh and call.looks_closed and is_json(call.arguments)

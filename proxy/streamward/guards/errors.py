@@ -1,0 +1,73 @@
+"""Names the class of a provider's failure, from the rules or else from its status."""
+
+import math
+import re
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+
+from streamward.config.rules import ErrorRule, Rules
+from streamward.wire.failure import ErrorClass, Failure
+
+_BY_STATUS = {
+    401: ErrorClass.AUTH,
+    402: ErrorClass.BILLING,
+    403: ErrorClass.AUTH,
+    404: ErrorClass.MODEL_NOT_FOUND,
+    408: ErrorClass.TIMEOUT,
+    409: ErrorClass.SERVER_ERROR,
+    429: ErrorClass.RATE_LIMIT,
+    498: ErrorClass.OVERLOADED,  # Groq's flex tier
+    503: ErrorClass.OVERLOADED,
+    529: ErrorClass.OVERLOADED,
+}
+_WAIT_IN_WORDS = re.compile(r"(?:try again|retry) (?:in|after) (?:(\d{1,4})m(?!s))?(\d{1,6}(?:\.\d+)?) ?(ms|s)")
+
+
+def classify(failure: Failure, rules: Rules, provider: str = "", wall_time: float = 0) -> Failure:
+    """Fill in the class of a failure that the provider told. `wall_time` is for a Retry-After given as a date."""
+    if failure.error is None:
+        return failure
+    wording, codes = failure.wording(), failure.codes()
+    status = failure.status or 200
+    rule = next((rule for rule in rules.errors if _fits(rule, status, wording, codes, provider)), None)
+    if rule:
+        failure.kind, failure.fix, failure.final = rule.kind, rule.history, rule.final
+        failure.rule = rule.name if rule.words or rule.codes else ""
+    else:
+        vague = ErrorClass.BAD_REQUEST if 300 <= status < 500 else ErrorClass.SERVER_ERROR
+        failure.kind = _BY_STATUS.get(status, vague)
+    failure.final = failure.final or failure.headers.get("x-should-retry") == "false"
+    failure.retry_after = _wait_in_headers(failure.headers, wall_time)
+    if failure.retry_after is None and (said := _WAIT_IN_WORDS.search(wording)):
+        failure.retry_after = int(said[1] or 0) * 60 + float(said[2]) / (1000 if said[3] == "ms" else 1)
+    return failure
+
+
+def is_opaque(failure: Failure) -> bool:
+    return failure.error is not None and not failure.rule and (failure.status or 0) >= 500
+
+
+def _fits(rule: ErrorRule, status: int, wording: str, codes: set[str], provider: str) -> bool:
+    def says(words: list[str]) -> bool:
+        return any(word.lower() in wording for word in words)
+
+    if (rule.status and status not in rule.status) or (
+        rule.providers and provider not in map(str.lower, rule.providers)
+    ):
+        return False
+    named = says(rule.words) or any(code.lower() in codes for code in rule.codes) or not (rule.words or rule.codes)
+    return named and (not rule.also or says(rule.also)) and not says(rule.unless)
+
+
+def _wait_in_headers(headers: Mapping[str, str], wall_time: float) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        try:
+            wait = float(headers.get(name, "")) * unit
+        except ValueError:
+            continue
+        if math.isfinite(wait) and wait > 0:
+            return wait
+    try:
+        return max(parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - wall_time, 0)
+    except (ValueError, OverflowError):
+        return None

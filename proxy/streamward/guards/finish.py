@@ -1,0 +1,43 @@
+"""Keeps the finish back until the attempt is known to be whole: text, usage or an error may still follow it."""
+
+from streamward.guards.chain import Guard
+from streamward.wire.parts import OUTPUT, Done, Finish, Frame, Usage
+
+
+class FinishHold(Guard):
+    name = "finish"
+
+    def take(self, frame: Frame, out: list[Frame]) -> None:
+        if frame.plain and not self.held:
+            out.append(frame)
+            return
+        finishes = any(type(part) is Finish for part in frame.parts)
+        if frame.has_output:
+            if not finishes and self._finished() & {part.choice for part in frame.parts if isinstance(part, OUTPUT)}:
+                self._overtake(frame, out)
+                return
+            self.release(out)
+            (self.held if finishes else out).append(frame)
+        elif finishes and not frame.raw:
+            # A supplied finish goes before the usage: the Python SDK keeps usage only from the last chunk.
+            self.held.insert(1 if self.held and self.held[0].has_output else 0, frame)
+        elif finishes or self.held or any(type(part) in (Usage, Done) for part in frame.parts):
+            self.held.append(frame)
+        else:
+            out.append(frame)
+
+    def close(self, whole: bool, out: list[Frame]) -> None:
+        if not whole:
+            self.held = [frame.without(Finish, Done) for frame in self.held if frame.has_output]
+        self.release(out)
+
+    def _finished(self) -> set[int]:
+        return {part.choice for frame in self.held for part in frame.parts if isinstance(part, Finish)}
+
+    def _overtake(self, late: Frame, out: list[Frame]) -> None:
+        """Clients stop reading at the finish, so text that comes after it must go before."""
+        first = self.held[0]
+        if first.has_output:
+            self.held[0] = Frame.made(*(part for part in first.parts if isinstance(part, Finish)))
+            out.append(first.without(Finish))
+        out.append(late)

@@ -1,0 +1,59 @@
+"""How long an attempt may be silent. Only progress resets the clock: comments, pings and empty deltas do not."""
+
+from dataclasses import dataclass
+
+from streamward.config.plan import Target
+from streamward.config.rules import Allowance
+from streamward.config.settings import Timeouts
+from streamward.wire.dialect import Request
+from streamward.wire.failure import ErrorClass, Failure
+
+_DEFAULTS = {"first_output": 180.0, "idle": 90.0, "non_streamed": 1800.0}
+_GROWTH = 1.5
+# With no attempt left, giving up early could only fail a request that might yet succeed.
+_LAST_CHANCE = 600.0
+
+
+@dataclass(slots=True)
+class Patience:
+    first_output: float
+    idle: float
+    non_streamed: float
+
+
+def allowances_for(request: Request, target: Target) -> list[Allowance]:
+    return [
+        allowance
+        for allowance in target.allowances
+        if (request.has_tools or not allowance.tools)
+        and request.prompt_tokens > (allowance.prompt_tokens or -1)
+        and (not allowance.reasoning or request.asks_for_reasoning)
+    ]
+
+
+def patience(
+    request: Request, target: Target, timeouts: Timeouts, retries: int = 0, last: bool = False, resumable: bool = True
+) -> Patience:
+    """`last`: no attempt can follow this one. `resumable`: one can, even after output has been delivered."""
+    allowances = allowances_for(request, target)
+
+    def seconds(clock: str, last_chance: bool) -> float:
+        exact: float | None = getattr(timeouts, clock)
+        if exact:
+            return exact
+        allowed: float = max([_DEFAULTS[clock], *(getattr(allowance, clock) or 0 for allowance in allowances)])
+        return max(allowed * _GROWTH ** min(retries, 4), _LAST_CHANCE if last_chance else 0)
+
+    return Patience(
+        seconds("first_output", last), seconds("idle", last or not resumable), seconds("non_streamed", last)
+    )
+
+
+def shortest_wait(timeouts: Timeouts) -> float:
+    """No clock runs out sooner, so most attempts end before their patience need be worked out."""
+    return min(timeouts.first_output or 90, timeouts.idle or 90, timeouts.non_streamed or 90)
+
+
+def timed_out(clock: str, seconds: float) -> Failure:
+    what = {"first_output": "no output", "idle": "no more output"}.get(clock, "no whole reply")
+    return Failure(f"The provider sent {what} in {seconds:g} s.", ErrorClass.TIMEOUT, rule=clock)

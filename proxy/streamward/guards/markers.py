@@ -1,0 +1,47 @@
+"""Finds literal markers in text that arrives in pieces, with the same result wherever the pieces part."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Found(NamedTuple):
+    """`marker` spans `start` to `end`. If it is None there is none, and the text from `start` on may yet become one."""
+
+    start: int
+    end: int
+    marker: str | None
+
+
+class Markers:
+    """The leftmost marker wins, and of two that start together the longer."""
+
+    def __init__(self, markers: Iterable[str], ignore_case: bool = True) -> None:
+        self._markers = sorted(set(markers), key=len, reverse=True)
+        self._longest = len(self._markers[0]) if self._markers else 0
+        flags = re.IGNORECASE if ignore_case else re.NOFLAG
+        beginnings = {marker[:size] for marker in self._markers for size in range(1, len(marker))}
+        firsts = _either({marker[0] for marker in self._markers})
+        self._first = re.compile(firsts, flags)
+        self._whole = re.compile(f"(?={firsts})(?:{_either(self._markers, '({})')})", flags)
+        self._begun = re.compile(rf"(?={firsts})(?:{_either(beginnings)})\Z", flags)
+
+    def could_be_in(self, text: str) -> bool:
+        return self._first.search(text) is not None
+
+    def find(self, text: str, final: bool, start: int = 0) -> Found:
+        """`final` says that no more text will come."""
+        begun = None if final else self._begun.search(text, max(start, len(text) - self._longest))
+        return self._choose(self._whole.search(text, start), begun, text)
+
+    def at_start(self, text: str, final: bool) -> Found:
+        return self._choose(self._whole.match(text), None if final else self._begun.match(text), text)
+
+    def _choose(self, whole: re.Match[str] | None, begun: re.Match[str] | None, text: str) -> Found:
+        if whole and whole.lastindex and not (begun and begun.start() <= whole.start()):
+            return Found(whole.start(), whole.end(), self._markers[whole.lastindex - 1])
+        return Found(begun.start() if begun else len(text), len(text), None)
+
+
+def _either(literals: Iterable[str], form: str = "{}") -> str:
+    return "|".join(form.format(re.escape(literal)) for literal in literals) or "(?!)"
