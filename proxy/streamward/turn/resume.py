@@ -1,0 +1,75 @@
+"""Whether a cut answer can be carried on, and how to ask for the rest."""
+
+from collections.abc import Mapping
+
+from streamward.config.plan import Plan, Target
+from streamward.turn.align import Method, quote_of
+from streamward.turn.ledger import Ledger
+from streamward.turn.seam import Join, tokens_in
+from streamward.wire.dialect import Continuation, Dialect, Request
+
+_ASK = (
+    "Your reply was cut off by a network fault. It ended with these exact characters:\n\n"
+    "<last_words>{quote}</last_words>\n\n"
+    "Begin your next message by repeating exactly what is between those tags, without the tags, then carry on from "
+    "there to the end as if nothing had happened. Keep the same language and format. Write nothing before it, and do "
+    "not start again."
+)
+
+
+class Resumer:
+    def __init__(self, dialect: Dialect, request: Request, plan: Plan, ledger: Ledger) -> None:
+        self._dialect, self._request, self._plan, self._ledger = dialect, request, plan, ledger
+        self._no_prefill: set[Target] = set()
+        self._headers: dict[Target, Mapping[str, str]] = {}
+        self._awaits_call = False
+        self._prompt_tokens: int | None = None
+
+    @property
+    def is_allowed(self) -> bool:
+        """Going by the request alone."""
+        return self._plan.policy.resume != "off" and self._request.joinable
+
+    @property
+    def is_possible(self) -> bool:
+        ledger = self._ledger
+        mixes_signatures = ledger.has_signed_reasoning and not self._dialect.has_blocks and not ledger.answer.strip()
+        out_of_tokens = (left := self._tokens_left()) is not None and left <= 0
+        return self.is_allowed and not (ledger.bound or mixes_signatures or (out_of_tokens and self._continues))
+
+    def note(self, target: Target, headers: Mapping[str, str], began_call: bool, prompt_tokens: int | None) -> None:
+        """What a failed attempt showed. Pass `prompt_tokens` only if its prompt was the client's own."""
+        self._headers[target] = headers
+        self._awaits_call = self._awaits_call or (began_call and bool(self._ledger.answer.strip()))
+        self._prompt_tokens = self._prompt_tokens or prompt_tokens
+
+    def distrust_prefill(self, target: Target) -> None:
+        self._no_prefill.add(target)
+
+    def plan_for(self, target: Target) -> tuple[Join, Continuation | None, str | None]:
+        """The seam, the change to the request, and the base path if the provider prefills at another."""
+        answer, reasoning = self._ledger.answer, self._ledger.reasoning
+        if not self._continues:
+            return Join(Method.REPLAY, answer, reasoning, self._awaits_call, False, self._prompt_tokens, 0), None, None
+        allowed = self._plan.policy.resume == "on" and target not in self._no_prefill and self._request.takes_prefill
+        prefill = self._plan.prefill(target, self._headers.get(target, {})) if allowed else None
+        left = self._tokens_left()
+        if prefill:
+            partial = answer.rstrip() if prefill.trim else answer
+            continuation = Continuation(partial, None, left, prefill.request, prefill.message)
+        else:
+            quote = quote_of(answer)
+            continuation = Continuation(answer, _ASK.format(quote=quote), left and left + tokens_in(quote), {}, {})
+        added = tokens_in(continuation.partial + (continuation.instruction or ""))
+        method = Method.PREFILL if prefill else Method.ASK
+        join = Join(method, answer, reasoning, False, bool(prefill and prefill.trim), self._prompt_tokens, added)
+        return join, continuation, prefill.base_path if prefill else None
+
+    @property
+    def _continues(self) -> bool:
+        """False where the request is simply sent again."""
+        return bool(self._ledger.answer.strip()) and not (self._awaits_call or self._request.structured)
+
+    def _tokens_left(self) -> int | None:
+        limit = self._request.max_tokens
+        return limit and limit - tokens_in(self._ledger.answer + self._ledger.reasoning)

@@ -1,0 +1,105 @@
+"""The guard that joins a new attempt to what the client already has."""
+
+from dataclasses import dataclass
+
+from streamward.guards.chain import Guard, Halt
+from streamward.turn.align import Aligner, Method, Misfit, Retread, shared_start
+from streamward.wire.failure import ErrorClass, Failure
+from streamward.wire.parts import Channel, Finish, Fragment, Frame, Opaque, Part, Reason, Text, Usage
+
+MISFIT = "seam"
+
+
+def tokens_in(text: str) -> int:
+    """An estimate. By bytes, since a character of Chinese is near a token and one of English near a quarter."""
+    return (len(text.encode(errors="replace")) + 3) // 4
+
+
+@dataclass(frozen=True, slots=True)
+class Join:
+    method: Method
+    answer: str
+    reasoning: str
+    #: The answer's text was complete, and a tool call was cut. Only the calls are wanted.
+    awaits_call: bool
+    #: The provider was not shown the white space at the end of the answer.
+    trimmed: bool
+    #: The prompt's size as an earlier attempt reported it, and an estimate of what the continuation added to it.
+    prompt_tokens: int | None
+    added_tokens: int
+
+
+class Seam(Guard):
+    name = "resume"
+
+    def __init__(self, repairs: set[str], join: Join) -> None:
+        super().__init__(repairs)
+        self._join = join
+        self._has_answer = bool(join.answer.strip())
+        self._aligner = Aligner(join.answer, join.method, join.trimmed) if self._has_answer else None
+        self._blank = "" if self._has_answer else join.answer
+        self._retread = Retread(join.reasoning)
+        self._awaits_call = join.awaits_call and self._has_answer
+        self._dropped = 0
+
+    def take(self, frame: Frame, out: list[Frame]) -> None:
+        if frame.plain and frame.plain.channel is Channel.ANSWER and self._aligner and self._aligner.joined:
+            out.append(frame)
+            return
+        try:
+            parts = [new for part in frame.parts for new in self._joined(part)]
+        except Misfit:
+            raise _misfit() from None
+        except Exception as error:
+            # Unlike the other guards this one cannot step aside: the client would get the text twice.
+            raise _misfit() from error
+        out.append(frame if parts == frame.parts else frame.edit(parts))
+
+    def _joined(self, part: Part) -> list[Part]:
+        if isinstance(part, Text):
+            text = self._answer(part.text) if part.channel is Channel.ANSWER else self._reasoning(part)
+            self._dropped += len(part.text.encode(errors="replace")) - len(text.encode(errors="replace"))
+            return [Text(text, part.channel)] if text else []
+        if isinstance(part, Usage):
+            return [self._usage(part)]
+        if not isinstance(part, Fragment | Finish | Opaque) or self._aligner is None:
+            return [part]
+        if isinstance(part, Opaque) and not part.binding:
+            return [part] if self._aligner.joined and not part.seal else []
+        if self._awaits_call:
+            if not isinstance(part, Fragment):
+                raise Misfit
+            self._awaits_call, self._aligner.joined = False, True
+            return [part]
+        rest = self._aligner.end(more_follows=not (isinstance(part, Finish) and part.reason is Reason.STOP))
+        self._dropped -= len(rest.encode(errors="replace"))
+        return [Text(rest), part] if rest else [part]
+
+    def _answer(self, text: str) -> str:
+        if self._awaits_call:
+            return ""
+        if self._aligner:
+            return self._aligner.feed(text)
+        same = shared_start(text, self._blank)
+        self._blank = self._blank[same:] if same == len(text) else ""
+        return text[same:]
+
+    def _reasoning(self, part: Text) -> str:
+        if self._aligner is None:
+            return part.text if part.channel is Channel.SIGNED else self._retread.feed(part.text)
+        # Thoughts about how to carry on are no part of the answer, and would show the proxy's wording.
+        self._aligner.must_repeat = True
+        return part.text if self._aligner.joined and part.channel is not Channel.SIGNED else ""
+
+    def _usage(self, usage: Usage) -> Usage:
+        """As if one attempt had made the whole reply."""
+        join = self._join
+        prompt = usage.prompt and (join.prompt_tokens or max(usage.prompt - join.added_tokens, 1))
+        earlier = tokens_in(join.answer + join.reasoning) - (self._dropped + 3) // 4
+        return Usage(prompt, usage.output and max(usage.output + earlier, 1))
+
+
+def _misfit() -> Halt:
+    return Halt(
+        Failure("The new attempt did not line up with the delivered text.", ErrorClass.CORRUPT_STREAM, rule=MISFIT)
+    )
