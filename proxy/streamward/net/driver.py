@@ -1,0 +1,171 @@
+"""Drives one turn: makes its calls, feeds it bytes and time, and writes what it gives to the client.
+
+A turn has one task and one timer. Nothing is scheduled per event.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from time import monotonic
+
+import httpx
+
+from streamward.net.addressing import client_headers
+from streamward.net.exchange import Write
+from streamward.net.upstream import NETWORK_ERRORS, Download, failure_of
+from streamward.turn.client import Head
+from streamward.turn.turn import Call, Turn
+from streamward.wire.failure import ErrorClass, Failure
+
+
+class Driver:
+    def __init__(
+        self,
+        turn: Turn,
+        send: Callable[[Call], Awaitable[httpx.Response]],
+        open_stream: Callable[[Head], Awaitable[Write]],
+    ) -> None:
+        self.turn = turn
+        self._send, self._open_stream = send, open_stream
+        self._loop = asyncio.get_running_loop()
+        self._write: Write | None = None
+        self._scope: asyncio.Timeout | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_at = 0.0
+        self._heartbeat: asyncio.Task[None] | None = None
+        self._writing = 0
+        self._client_was_slow = False
+
+    async def run(self) -> tuple[Head, bytes]:
+        """Returns the answer's head, and whatever of its body has not been written."""
+        turn = self.turn
+        try:
+            while call := turn.call:
+                # The timer ends this scope when a watchdog has ended the attempt.
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(None) as self._scope:
+                        await self._make(call)
+                self._scope = None
+                if turn.call:
+                    await self._flush()
+        except (asyncio.CancelledError, ConnectionError):
+            turn.abandon(monotonic())
+            raise
+        except Exception as error:
+            turn.crash(error, monotonic())
+        finally:
+            self._scope = None
+            if self._timer:
+                self._timer.cancel()
+                self._timer = None
+            if self._heartbeat and turn.report.outcome == "client_left":
+                self._heartbeat.cancel()
+        assert turn.client.head is not None
+        return turn.client.head, self._take()
+
+    def stop(self) -> None:
+        """The proxy is shutting down and can wait no longer."""
+        self.turn.abort(Failure("streamward is shutting down.", ErrorClass.OVERLOADED), monotonic())
+        self._interrupt()
+
+    async def _make(self, call: Call) -> None:
+        turn = self.turn
+        if call.delay:
+            await asyncio.sleep(call.delay)
+        if turn.call is not call:
+            return
+        turn.sent(monotonic())
+        self._arm()
+        try:
+            response = await self._send(call)
+        except NETWORK_ERRORS as error:
+            if turn.call is call:
+                turn.closed(failure_of(error, call.target.endpoint), monotonic())
+            return
+        download = Download(response)
+        attempt = None
+        try:
+            if turn.call is call:
+                turn.answered(response.status_code, client_headers(response.headers.raw, same_bytes=False), monotonic())
+                attempt = turn.attempt
+                self._arm()
+                await self._relay(call, download)
+        finally:
+            download.close(spent=attempt is not None and attempt.facts.done)
+
+    async def _relay(self, call: Call, download: Download) -> None:
+        turn, read, outbox = self.turn, download.read, self.turn.client.outbox
+        while turn.call is call:
+            try:
+                chunk = await read()
+            except NETWORK_ERRORS as error:
+                if turn.call is call and (rest := download.unread()):
+                    turn.received(rest, monotonic())
+                if turn.call is call:
+                    turn.closed(failure_of(error, call.target.endpoint), monotonic())
+                return
+            if turn.call is not call:
+                return
+            if not chunk:
+                turn.closed(None, monotonic())
+                return
+            turn.received(chunk, monotonic())
+            if outbox and turn.call is call:
+                await self._flush()
+
+    def _take(self) -> bytes:
+        outbox = self.turn.client.outbox
+        data = b"".join(outbox)
+        outbox.clear()
+        return data
+
+    async def _flush(self) -> None:
+        head = self.turn.client.head
+        if head is None:
+            return
+        self._writing += 1
+        try:
+            if self._write is None:
+                self._write = await self._open_stream(head)
+            await self._write(self._take())
+        finally:
+            self._writing -= 1
+        if self._client_was_slow:
+            self._client_was_slow = False
+            self.turn.excuse(monotonic())
+
+    def _arm(self) -> None:
+        now = monotonic()
+        at = now + self.turn.shortest_notice
+        if not self._writing:
+            at = min(at, self.turn.wake_at)
+        if self._timer is None or at < self._timer_at:
+            if self._timer:
+                self._timer.cancel()
+            self._timer, self._timer_at = self._loop.call_later(max(at - now, 0.001), self._on_timer), at
+
+    def _on_timer(self) -> None:
+        turn, call = self.turn, self.turn.call
+        self._timer = None
+        if self._writing:
+            self._client_was_slow = True
+        else:
+            try:
+                turn.tick(monotonic())
+            except Exception as error:
+                turn.crash(error, monotonic())
+            if turn.call is not call:
+                self._interrupt()
+            elif turn.client.outbox or (turn.client.head and self._write is None):
+                self._heartbeat = self._loop.create_task(self._beat())
+        if turn.call:
+            self._arm()
+
+    async def _beat(self) -> None:
+        if self.turn.call:
+            with suppress(ConnectionError):  # the server cancels the turn's own task for that
+                await self._flush()
+
+    def _interrupt(self) -> None:
+        if self._scope and not self._scope.expired():
+            self._scope.reschedule(0)

@@ -1,0 +1,144 @@
+"""The handler of every request: checks who is asking, then answers it, guards it or passes it through."""
+
+import asyncio
+import random
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from time import monotonic
+
+import httpx
+from aiohttp import web
+
+from streamward.config.plan import Config, provider_of
+from streamward.net import access, passthrough, reading
+from streamward.net.addressing import KEY_HEADERS
+from streamward.net.comeback import KeptTurns, gone
+from streamward.net.driver import Driver
+from streamward.net.exchange import Exchange, Write
+from streamward.net.own_pages import is_own, own_page
+from streamward.net.refusals import Refusal
+from streamward.net.upstream import Upstreams
+from streamward.observe.observer import Observer
+from streamward.turn.client import Head
+from streamward.turn.intake import MEGABYTE
+from streamward.turn.memory import Memory
+from streamward.turn.turn import Call, Turn
+from streamward.wire.dialect import Dialect, Request
+from streamward.wire.dialects import CHAT, dialect_at
+from streamward.wire.failure import ErrorClass, Failure
+
+
+class Gateway:
+    def __init__(self, config: Config, observer: Observer, memory: Memory) -> None:
+        self.config = config
+        self.upstreams = Upstreams(config.endpoints)
+        self.observer = observer
+        self.drivers: set[Driver] = set()
+        self._memory = memory
+        self._kept = KeptTurns()
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        request_id = f"{random.getrandbits(64):016x}"
+        exchange = Exchange(request, request_id, self.config, self.upstreams, {"x-streamward-request-id": request_id})
+        dialect = dialect_at(request.path) if request.method == "POST" else None
+        response: web.StreamResponse | None
+        try:
+            if (response := self._answer_here(exchange)) is None:
+                return await self._send_on(exchange, dialect)
+        except Refusal as refusal:
+            self.observer.refused(request_id, refusal.status, refusal.code, refusal.message)
+            response = refusal.response(dialect or CHAT)
+        except ConnectionError:
+            return web.Response(status=499)  # the client has left
+        response.headers.update(exchange.own_headers)
+        return response
+
+    def _answer_here(self, exchange: Exchange) -> web.Response | None:
+        request, config = exchange.request, exchange.config
+        if request.path == "/healthz":  # probes come with any Host, and no token
+            return web.json_response({"status": "ok"})
+        if cors := access.check_origin(request, config):
+            exchange.own_headers |= cors
+            if request.method == "OPTIONS" and "Access-Control-Request-Method" in request.headers:
+                return access.preflight(request)
+        if config.token:
+            access.check_token(request, config.token)
+        return own_page(request, self.observer) if is_own(request.path) else None
+
+    async def _send_on(self, exchange: Exchange, dialect: Dialect | None) -> web.StreamResponse:
+        request, config = exchange.request, exchange.config
+        limits, sent, asked = config.settings.limits, None, None
+        if "Expect" in request.headers:
+            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            request.writer.output_size = 0
+        if dialect and reading.is_readable(request):
+            body = sent = await reading.read_body(request, limits.request_mb)
+            if (encoding := reading.encoding_of(request)) != "identity":
+                body = await asyncio.to_thread(reading.decoded, sent, encoding, limits.request_mb)
+            asked = reading.parsed(body, dialect)
+        if dialect and asked and sent:
+            return await self._guard(exchange, dialect, asked, sent)
+        home = config.endpoints[0]
+        provider = provider_of(home, config.courses[-1].rules)
+        if request.headers.get("Upgrade", "").lower() == "websocket":
+            return await passthrough.relay_websocket(exchange, home, provider)
+        return await passthrough.relay(exchange, home, provider, sent)
+
+    async def _guard(self, exchange: Exchange, dialect: Dialect, asked: Request, sent: bytes) -> web.StreamResponse:
+        request, plan = exchange.request, exchange.config.plan(asked.model)
+        if plan.policy.mode == "observe":
+            target, turn = plan.targets[0], self._turn(exchange, dialect, asked)
+            with self._watched(turn):
+                if target.renamed:
+                    sent = asked.reworded(target.model, "keep")
+                return await passthrough.relay(exchange, target.endpoint, target.provider, sent, turn, target.renamed)
+        if not request.headers.get("X-Streamward-Turn"):
+            turn = self._turn(exchange, dialect, asked)
+            return await exchange.close(*await self._drive(exchange, turn, sent, exchange.open))
+        key, tip = self._kept.key(request, asked.body), request.headers.get("Last-Event-ID")
+        if (kept := self._kept.find(key)) is None:
+            if tip:
+                raise gone("No turn with this key, credential and body is kept.")
+            turn, limit = self._turn(exchange, dialect, asked), plan.limits.retained_mb * MEGABYTE
+            kept = self._kept.start(key, exchange.id, limit, lambda open_: self._drive(exchange, turn, sent, open_))
+
+        def overrun(refusal: Refusal) -> bytes:
+            failure = Failure(refusal.message, ErrorClass.BAD_REQUEST, refusal.status, {"code": refusal.code})
+            return dialect.writer(asked).fail(failure, None)
+
+        return await kept.serve(exchange, kept.position_after(tip), overrun)
+
+    def _turn(self, exchange: Exchange, dialect: Dialect, asked: Request) -> Turn:
+        plan, headers = exchange.config.plan(asked.model), exchange.request.headers
+        if len(self.observer.open_turns) >= plan.limits.open_turns:
+            message = f"streamward has {plan.limits.open_turns} turns open, the limit set by limits.open_turns."
+            raise Refusal(503, "too_many_turns", message, passing=True)
+        caller = tuple([headers.get(name) for name in KEY_HEADERS])
+        return Turn(exchange.id, dialect, asked, plan, self._memory, monotonic(), caller, time.time())
+
+    async def _drive(
+        self, exchange: Exchange, turn: Turn, sent: bytes, open_stream: Callable[[Head], Awaitable[Write]]
+    ) -> tuple[Head, bytes]:
+        own_body, connect_timeout = turn.request.body, turn.plan.policy.timeouts.connect
+
+        def send(call: Call) -> Awaitable[httpx.Response]:
+            return exchange.send(call, sent if call.body is own_body else None, connect_timeout)
+
+        driver = Driver(turn, send, open_stream)
+        self.drivers.add(driver)
+        self.observer.opened(turn)
+        try:
+            return await driver.run()
+        finally:
+            self.drivers.discard(driver)
+            self.observer.closed(turn)
+
+    @contextmanager
+    def _watched(self, turn: Turn) -> Iterator[None]:
+        self.observer.opened(turn)
+        try:
+            yield
+        finally:
+            turn.abandon(monotonic())
+            self.observer.closed(turn)

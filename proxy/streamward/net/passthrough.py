@@ -1,0 +1,159 @@
+"""Requests that are not guarded go through once, unchanged, in both directions."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from time import monotonic
+
+import aiohttp
+import httpx
+from aiohttp import web
+from yarl import URL
+
+from streamward.config.plan import Endpoint
+from streamward.config.rules import Provider
+from streamward.net.addressing import client_headers
+from streamward.net.exchange import Exchange
+from streamward.net.refusals import Refusal
+from streamward.net.transport import AiohttpTransport, outbound_proxy, tls_context
+from streamward.net.upstream import NETWORK_ERRORS, failure_of
+from streamward.turn.client import Head
+from streamward.turn.turn import Turn
+from streamward.wire.failure import Failure
+
+_HANDSHAKE = frozenset(
+    b"sec-websocket-key sec-websocket-version sec-websocket-extensions sec-websocket-protocol".split()
+)
+_LARGEST_MESSAGE = 128 << 20
+
+WebSocket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
+
+
+class _Upload(httpx.AsyncByteStream):
+    def __init__(self, request: web.BaseRequest) -> None:
+        self._request = request
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self._request.content.iter_any()
+
+
+class Bystander:
+    """Shows a relayed reply to a turn that only observes, and throws away what the turn would have written."""
+
+    def __init__(self, turn: Turn | None) -> None:
+        self._turn = turn
+
+    def sent(self) -> None:
+        if self._turn:
+            self._turn.sent(monotonic())
+
+    def answered(self, response: httpx.Response) -> None:
+        if (turn := self._awake()) is not None:
+            turn.answered(response.status_code, client_headers(response.headers.raw, same_bytes=False), monotonic())
+
+    def received(self, chunk: bytes) -> None:
+        if (turn := self._awake()) is not None:
+            try:
+                turn.received(chunk, monotonic())
+            except Exception as error:
+                turn.crash(error, monotonic())
+
+    def closed(self, cause: Failure | None) -> None:
+        if (turn := self._awake()) is not None:
+            turn.closed(cause, monotonic())
+
+    def _awake(self) -> Turn | None:
+        turn = self._turn
+        if turn is None or turn.call is None:
+            return None
+        turn.tick(monotonic())
+        turn.client.outbox.clear()
+        return turn if turn.call else None
+
+
+async def relay(
+    exchange: Exchange,
+    to: Endpoint,
+    provider: Provider,
+    body: bytes | None = None,
+    observer: Turn | None = None,
+    reworded: bool = False,
+) -> web.StreamResponse:
+    """`body` is given if it has been read already."""
+    request, bystander = exchange.request, Bystander(observer)
+    upload = _Upload(request) if body is None and request.body_exists else httpx.ByteStream(body or b"")
+    without = {b"accept-encoding"} if observer else set()  # an observer must be able to read the reply
+    without |= {b"content-encoding"} if reworded else set()
+    url, headers = exchange.address(to, provider, frozenset(without | {b"content-length"}))
+    if (length := request.content_length if body is None else len(body)) is not None:
+        headers.append((b"Content-Length", b"%d" % length))
+    bystander.sent()
+    try:
+        connect_timeout = exchange.config.settings.timeouts.connect
+        response = await exchange.upstreams.send(to, request.method, url, headers, upload, connect_timeout)
+    except NETWORK_ERRORS as error:
+        bystander.closed(failure := failure_of(error, to))
+        raise _refusal(failure) from None
+    try:
+        bystander.answered(response)
+        write = await exchange.open(Head(response.status_code, client_headers(response.headers.raw, same_bytes=True)))
+        assert exchange.stream is not None
+        try:
+            async for chunk in response.aiter_raw():
+                bystander.received(chunk)
+                await write(chunk)
+            bystander.closed(None)
+        except httpx.HTTPError as error:
+            bystander.closed(failure_of(error, to))
+            if request.transport:  # a broken body must not look whole
+                request.transport.close()
+        return exchange.stream
+    finally:
+        await response.aclose()
+
+
+def _refusal(failure: Failure) -> Refusal:
+    return Refusal(failure.http_status, failure.kind.value, failure.message, passing=not failure.final)
+
+
+async def relay_websocket(exchange: Exchange, to: Endpoint, provider: Provider) -> web.StreamResponse:
+    request = exchange.request
+    url, headers = exchange.address(to, provider, _HANDSHAKE)
+    offered = [name.strip() for name in request.headers.get("Sec-WebSocket-Protocol", "").split(",") if name.strip()]
+    # Its own session: a socket is never pooled, and the upstream's transport may be one that has no WebSockets.
+    async with AiohttpTransport(tls_context(to), outbound_proxy(to)) as transport:
+        try:
+            async with asyncio.timeout(exchange.config.settings.timeouts.connect + 50):
+                upstream = await transport.session.ws_connect(
+                    URL(url, encoded=True),
+                    headers=[(name.decode(), value.decode(errors="replace")) for name, value in headers],
+                    protocols=offered,
+                    proxy=transport.proxy,
+                    max_msg_size=_LARGEST_MESSAGE,
+                )
+        except aiohttp.WSServerHandshakeError as error:
+            status = error.status if error.status >= 400 else 502
+            raise Refusal(
+                status, "websocket_refused", f"Upstream `{to.name}` answered the upgrade with {error.status}."
+            ) from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            unreachable = httpx.ConnectError("")
+            unreachable.__cause__ = error
+            raise _refusal(failure_of(unreachable, to)) from None
+        client = web.WebSocketResponse(
+            protocols=[upstream.protocol] if upstream.protocol else (), max_msg_size=_LARGEST_MESSAGE
+        )
+        client.headers.update(exchange.own_headers)
+        async with upstream:
+            await client.prepare(request)
+            await asyncio.gather(_pump(client, upstream), _pump(upstream, client), return_exceptions=True)
+        return client
+
+
+async def _pump(source: WebSocket, sink: WebSocket) -> None:
+    try:
+        while (message := await source.receive()).type in (aiohttp.WSMsgType.TEXT, aiohttp.WSMsgType.BINARY):
+            await (sink.send_str if isinstance(message.data, str) else sink.send_bytes)(message.data)
+        if message.type is aiohttp.WSMsgType.CLOSE:
+            await sink.close(code=message.data or 1000, message=(message.extra or "").encode())
+    finally:
+        await sink.close(code=aiohttp.WSCloseCode.INTERNAL_ERROR)

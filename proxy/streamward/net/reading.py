@@ -1,0 +1,76 @@
+"""Reads the body of a request that may be guarded, within its limit."""
+
+import gzip
+import json
+import zlib
+from collections.abc import Callable
+from io import BytesIO
+
+import zstandard
+from aiohttp import web
+
+from streamward.net.refusals import Refusal
+from streamward.turn.intake import MEGABYTE
+from streamward.wire.dialect import Dialect, Request
+from streamward.wire.jsonio import loads
+
+# Each takes the bytes, and the most that it may return.
+_DECODERS: dict[str, Callable[[bytes, int], bytes]] = {
+    "identity": lambda data, most: data,
+    "gzip": lambda data, most: gzip.GzipFile(fileobj=BytesIO(data)).read(most),
+    "deflate": lambda data, most: zlib.decompressobj().decompress(data, most),
+    "zstd": lambda data, most: zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True).read(most),
+}
+
+
+def encoding_of(request: web.BaseRequest) -> str:
+    return request.headers.get("Content-Encoding", "identity").strip().lower()
+
+
+def is_readable(request: web.BaseRequest) -> bool:
+    return encoding_of(request) in _DECODERS and not request.headers.get("Content-Type", "").startswith("multipart/")
+
+
+async def read_body(request: web.BaseRequest, megabytes: float) -> bytes:
+    limit = int(megabytes * MEGABYTE)
+    if (request.content_length or 0) > limit:
+        raise _too_large(megabytes)
+    content, pieces, size = request.content, [], 0
+    while not content.at_eof():
+        pieces.append(await content.readany())
+        size += len(pieces[-1])
+        if size > limit:
+            raise _too_large(megabytes)
+    return b"".join(pieces)
+
+
+def decoded(sent: bytes, encoding: str, megabytes: float) -> bytes:
+    limit = int(megabytes * MEGABYTE)
+    try:
+        body = _DECODERS[encoding](sent, limit + 1)
+    except (OSError, EOFError, zlib.error, zstandard.ZstdError):
+        raise Refusal(400, "invalid_encoding", f"The request body is not valid {encoding}.") from None
+    if len(body) > limit:
+        raise _too_large(megabytes)
+    return body
+
+
+def parsed(body: bytes, dialect: Dialect) -> Request | None:
+    """None if the request is not one to guard."""
+    try:
+        data = loads(body)
+    except json.JSONDecodeError as error:
+        if "control character" in error.msg:
+            return None  # some servers take these
+        raise Refusal(400, "invalid_json", f"The request body is not valid JSON: {error}.") from None
+    except ValueError:
+        return None  # not UTF-8, or nested very deeply: the provider may still take it
+    if not isinstance(data, dict):
+        raise Refusal(400, "invalid_json", "The request body must be a JSON object.")
+    return dialect.request(body, data)
+
+
+def _too_large(megabytes: float) -> Refusal:
+    return Refusal(
+        413, "request_too_large", f"The request is over {megabytes:g} MB, the limit set by limits.request_mb."
+    )
