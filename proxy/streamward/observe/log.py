@@ -1,29 +1,113 @@
-"""One line for each incident."""
+"""One line for each incident: text for a terminal, or JSON for a collector."""
 
+import json
 import logging
+import os
+import sys
+import time
+from datetime import UTC, datetime
+from typing import Literal, TextIO
 
-from streamward.turn.report import AttemptReport, Report
+from streamward.observe.incidents import thrown
+from streamward.observe.log_sink import Sink
+from streamward.observe.text import printable, repair_in_words
+from streamward.wire.jsonio import Json
 
 logger = logging.getLogger("streamward")
 
+_COLOURS = {"clean": 32, "mended": 32, "failed": 31, "refused": 33, "client_left": 33}
 
-def configure() -> None:
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+
+def configure(format: Literal["text", "json"] = "text", stream: TextIO | None = None) -> None:
+    """Log to `stream`, by default standard error. Libraries' warnings go the same way, so that none blocks."""
+    stream, root = stream or sys.stderr, logging.getLogger()
+    for earlier in _sinks():
+        root.removeHandler(earlier)
+        earlier.close()
+    coloured = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    sink = Sink(stream)
+    sink.setFormatter(_JsonLines() if format == "json" else _TextLines(coloured))
+    root.addHandler(sink)
     logger.setLevel(logging.INFO)
 
 
-def turn(report: Report) -> None:
-    if report.repairs or report.error or report.guard_faults:
-        story = "; ".join(map(_attempt, report.attempts))
-        repairs = f" [{', '.join(sorted(report.repairs))}]" if report.repairs else ""
-        faults = "".join(f" ({guard} threw {type(error).__name__})" for guard, error in report.guard_faults)
-        logger.info("%s %s %a: %s%s%s", report.id, report.outcome, report.model[:80], story, repairs, faults)
+def flush() -> None:
+    """Call before exit. It gives up on a blocked pipe after a second."""
+    for sink in _sinks():
+        sink.flush()
+
+
+def dropped_lines() -> int:
+    return sum(sink.dropped for sink in _sinks())
+
+
+def incident(account: Json) -> None:
+    faults = account["guard_faults"]
+    level = logging.ERROR if faults else logging.WARNING if account["outcome"] == "failed" else logging.INFO
+    repairs = ", ".join(map(repair_in_words, account["repairs"]))
+    told = [
+        " -> ".join(_attempt(attempt, account) for attempt in account["attempts"]),
+        repairs and f"[{repairs}]",
+        "[only observed]" if account["mode"] == "observe" else "",
+        *(f"[{fault['guard']} threw {fault['exception']} at {fault['at']}]" for fault in faults),
+    ]
+    message = f"{account['model']} {account['seconds']:.1f}s: {' '.join(filter(None, told))}"
+    _event(level, account["outcome"], message, {"event": "turn"} | account)
 
 
 def refusal(request_id: str, status: int, code: str, message: str) -> None:
-    logger.info("%s refused with %d %s: %s", request_id, status, code, message)
+    fields = {"event": "refusal", "request_id": request_id, "status": status, "code": code}
+    _event(logging.WARNING, "refused", f"{status} {code}: {message}", fields)
 
 
-def _attempt(attempt: AttemptReport) -> str:
-    words = (attempt.upstream, attempt.status, attempt.error, attempt.rule and f"({attempt.rule})", attempt.detail)
+def _event(level: int, verdict: str, message: str, fields: Json) -> None:
+    # Unless the log was asked for, logging's last resort would write warnings to standard error, and could block.
+    if logger.hasHandlers():
+        logger.log(level, "%s %s %s", fields["request_id"], verdict, message, extra={"fields": fields})
+
+
+def _attempt(attempt: Json, turn: Json) -> str:
+    words = [
+        f"resume by {attempt['resume']} on" if attempt["resume"] else attempt["purpose"] == "probe" and "probe of",
+        attempt["upstream"] + ("" if attempt["model"] == turn["model"] else f"/{attempt['model']}"),
+        attempt["status"],
+        attempt["result"],
+        attempt["rule"] and f"(rule {attempt['rule']})",
+        attempt["detail"] and f'"{attempt["detail"]}"',
+    ]
     return " ".join(str(word) for word in words if word)
+
+
+def _sinks() -> list[Sink]:
+    return [handler for handler in logging.getLogger().handlers if isinstance(handler, Sink)]
+
+
+def _message(record: logging.LogRecord) -> str:
+    message = record.getMessage()
+    if record.name.partition(".")[0] != logger.name:  # asyncio goes on to quote the objects concerned
+        message = f"{record.name}: " + message.partition("\n")[0]
+    if record.exc_info and record.exc_info[1]:
+        message += " ({exception} at {at})".format_map(thrown(record.exc_info[1]))
+    return message
+
+
+class _TextLines(logging.Formatter):
+    def __init__(self, coloured: bool) -> None:
+        super().__init__()
+        self._coloured = coloured
+
+    def format(self, record: logging.LogRecord) -> str:
+        clock, message = time.strftime("%H:%M:%S", time.localtime(record.created)), _message(record)
+        if not hasattr(record, "fields"):  # the proxy's own words, such as a mistake in the config, may take lines
+            return f"{clock} " + "\n         ".join(map(printable, message.split("\n")))
+        request_id, verdict, rest = printable(message).split(" ", 2)
+        if self._coloured:
+            return f"\x1b[2m{clock} {request_id}\x1b[0m \x1b[1;{_COLOURS.get(verdict, 39)}m{verdict}\x1b[0m {rest}"
+        return f"{clock} {request_id} {verdict} {rest}"
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        at = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        line = {"time": at, "level": record.levelname.lower(), "message": _message(record)}
+        return json.dumps(line | getattr(record, "fields", {"event": "note"}), separators=(",", ":"))

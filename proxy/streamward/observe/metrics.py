@@ -1,26 +1,103 @@
-"""Prometheus metrics, counted once a turn."""
+"""The tally as Prometheus reads it."""
 
-from collections.abc import Sized
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from importlib.metadata import version
+from itertools import accumulate
 
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
-from streamward.turn.report import Report
+from streamward.observe import log
+from streamward.observe.catalogue import COUNTERS, HISTOGRAMS
+from streamward.observe.health import target_health
+from streamward.observe.observer import Observer
+from streamward.observe.rows import Labels, Row
+from streamward.observe.usage import running
+
+_VERSION = version("streamward")
 
 
-class Metrics:
-    def __init__(self, open_turns: Sized) -> None:
-        self._registry = registry = CollectorRegistry()
-        self._turns = Counter("streamward_turns", "Turns, by outcome.", ["dialect", "outcome"], registry=registry)
-        self._attempts = Counter("streamward_attempts", "Upstream requests.", ["upstream", "error"], registry=registry)
-        self._faults = Counter("streamward_guard_faults", "Guards that threw.", ["guard"], registry=registry)
-        Gauge("streamward_open_streams", "Turns in progress.", registry=registry).set_function(open_turns.__len__)
+def exposition(observer: Observer) -> tuple[bytes, str]:
+    registry = CollectorRegistry()
+    registry.register(_Turns(observer))
+    ProcessCollector(registry=registry)
+    return generate_latest(registry), CONTENT_TYPE_PLAIN_0_0_4
 
-    def count(self, report: Report) -> None:
-        self._turns.labels(report.dialect, report.outcome).inc()
-        for attempt in report.attempts:
-            self._attempts.labels(attempt.upstream, attempt.error or "none").inc()
-        for guard, _ in report.guard_faults:
-            self._faults.labels(guard).inc()
 
-    def exposition(self) -> tuple[bytes, str]:
-        return generate_latest(self._registry), CONTENT_TYPE_LATEST
+class _Turns(Collector):
+    def __init__(self, observer: Observer) -> None:
+        self._observer, self._tally = observer, observer.tally
+
+    def collect(self) -> Iterator[Metric]:
+        self._tally.catch_up(self._observer.open_turns)
+        yield from self._open_turns()
+        yield from self._counters()
+        yield from self._histograms()
+        yield from self._targets()
+        yield from self._proxy()
+
+    def _open_turns(self) -> Iterator[Metric]:
+        streams: Counter[Row] = Counter()
+        tokens: Counter[Row] = Counter()
+        fullest: defaultdict[Row, float] = defaultdict(float)
+        for turn in self._observer.open_turns:
+            row, usage = self._tally.row_of(turn), running(turn)
+            streams[row] += 1
+            tokens[row] += usage.prompt + usage.output
+            fullest[row] = max(fullest[row], usage.context_share or 0)
+        yield self._gauge("streamward_open_streams", "Turns in progress.", streams)
+        yield self._gauge("streamward_context_tokens", "Prompt and output tokens of the turns in progress.", tokens)
+        yield self._gauge("streamward_context_fill_ratio", "The fullest context window of a turn in progress.", fullest)
+
+    def _gauge(self, name: str, help: str, values: Mapping[Row, float]) -> Metric:
+        family = GaugeMetricFamily(name, help, labels=Labels._fields)
+        for row in self._tally.rows:
+            family.add_metric(row.labels, values[row])
+        return family
+
+    def _counters(self) -> Iterator[Metric]:
+        families = {
+            one: CounterMetricFamily(one.name, one.help, labels=(*Labels._fields, *one.labels)) for one in COUNTERS
+        }
+        for row in self._tally.rows:
+            for series in row.counts:
+                families[series[0]].add_metric((*row.labels, *series[1:]), row.value(series))
+        yield from families.values()
+
+    def _histograms(self) -> Iterator[Metric]:
+        for histogram in HISTOGRAMS:
+            family = HistogramMetricFamily(histogram.name, histogram.help, labels=Labels._fields)
+            bounds = [floatToGoString(bound) for bound in (*histogram.bounds, float("inf"))]  # type: ignore[no-untyped-call]
+            for row in self._tally.rows:
+                spread = row.spreads[histogram]
+                family.add_metric(row.labels, list(zip(bounds, accumulate(spread.counts), strict=True)), spread.sum)
+            yield family
+
+    def _targets(self) -> Iterator[Metric]:
+        labels = ("upstream", "model")
+        up = GaugeMetricFamily("streamward_target_up", "0 from a run of failures to the next success.", labels=labels)
+        strikes = GaugeMetricFamily("streamward_target_strikes", "The target's failures in a row.", labels=labels)
+        for target, health in target_health(self._tally.rows, self._observer.memory).items():
+            up.add_metric(target, not health.down)
+            strikes.add_metric(target, health.strikes)
+        yield from (up, strikes)
+
+    def _proxy(self) -> Iterator[Metric]:
+        info = GaugeMetricFamily("streamward_build_info", "The running version.", labels=["version"])
+        info.add_metric([_VERSION], 1)
+        yield info
+        yield _by("streamward_guard_faults", "Guards that threw.", "guard", self._tally.guard_faults)
+        yield _by("streamward_refusals", "Requests that the proxy itself turned down.", "code", self._tally.refusals)
+        yield CounterMetricFamily(
+            "streamward_log_lines_dropped", "Lines that nobody read in time.", log.dropped_lines()
+        )
+
+
+def _by(name: str, help: str, label: str, counts: Mapping[str, int]) -> Metric:
+    family = CounterMetricFamily(name, help, labels=[label])
+    for value, count in counts.items():
+        family.add_metric([value], count)
+    return family

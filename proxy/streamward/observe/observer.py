@@ -1,7 +1,12 @@
-"""The one place that hears of every turn, and tells the metrics and the log."""
+"""The one place that hears of every turn, and tells the tally, the log and the list of incidents."""
 
+import time
+
+from streamward.observe import catalogue as metric
 from streamward.observe import log
-from streamward.observe.metrics import Metrics
+from streamward.observe.incidents import Incidents, account, is_incident
+from streamward.observe.tally import Tally
+from streamward.observe.text import counted, repair_in_words
 from streamward.turn.memory import Memory
 from streamward.turn.turn import Turn
 
@@ -10,15 +15,42 @@ class Observer:
     def __init__(self, memory: Memory) -> None:
         self.memory = memory
         self.open_turns: set[Turn] = set()
-        self.metrics = Metrics(self.open_turns)
+        self.tally = Tally()
+        self.incidents = Incidents()
+        self.started = time.time()
 
     def opened(self, turn: Turn) -> None:
         self.open_turns.add(turn)
 
     def closed(self, turn: Turn) -> None:
         self.open_turns.discard(turn)
-        self.metrics.count(turn.report)
-        log.turn(turn.report)
+        self.tally.count(turn)
+        if is_incident(turn.report):
+            incident = account(turn.report)
+            self.incidents.add(incident, time.time())
+            log.incident(incident)
 
     def refused(self, request_id: str, status: int, code: str, message: str) -> None:
+        self.tally.refusals[code] += 1
         log.refusal(request_id, status, code, message)
+
+    def summary(self) -> str:
+        """What became of the turns so far, in a few lines."""
+        tally = self.tally
+        turns = tally.totals(metric.TURNS)
+        lines = {
+            "Faults met": tally.faults(),
+            "Repairs": {repair_in_words(repair): count for repair, count in tally.totals(metric.REPAIRS).items()},
+            "Errors passed on": tally.totals(metric.FAILURES),
+            "Tokens wasted": tally.totals(metric.WASTED_TOKENS),
+            "Refused by streamward": dict(tally.refusals),
+        }
+        verb = "observed" if turns and all(row.labels.mode == "observe" for row in tally.rows) else "guarded"
+        head = f"{verb} {counted(sum(turns.values()), 'turn')}: {_listed(turns)}" if turns else "saw no LLM turns"
+        return "\n".join(
+            [f"streamward {head}.", *(f"  {title}: {_listed(counts)}." for title, counts in lines.items() if counts)]
+        )
+
+
+def _listed(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())

@@ -1,0 +1,89 @@
+"""The proxy's present state as JSON: its open streams, and all that the status page shows."""
+
+import heapq
+import time
+
+from streamward.observe import catalogue as metric
+from streamward.observe.health import TargetHealth, target_health
+from streamward.observe.incidents import mode_of
+from streamward.observe.observer import Observer
+from streamward.observe.tally import Tally
+from streamward.observe.text import model_name, repair_in_words
+from streamward.observe.usage import running
+from streamward.turn.turn import Turn
+from streamward.wire.jsonio import Json
+
+_STREAMS_ON_THE_PAGE = 50
+
+
+def streams(observer: Observer, most: int | None = None) -> list[Json]:
+    """The oldest first."""
+    turns, now = observer.open_turns, time.monotonic()
+    return [_stream(turn, now) for turn in heapq.nsmallest(most or len(turns), turns, lambda turn: turn.report.started)]
+
+
+def overview(observer: Observer) -> Json:
+    tally = observer.tally
+    tally.catch_up(observer.open_turns)
+    targets = target_health(tally.rows, observer.memory)
+    return {
+        "started": observer.started,
+        "now": time.time(),
+        "observing": any(row.labels.mode == "observe" for row in tally.rows),
+        "turns": tally.totals(metric.TURNS),
+        "repairs": {repair_in_words(repair): count for repair, count in tally.totals(metric.REPAIRS).items()},
+        "delivered_tokens": sum(tally.totals(metric.DELIVERED_TOKENS).values()),
+        "wasted_tokens": sum(tally.totals(metric.WASTED_TOKENS).values()),
+        "refusals": dict(tally.refusals),
+        "open_streams": len(observer.open_turns),
+        "streams": streams(observer, _STREAMS_ON_THE_PAGE),
+        "targets": [_target(*key, health, tally) for key, health in targets.items()],
+        "incidents": observer.incidents.newest_first(),
+    }
+
+
+def _stream(turn: Turn, now: float) -> Json:
+    report, usage = turn.report, running(turn)
+    share = usage.context_share
+    return {
+        "request_id": report.id,
+        "dialect": report.dialect,
+        "model": model_name(report.model),
+        "upstream": turn.call.target.endpoint.name if turn.call else None,
+        "mode": mode_of(report),
+        "streamed": report.streamed,
+        "state": _state(turn),
+        "attempts": len(report.attempts),
+        "seconds": round(now - report.started, 3),
+        "prompt_tokens": usage.prompt,
+        "prompt_estimated": usage.prompt_estimated,
+        "output_tokens": usage.output,
+        "output_estimated": usage.output_estimated,
+        "delivered_tokens": usage.delivered,
+        "context_window": usage.context_window,
+        "context_share": None if share is None else round(share, 6),
+    }
+
+
+def _state(turn: Turn) -> str:
+    attempts = turn.report.attempts
+    if turn.call is None:
+        return "ending"
+    if attempts and attempts[-1].ended is not None:
+        return "backoff"
+    if turn.attempt and turn.attempt.facts.has_output:
+        return "streaming"
+    if attempts and attempts[-1].purpose == "probe":
+        return "probing"
+    return "resuming" if turn.ledger.delivered else "waiting"
+
+
+def _target(upstream: str, model: str, health: TargetHealth, tally: Tally) -> Json:
+    return {
+        "upstream": upstream,
+        "model": model,
+        "state": "down" if health.down else "failing" if health.strikes else "up",
+        "strikes": health.strikes,
+        "attempts": sum(tally.totals(metric.ATTEMPTS, health.rows).values()),
+        "faults": tally.faults(health.rows),
+    }
