@@ -7,7 +7,7 @@ import click
 
 from streamward.config.document import ConfigError
 
-_COMMANDS = ["serve", "demo"]
+_COMMANDS = ["serve", "run", "demo", "check", "replay", "schema"]
 
 
 class _Commands(click.Group):

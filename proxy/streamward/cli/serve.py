@@ -1,43 +1,90 @@
 """`streamward serve`."""
 
 import asyncio
+import os
+import shlex
 import signal
+from contextlib import AsyncExitStack
 from pathlib import Path
+from typing import Any, Literal
 
 import click
 import uvloop
 
+from streamward.cli.options import proxy_options
+from streamward.config.document import ConfigError
 from streamward.config.load import load
 from streamward.config.plan import Config
+from streamward.net.intercept import Interception, intercepting, require_mitmproxy
+from streamward.net.intercept_trust import client_variables
 from streamward.net.server import Server, tune_process
 from streamward.observe import log
 
 
 @click.command()
-@click.option("--upstream", metavar="URL", help="The base URL that the client used before.")
-@click.option(
-    "--config", "file", type=click.Path(path_type=Path), metavar="FILE", help="Upstreams, routes and settings."
-)
-@click.option("--host", help="The address to listen on.  [default: 127.0.0.1]")
-@click.option("--port", type=click.IntRange(0, 65535), help="The port; 0 takes a free one.  [default: 8741]")
-def serve(upstream: str | None, file: Path | None, host: str | None, port: int | None) -> None:
-    """Run the proxy."""
-    config = load(file, upstream=upstream, host=host, port=port)
-    log.configure()
-    uvloop.run(_serve(config))
+@proxy_options
+def serve(file: Path | None, log_format: Literal["text", "json"], **options: Any) -> None:
+    """Run the proxy, by default on port 8741.
+
+    SIGHUP reloads the config and the rules. SIGTERM or Ctrl-C lets open streams end, then exits.
+    """
+    config = load(file, **options)
+    if config.settings.intercept.port is not None:
+        require_mitmproxy()
+    log.configure(log_format)
+    try:
+        uvloop.run(_serve(config, options))
+    finally:
+        log.flush()
 
 
-async def _serve(config: Config) -> None:
-    server, stopping = Server(config), asyncio.Event()
-
-    def on_signal() -> None:
-        (server.hurry if stopping.is_set() else stopping.set)()
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, on_signal)
-    async with server:
+async def _serve(config: Config, options: dict[str, Any]) -> None:
+    server, stopping, loop = Server(config), asyncio.Event(), asyncio.get_running_loop()
+    loop.add_signal_handler(signal.SIGINT, lambda: server.hurry() if stopping.is_set() else stopping.set())
+    loop.add_signal_handler(signal.SIGTERM, stopping.set)  # a supervisor may send it twice, and mean no hurry
+    loop.add_signal_handler(signal.SIGHUP, _reload, server, config, options)
+    async with AsyncExitStack() as stack:
+        interception = None
+        if (port := config.settings.intercept.port) is None:
+            await stack.enter_async_context(server)
+        else:
+            interception = await stack.enter_async_context(intercepting(server, port, _ca_dir(config)))
         tune_process()
-        click.echo(f"streamward is ready. Use this base URL: {server.base_url}")
+        click.echo(_welcome(server, interception))
         await stopping.wait()
         if count := len(server.observer.open_turns):
-            log.logger.info("Waiting for %d open streams. Press Ctrl-C again to end them now.", count)
+            log.logger.info("Waiting for %d open streams. Press Ctrl-C to end them now.", count)
+
+
+def _reload(server: Server, first: Config, options: dict[str, Any]) -> None:
+    # The socket stays as it is, so it is the address in use that decides whether a token is needed.
+    options = options | {"host": first.host}
+    try:
+        config = load(first.file, **options)
+        server.gateway.reload(config)
+    except ConfigError as error:
+        log.logger.error("Reload failed, and the old config stays in force. %s", error)
+        return
+    log.logger.info("Reloaded the config and the rules.")
+    if _fixed_at_start(config) != _fixed_at_start(first):
+        log.logger.warning("A change to `listen`, `intercept.port` or `intercept.ca_dir` takes a restart.")
+
+
+def _fixed_at_start(config: Config) -> tuple[object, ...]:
+    return config.settings.listen, config.settings.intercept.port, config.settings.intercept.ca_dir
+
+
+def _ca_dir(config: Config) -> Path:
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+    return Path(config.settings.intercept.ca_dir or state / "streamward")
+
+
+def _welcome(server: Server, interception: Interception | None) -> str:
+    config = server.gateway.config
+    lines = ["streamward is ready." + (f" Use this base URL: {server.base_url}" if config.endpoints else "")]
+    if interception:
+        proxy = interception.proxy_url.replace("//", "//streamward:TOKEN@") if config.token else interception.proxy_url
+        variables = client_variables(proxy, interception.bundle)
+        lines.append("To intercept a client's HTTPS, set these in its shell only:")
+        lines += [f"  export {name}={shlex.quote(value)}" for name, value in variables.items()]
+    return "\n".join([*lines, f"Status: {server.url}/streamward/"])

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.resources.abc import Traversable
 from typing import Any
+from unicodedata import normalize
 
 import msgspec
 import yaml
@@ -15,6 +16,9 @@ Key = tuple[str | int, ...]
 _MERGE = "tag:yaml.org,2002:merge"
 _NULL = "tag:yaml.org,2002:null"
 _SWITCH = {"on": True, "yes": True, "true": True, "off": False, "no": False, "false": False}
+_JSON_SCALARS = (":int", ":float", ":bool", ":null")
+_NO_BREAK_SPACE = "\u00a0"
+_MAX_DEPTH = 40
 _MAX_BYTES = 1 << 20
 _MAX_VALUES = 100_000  # aliases can make a small file endless
 
@@ -25,8 +29,8 @@ class ConfigError(Exception):
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     names = list(known)
-    close = get_close_matches(word.lower(), names, n=1)
-    return f"Did you mean `{close[0]}`?" if close else f"Choose from: {', '.join(names)}."
+    close = get_close_matches(normalize("NFKC", word).lower(), names, n=1)
+    return f"Did you mean `{close[0]}`?" if close else f"Choose from: {', '.join(names)}." if names else "Add it."
 
 
 class Document:
@@ -41,11 +45,12 @@ class Document:
                 content = stream.read(_MAX_BYTES + 1)
             if len(content) > _MAX_BYTES:
                 raise ConfigError(f"{self.name}: larger than 1 MB, which no config or rule file is. Check the path.")
-            self._loader = yaml.CSafeLoader(content)
-            root = self._loader.get_single_node()
-            self.data: dict[str, Any] = {}
-            if root is not None and root.tag != _NULL:
-                self.data = self._value(root, shapes.type_info(shape), ())
+            self._constructor = yaml.constructor.SafeConstructor()
+            roots = [root for root in yaml.compose_all(content, yaml.CSafeLoader) if root.tag != _NULL]
+            if len(roots) > 1:
+                where = f"{self.name}, line {roots[1].start_mark.line + 1}"
+                raise ConfigError(f"{where}: a second YAML document starts here. Remove the `---` before it.")
+            self.data: dict[str, Any] = self._value(roots[0], shapes.type_info(shape), ()) if roots else {}
         except OSError as error:
             raise ConfigError(f"{self.name}: cannot be read ({error.strerror}). Check the path.") from None
         except yaml.YAMLError as error:
@@ -63,6 +68,11 @@ class Document:
         line = b"".join(content.splitlines()[number : number + 1])
         if b"\t" in line:
             fix = "Indent with spaces, not tabs."
+        elif line.lstrip().startswith(b"```"):
+            fix = "Remove the ``` lines, which came with a copy from Markdown."
+        elif _NO_BREAK_SPACE.encode() in content:
+            at = content.count(b"\n", 0, content.index(_NO_BREAK_SPACE.encode())) + 1
+            fix = f"Line {at} has a no-break space, as text copied from a web page does. Type a plain one."
         elif re.search(rb"[:\[,-]\s*\*", line):
             fix = 'Put a pattern that starts with * in quotes: "*".'
         else:
@@ -78,7 +88,7 @@ class Document:
             options = [option for option in shape.types if not isinstance(option, shapes.NoneType)]
             shape = options[-1 if isinstance(node, yaml.MappingNode) else 0]
         if isinstance(shape, shapes.AnyType):
-            return self._loader.construct_object(node, deep=True)
+            return self._json(node, shape, key)
         if isinstance(shape, shapes.StructType):
             return self._section(node, shape, key)
         if isinstance(shape, shapes.DictType):
@@ -89,8 +99,20 @@ class Document:
             items = [item for item in items if item.tag != _NULL]
             return [self._value(item, shape.item_type, (*key, at)) for at, item in enumerate(items)]
         if not isinstance(node, yaml.ScalarNode):
-            raise self.mistake(key, "takes one value here, not a list or a section.")
+            raise self.mistake(key, "takes one value, not a list or a section. Put text with [ or { in quotes.")
+        if not node.style and re.fullmatch("[“‘].*[”’]", node.value):
+            raise self.mistake(key, 'has curly quotes, which YAML takes as part of the text. Use straight ones: ".')
         return self._scalar(node.value, shape, key)
+
+    def _json(self, node: yaml.Node, shape: shapes.AnyType, key: Key) -> Any:
+        """Any value, as JSON has it: what YAML would take for a date stays text."""
+        if len(key) > _MAX_DEPTH:
+            raise self.mistake(key[:4], "is nested too deeply, or holds itself through an alias.")
+        if isinstance(node, yaml.MappingNode):
+            return {name: self._value(value, shape, (*key, name)) for name, value in self._entries(node, key).items()}
+        if isinstance(node, yaml.SequenceNode):
+            return [self._value(item, shape, (*key, at)) for at, item in enumerate(node.value)]
+        return self._constructor.construct_object(node) if node.tag.endswith(_JSON_SCALARS) else node.value
 
     def _entries(self, node: yaml.Node, key: Key) -> dict[str, yaml.Node]:
         if not isinstance(node, yaml.MappingNode):
@@ -103,7 +125,7 @@ class Document:
             seen.add(str(name.value))
         if any(name.tag == _MERGE for name, _ in node.value):
             node = yaml.MappingNode(node.tag, list(node.value), node.start_mark, node.end_mark)
-            self._loader.flatten_mapping(node)
+            self._constructor.flatten_mapping(node)
         return {str(name.value).strip(): value for name, value in node.value}
 
     def _section(self, node: yaml.Node, shape: shapes.StructType, key: Key) -> dict[str, Any]:
@@ -151,10 +173,11 @@ class Document:
 def _key_hint(name: str, shape: shapes.StructType) -> str:
     if name in ("api_key", "key", "token"):
         return "Secrets do not go in the file: name the variable that holds it, with `api_key_env` or `token_env`."
-    for field in shape.fields:
+    names = [field.encode_name for field in shape.fields]
+    for field in () if f"{name}s" in names else shape.fields:
         if isinstance(field.type, shapes.StructType) and name in (inner.name for inner in field.type.fields):
             return f"It belongs under `{field.name}:`; indent it there."
-    return suggestion(name, (field.encode_name for field in shape.fields))
+    return suggestion(name, names)
 
 
 def _plain(problem: str) -> str:

@@ -3,8 +3,9 @@
 import ipaddress
 import os
 import re
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, reduce
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -16,7 +17,7 @@ import msgspec
 from streamward.config.document import ConfigError, Document, Key, suggestion
 from streamward.config.plan import Config, Course, Endpoint, Stop
 from streamward.config.rules import Rules
-from streamward.config.settings import Destination, Policy, Settings, Upstream
+from streamward.config.settings import Destination, Intercept, Policy, Settings, Upstream
 
 _DIALECT_PATHS = ("/chat/completions", "/responses", "/messages")
 
@@ -32,10 +33,7 @@ def builtin_rule_files() -> list[Traversable]:
 
 @cache
 def builtin_rules() -> Rules:
-    rules = Rules()
-    for file in builtin_rule_files():
-        rules = rules.then(read_rules(file))
-    return rules
+    return reduce(Rules.then, map(read_rules, builtin_rule_files()), Rules())
 
 
 def is_loopback(host: str) -> bool:
@@ -45,37 +43,71 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def load(
-    file: Path | None = None,
-    *,
-    upstream: str | None = None,
-    host: str | None = None,
-    port: int | None = None,
-    environ: Mapping[str, str] = os.environ,
-) -> Config:
-    """Options win over the file: `upstream` replaces the URL of its first upstream."""
-    return _Loader(file, environ).config(upstream, host, port)
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """What the command line says. It wins over the file."""
+
+    #: Replaces the URL of the file's first upstream.
+    upstream: str | None = None
+    host: str | None = None
+    port: int | None = None
+    #: For every route.
+    mode: str | None = None
+    #: Consulted before all others.
+    rules: Sequence[Path] = ()
+    intercept_port: int | None = None
+    intercept_hosts: Sequence[str] = ()
+    needs_upstream: bool = True
+
+
+def load(file: Path | None = None, *, environ: Mapping[str, str] = os.environ, **options: Any) -> Config:
+    """`options` are the fields of `Options`."""
+    return _Loader(file, environ, Options(**options)).config()
 
 
 class _Loader:
-    def __init__(self, file: Path | None, environ: Mapping[str, str]) -> None:
+    def __init__(self, file: Path | None, environ: Mapping[str, str], options: Options) -> None:
+        self._file, self._environ, self._options = file, environ, options
         self._document = Document(file, Settings) if file else None
         self._data = self._document.data if self._document else {}
+        if options.mode:
+            for section in (self._data, *self._data.get("routes", ())):
+                section["mode"] = options.mode
         self._settings = msgspec.convert(self._data, Settings)
         self._folder = file.parent if file else Path()
-        self._environ = environ
+        self._first_rules = reduce(Rules.then, map(read_rules, options.rules), Rules())
+        #: Every rule file that the config names.
+        self._rule_files = list(options.rules)
 
-    def config(self, upstream: str | None, host: str | None, port: int | None) -> Config:
-        rules = self._rules(self._settings.rules, ("rules",)).then(builtin_rules())
-        endpoints = self._endpoints(upstream, rules)
-        courses = [self._course(position, endpoints, rules) for position in range(len(self._settings.routes))]
+    def config(self) -> Config:
+        options = self._options
+        settings = self._settings = msgspec.structs.replace(self._settings, intercept=self._intercept())
+        shared_rules = self._rules(settings.rules, ("rules",)).then(builtin_rules())
+        rules = self._first_rules.then(shared_rules)
+        endpoints = self._endpoints(options.upstream, rules)
+        courses = [self._course(position, endpoints, shared_rules) for position in range(len(settings.routes))]
         # Without routes the upstreams are a failover list. With them, an unmatched model goes where it would have gone.
         rest = list(endpoints.values())[: 1 if courses else None]
-        courses.append(Course(("*",), tuple(map(Stop, rest)), self._settings, rules, None))
+        courses.append(Course(("*",), tuple(map(Stop, rest)), settings, rules, None))
         listen_host, listen_port = self._listen()
-        host = host.strip("[]") if host else listen_host
-        port = listen_port if port is None else port
-        return Config(self._settings, host, port, self._token(host), list(endpoints.values()), courses)
+        host = options.host.strip("[]") if options.host else listen_host
+        port = listen_port if options.port is None else options.port
+        upstreams, rule_files = list(endpoints.values()), list(dict.fromkeys(self._rule_files))
+        return Config(settings, host, port, self._token(host), upstreams, courses, self._file, rule_files)
+
+    def _intercept(self) -> Intercept:
+        given, options = self._settings.intercept, self._options
+        hosts = []
+        for position, written in enumerate(options.intercept_hosts or given.hosts):
+            host = written.strip().lower().removeprefix("https://").partition("/")[0]
+            if not re.fullmatch(r"[\w*?.:\[\]-]+", host) or written.strip().lower().startswith("http://"):
+                problem = f"`{written}` is not an HTTPS host. Write it like api.openai.com, *.example.com or llm:8443."
+                if options.intercept_hosts:
+                    raise ConfigError(f"--intercept-host: {problem}")
+                raise self._mistake(("intercept", "hosts", position), problem)
+            hosts.append(re.sub(r"[\[\]]", "", host))
+        port = given.port if options.intercept_port is None else options.intercept_port
+        return Intercept(port, hosts, given.ca_dir and str(self._located(given.ca_dir)))
 
     def _mistake(self, key: Key, problem: str) -> ConfigError:
         return self._document.mistake(key, problem) if self._document else ConfigError(problem)
@@ -110,21 +142,24 @@ class _Loader:
             raise self._mistake(key, f"the variable {variable} holds characters that no key has. Copy the key again.")
         return value
 
+    def _located(self, name: str) -> Path:
+        path = Path(name.strip())
+        return self._folder / (path.expanduser() if path.parts[:1] == ("~",) else path)
+
     def _path(self, name: str, key: Key) -> Path:
-        path = self._folder / Path(name.strip()).expanduser()
+        path = self._located(name)
         if not path.is_file():
             raise self._mistake(key, f"there is no file {path}. A relative path starts at the config file's folder.")
         return path
 
     def _rules(self, names: list[str], key: Key) -> Rules:
-        rules = Rules()
-        for position, name in enumerate(names):
-            rules = rules.then(read_rules(self._path(name, (*key, position))))
-        return rules
+        paths = [self._path(name, (*key, position)) for position, name in enumerate(names)]
+        self._rule_files += paths
+        return reduce(Rules.then, map(read_rules, paths), Rules())
 
     def _endpoints(self, first_url: str | None, rules: Rules) -> dict[str, Endpoint]:
         given = self._settings.upstreams or ({"main": first_url} if first_url else {})
-        if not given:
+        if not given and self._options.needs_upstream and self._settings.intercept.port is None:
             fix = "Give --upstream URL, or `upstreams: {main: {url: https://api.openai.com/v1}}` in a config file."
             raise self._mistake(("upstreams",), f"no upstream is named. {fix}")
         endpoints: dict[str, Endpoint] = {}
@@ -153,7 +188,7 @@ class _Loader:
         route, key = self._settings.routes[position], ("routes", position)
         by_name = {name.lower(): endpoint for name, endpoint in endpoints.items()} | endpoints
         stops = []
-        for at, entry in enumerate(route.to or [next(iter(endpoints))]):
+        for at, entry in enumerate(route.to or list(endpoints)[:1]):
             to = Destination(entry) if isinstance(entry, str) else entry
             endpoint = by_name.get(to.upstream) or by_name.get(to.upstream.strip().lower())
             if endpoint is None:
@@ -161,7 +196,7 @@ class _Loader:
                 raise self._mistake((*key, "to", at), problem)
             stops.append(Stop(endpoint, to.model, to.context_window))
         policy = msgspec.convert(_overlay(self._data, self._data["routes"][position]), Policy)
-        own_rules = self._rules(route.rules, (*key, "rules"))
+        own_rules = self._first_rules.then(self._rules(route.rules, (*key, "rules")))
         return Course(tuple(map(str.strip, route.model)), tuple(stops), policy, own_rules.then(rules), position)
 
 

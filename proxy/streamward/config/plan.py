@@ -1,8 +1,9 @@
 """What applies to one model: its route, and for each target the rules that concern it."""
 
 import ipaddress
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 from urllib.parse import SplitResult
 
@@ -111,11 +112,17 @@ class Config:
         token: str | None,
         endpoints: list[Endpoint],
         courses: list[Course],
+        file: Path | None = None,
+        rule_files: Sequence[Path] = (),
     ) -> None:
+        self.file = file
+        #: The user's own.
+        self.rule_files = rule_files
         self.settings = settings
         self.host = host
         self.port = port
         self.token = token
+        #: Empty only where every client brings its own destination (`config.binding`).
         self.endpoints = endpoints
         #: The last one matches every model.
         self.courses = courses

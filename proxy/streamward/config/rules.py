@@ -137,6 +137,9 @@ class Rules(Section, frozen=True):
         own = {word.lower(): kind for word, kind in self.finish_reasons.items()}
         return Rules(finish_reasons=later.finish_reasons | own, **lists)
 
+    def includes(self, other: "Rules") -> bool:
+        return all(rule in getattr(self, name) for name in _LISTS for rule in getattr(other, name))
+
 
 _LISTS = [name for name in Rules.__struct_fields__ if name != "finish_reasons"]
 

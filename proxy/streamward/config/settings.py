@@ -100,9 +100,16 @@ class Limits(Section, frozen=True):
     drain: SecondsOrZero = 600
 
 
+class Intercept(Section, frozen=True):
+    port: Annotated[int, Meta(ge=0, le=65_535)] | None = None
+    hosts: list[Name] = field(default_factory=list)
+    ca_dir: Name | None = None
+
+
 class Settings(Policy, frozen=True, kw_only=True):
     listen: Name = "127.0.0.1:8741"
     upstreams: dict[str, Name | Upstream] = field(default_factory=dict)
     routes: list[Route] = field(default_factory=list)
     access: Access = Access()
     limits: Limits = Limits()
+    intercept: Intercept = Intercept()

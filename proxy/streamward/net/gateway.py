@@ -6,10 +6,12 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from time import monotonic
+from urllib.parse import SplitResult
 
 import httpx
 from aiohttp import web
 
+from streamward.config.binding import base_at
 from streamward.config.plan import Config, provider_of
 from streamward.net import access, passthrough, reading
 from streamward.net.addressing import KEY_HEADERS
@@ -18,7 +20,7 @@ from streamward.net.driver import Driver
 from streamward.net.exchange import Exchange, Write
 from streamward.net.own_pages import is_own, own_page
 from streamward.net.refusals import Refusal
-from streamward.net.upstream import Upstreams
+from streamward.net.setups import Setup
 from streamward.observe.observer import Observer
 from streamward.turn.client import Head
 from streamward.turn.intake import MEGABYTE
@@ -31,20 +33,73 @@ from streamward.wire.failure import ErrorClass, Failure
 
 class Gateway:
     def __init__(self, config: Config, observer: Observer, memory: Memory) -> None:
-        self.config = config
-        self.upstreams = Upstreams(config.endpoints)
+        self._setup = Setup(config)
+        self._retired: dict[Setup, asyncio.Task[None]] = {}
+        #: While set, each connection is closed after its request.
+        self.draining = False
         self.observer = observer
         self.drivers: set[Driver] = set()
         self._memory = memory
         self._kept = KeptTurns()
 
-    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+    @property
+    def config(self) -> Config:
+        return self._setup.config
+
+    @property
+    def is_busy(self) -> bool:
+        return any(setup.users for setup in (self._setup, *self._retired))
+
+    def reload(self, config: Config) -> None:
+        """New requests get `config`. Open ones keep the config and the connections that they began with."""
+        old, self._setup = self._setup, Setup(config)
+        self._retired[old] = asyncio.create_task(self._retire(old))
+
+    async def close(self) -> None:
+        for task in self._retired.values():
+            task.cancel()
+        for setup in (self._setup, *self._retired):
+            await setup.close()
+
+    async def _retire(self, setup: Setup) -> None:
+        while setup.users:
+            await asyncio.sleep(1)
+        # A turn that is kept for its client to come back to goes on with no request.
+        lingering = set(self.drivers)
+        while lingering := lingering & self.drivers:
+            await asyncio.sleep(1)
+        await setup.close()
+        del self._retired[setup]
+
+    async def handle(
+        self, request: web.BaseRequest, home: SplitResult | None = None, intercepted: bool = False
+    ) -> web.StreamResponse:
+        """`home` is where the client is bound, if not for the first upstream. `intercepted`: it dialled that host."""
+        setup = self._setup
+        setup.users += 1
+        try:
+            response = await self._respond(request, setup, home, intercepted)
+        finally:
+            setup.users -= 1
+        if self.draining:
+            response.force_close()
+        return response
+
+    async def _respond(
+        self, request: web.BaseRequest, setup: Setup, home: SplitResult | None, intercepted: bool
+    ) -> web.StreamResponse:
         request_id = f"{random.getrandbits(64):016x}"
-        exchange = Exchange(request, request_id, self.config, self.upstreams, {"x-streamward-request-id": request_id})
+        exchange = Exchange(request, request_id, setup.config, setup.upstreams, {"x-streamward-request-id": request_id})
         dialect = dialect_at(request.path) if request.method == "POST" else None
         response: web.StreamResponse | None
         try:
-            if (response := self._answer_here(exchange)) is None:
+            # On an intercepted host every path is the provider's, and the front door has checked who is asking.
+            if intercepted or (response := self._answer_here(exchange)) is None:
+                if home:
+                    base = base_at(setup.config, home, request.path) if intercepted else home
+                    exchange.config, exchange.upstreams = setup.bound_for(base)
+                elif not setup.config.endpoints:
+                    raise Refusal(404, "no_upstream", "No upstream is named for this port. Give --upstream URL.")
                 return await self._send_on(exchange, dialect)
         except Refusal as refusal:
             self.observer.refused(request_id, refusal.status, refusal.code, refusal.message)

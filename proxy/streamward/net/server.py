@@ -5,7 +5,11 @@ import errno
 import gc
 import logging
 import resource
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
+from time import monotonic
+from urllib.parse import SplitResult
 
 from aiohttp import web
 
@@ -16,21 +20,51 @@ from streamward.observe.observer import Observer
 from streamward.turn.memory import Memory
 
 _LONGEST_HEADER = 1 << 16
+_DRAIN_POLL = 0.02
+# For the error event of a stream that is ended early.
+_LAST_WORDS = 0.5
+
+Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 
 class Server:
     """The proxy, as an async context manager. Leaving it drains the open streams."""
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, config: Config, home: SplitResult | None = None) -> None:
+        """`home` is where the clients of the main port are bound, if not for the config's first upstream."""
         memory = Memory()
         self.observer = Observer(memory)
         self.gateway = Gateway(config, self.observer, memory)
-        self.port = config.port
+        self.host, self.port = config.host, config.port
+        self._home = home
+        self._runners: list[web.ServerRunner] = []
+        self._hurried = False
+        self._drain_ends = 0.0
+
+    @property
+    def url(self) -> str:
+        return local_url(self.host, self.port)
+
+    @property
+    def base_url(self) -> str:
+        """What the client uses in place of the first upstream's URL."""
+        return self.url + (self._home or self.gateway.config.endpoints[0].url).path
+
+    async def __aenter__(self) -> "Server":
+        handler = partial(self.gateway.handle, home=self._home) if self._home else self.gateway.handle
+        try:
+            self.port = await self.listen(handler, self.host, self.port)
+        except OSError as error:
+            await self.gateway.close()
+            raise listen_error(self.gateway.config, self.host, self.port, error) from None
+        return self
+
+    async def listen(self, handler: Handler, host: str = "127.0.0.1", port: int = 0) -> int:
+        """Opens a port, to be drained with the others, and returns its number."""
         # aiohttp's own log would quote malformed requests, keys and all.
         silent = logging.Logger("aiohttp", logging.CRITICAL + 1)
-        handler = web.Server(
-            self.gateway.handle,
+        server = web.Server(
+            handler,
             handler_cancellation=True,
             auto_decompress=False,
             access_log=None,
@@ -38,53 +72,62 @@ class Server:
             max_line_size=_LONGEST_HEADER,
             max_field_size=_LONGEST_HEADER,
         )
-        self._runner = web.ServerRunner(handler, shutdown_timeout=config.settings.limits.drain + 1)
-        self._hurry = asyncio.Event()
+        runner = web.ServerRunner(server, shutdown_timeout=_LAST_WORDS)
+        await runner.setup()
+        await web.TCPSite(runner, host, port, backlog=4096).start()
+        self._runners.append(runner)
+        return int(runner.addresses[0][1])
 
-    @property
-    def url(self) -> str:
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self._config.host, self._config.host)
-        return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
-
-    @property
-    def base_url(self) -> str:
-        """What the client uses in place of the first upstream's URL."""
-        return self.url + self.gateway.config.endpoints[0].url.path
-
-    async def __aenter__(self) -> "Server":
-        await self._runner.setup()
-        try:
-            await web.TCPSite(self._runner, self._config.host, self._config.port, backlog=4096).start()
-        except OSError as error:
-            await self.gateway.upstreams.close()
-            raise listen_error(self._config.host, self._config.port, error) from None
-        self.port = self._runner.addresses[0][1]
-        return self
+    async def listen_for(self, home: SplitResult) -> str:
+        """Opens a port for clients that are bound for `home`, and returns their base URL."""
+        return local_url("127.0.0.1", await self.listen(partial(self.gateway.handle, home=home))) + home.path
 
     async def __aexit__(self, *_: object) -> None:
-        draining = asyncio.create_task(self._runner.cleanup())
-        hurried = asyncio.create_task(self._hurry.wait())
-        patience = self.gateway.config.settings.limits.drain
-        await asyncio.wait([draining, hurried], timeout=patience, return_when=asyncio.FIRST_COMPLETED)
-        hurried.cancel()
+        self.gateway.draining = True
+        self._drain_ends = monotonic() + self.gateway.config.settings.limits.drain
+        for runner in self._runners:
+            for site in runner.sites:
+                await site.stop()
+        # aiohttp's own shutdown stops reading, which would cut an upload or a WebSocket. So it comes last.
+        await self.wait_while(lambda: self.gateway.is_busy or self._has_unsent_bytes())
         for driver in list(self.gateway.drivers):
             driver.stop()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(draining, 1)
-        await self.gateway.upstreams.close()
+        await asyncio.gather(*(runner.cleanup() for runner in self._runners))
+        await self.gateway.close()
+
+    async def wait_while(self, busy: Callable[[], bool]) -> None:
+        """For no longer than the drain may last."""
+        while not self._hurried and monotonic() < self._drain_ends:
+            await asyncio.sleep(_DRAIN_POLL)  # first, since a request may have been accepted but not yet read
+            if not busy():
+                return
 
     def hurry(self) -> None:
         """Wait no longer for open streams. Each ends in an error."""
-        self._hurry.set()
+        self._hurried = True
+
+    def _has_unsent_bytes(self) -> bool:
+        connections = (each for runner in self._runners if runner.server for each in runner.server.connections)
+        return any(each.transport and each.transport.get_write_buffer_size() for each in connections)
 
 
-def listen_error(host: str, port: int, error: OSError, option: str = "--port") -> ConfigError:
+def local_url(host: str, port: int) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def listen_error(
+    config: Config, host: str, port: int, error: OSError, option: str = "--port", key: str = "listen"
+) -> ConfigError:
+    file = config.file or "a config file"
     if error.errno == errno.EADDRINUSE:
-        fix = f"the port is already in use. Stop what is using it, or choose another with {option} or in the config."
+        fix = (
+            f"the port is already in use. Stop what is using it, or choose another with {option} or `{key}` in {file}."
+        )
     elif error.errno == errno.EACCES:
-        fix = f"permission was denied. Choose a port above 1023 with {option}."
+        fix = f"permission was denied. Choose a port above 1023 with {option} or `{key}` in {file}."
     else:
-        fix = "this machine has no such address. Check --host, or `listen` in the config."
+        fix = f"this machine has no such address. Check --host, or `listen` in {file}."
     return ConfigError(f"Cannot listen on {host}:{port}: {fix}")
 
 

@@ -1,0 +1,89 @@
+# streamward serve --config config.example.yaml
+# streamward check --config config.example.yaml --model gpt-5
+#
+# Only `upstreams` is needed. Every other value that is not commented out is the default.
+# Times are in seconds, and may be fractions. A relative path starts at this file's folder.
+
+listen: 127.0.0.1:8741    # any address but loopback needs an access token: see `access`
+
+upstreams:
+  # The first upstream gets the client's own key, and every request that is not guarded (models, embeddings, files).
+  main:
+    url: https://api.openai.com/v1    # the base URL that the client used before
+
+  # With no routes, further upstreams are tried in order when the one before fails.
+  # spare:
+  #   url: http://127.0.0.1:8000/v1
+  #   provider: vllm            # whose rules apply, where the host does not tell (rules/providers.yaml)
+  #   api_key_env: SPARE_KEY    # the variable that holds this upstream's key
+  #   client_key: false         # true sends it the client's key; by default only the first upstream sees that
+  #   context_window: 131072    # tokens; after a context overflow, only a target with a larger one is tried
+  #   history: keep             # reasoning that the client sends back: keep, drop, rename, inline or require
+  #   http2: false              # costs more CPU; for an upstream that needs it
+  #   ca_file: private-ca.pem   # trusted besides the usual roots
+
+# The first route whose pattern fits the model wins. A model that fits none goes to the first upstream.
+# A route may override any key of mode, timeouts, retry, probe, guards and resume, and add its own rules.
+# routes:
+#   - model: ["gpt-*", "o3*"]
+#     to: [main, {upstream: spare, model: qwen3, context_window: 32768}]
+#     timeouts: {idle: 20}
+#   - model: "*"
+#     to: main
+#     mode: observe
+
+mode: guard    # `observe` counts and logs what the guards would have done, and changes nothing
+
+guards:
+  errors: on        # retry, back off and fail over, by the class of the error
+  probe: on         # after an opaque 5xx on a stream, ask once without streaming to learn the real error
+  watchdogs: on     # end an attempt that makes no progress
+  think_tags: on    # move <think> blocks out of the answer
+  repetition: on    # cut a runaway loop
+  tool_calls: on    # hold each call until it is whole; `live` lets its fragments through as they come
+
+resume: on    # carry on a cut answer; `ask` never uses a prefill; `off` ends the answer with an error
+
+timeouts:
+  # Left unset, these three grow for large prompts, reasoning models, tools, local servers and retries.
+  # A value that you set is exact and gets no such allowance, even if it equals the default.
+  # first_output: 180     # until the first text, reasoning or tool call
+  # idle: 90              # between one piece of progress and the next; pings do not count
+  # non_streamed: 1800    # for the whole of a reply that is not streamed
+  connect: 10
+  hold: 15         # how long the status line is kept back, so that a failure can still be a real HTTP status
+  heartbeat: 10    # the longest that a streaming client hears nothing
+
+retry:
+  attempts: 3      # upstream requests for each target
+  total: 6         # and for the whole turn; every target gets at least one
+  backoff: 0.5     # the first wait; it doubles, with jitter
+  max_wait: 20     # a longer Retry-After is not waited for
+  skip_after: 5    # failures in a row before a target is skipped, where there is another
+  skip_for: 30
+
+probe:
+  window: 60      # at most one probe in this time, for an upstream and model
+  timeout: 600
+
+rules: []    # your own rule files, consulted before the built-in ones (docs/rules.md)
+
+access:
+  # token_env: MY_TOKEN     # the variable that holds the access token; by default STREAMWARD_TOKEN, if it is set
+  allow_anonymous: false    # true allows an address other than loopback with no token
+  origins: []               # web pages that may use the proxy, such as http://localhost:3000
+  hosts: []                 # public names by which clients reach a proxy that has no token
+
+limits:
+  request_mb: 128     # a guarded request, after decompression
+  event_mb: 64        # one event from a provider
+  held_mb: 128        # what one turn holds back
+  retained_mb: 4      # what one turn keeps for a client that may come back
+  open_turns: 4096
+  drain: 600          # how long open streams may go on after SIGTERM
+
+# HTTPS interception, for clients that have no base URL to change (docs/interception.md).
+# intercept:
+#   port: 8742                               # for HTTPS_PROXY
+#   hosts: [api.openai.com, "*.llm.corp"]    # the hosts to decrypt; by default the known providers
+#   ca_dir: ~/.local/state/streamward        # where the CA is kept

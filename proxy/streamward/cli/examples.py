@@ -1,0 +1,73 @@
+"""Runs the examples inside a rule file, against all the rules that are in force with it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.resources.abc import Traversable
+
+import msgspec
+
+from streamward.cli.playback import answer_in, last_try, plain_request, plan_for, play
+from streamward.config.document import Document, Key
+from streamward.config.load import load
+from streamward.config.plan import Config, Course
+from streamward.config.rules import ErrorExample, ErrorRule, Rules, TextExample
+from streamward.config.settings import Policy
+from streamward.demo.script import ChatScript
+from streamward.guards.errors import classify
+from streamward.wire.dialects import CHAT
+from streamward.wire.failure import from_http, told_in_bytes
+from streamward.wire.jsonio import dumps
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    key: Key
+    #: With its file and line. None if the example holds.
+    problem: str | None
+
+
+def run_examples(file: Traversable, in_force: Rules) -> Iterator[Trial]:
+    document = Document(file, Rules)
+    rules = msgspec.convert(document.data, Rules)
+    blank = load(needs_upstream=False, environ={})
+    config = Config(blank.settings, "", 0, None, [], [Course(("*",), (), Policy(), in_force, None)])
+    for section in Rules.__struct_fields__:
+        for position, rule in enumerate(getattr(rules, section)):
+            for at, example in enumerate(getattr(rule, "examples", ())):
+                key = (section, position, "examples", at)
+                if isinstance(example, ErrorExample):
+                    problem = _error_problem(rule, example, in_force)
+                else:
+                    problem = _text_problem(example, config)
+                yield Trial(key, problem and str(document.mistake(key, problem)))
+
+
+def _error_problem(rule: ErrorRule, example: ErrorExample, in_force: Rules) -> str | None:
+    def classified(rules: Rules) -> tuple[str, str]:
+        body = example.body.encode() if isinstance(example.body, str) else dumps(example.body)
+        failure = from_http(example.status, {}, body) if example.status >= 300 else told_in_bytes(body)
+        classify(failure, rules, rule.providers[0].lower() if rule.providers else "")
+        return failure.kind.value, failure.rule
+
+    # A rule that goes by the status alone leaves no name.
+    wanted = rule.kind.value, rule.name if rule.words or rule.codes else ""
+    if classified(Rules(errors=[rule])) != wanted:
+        return f"rule `{rule.name}` does not match this example. Check its `status`, `codes`, `words` and `unless`."
+    kind, winner = classified(in_force)
+    if kind != rule.kind:
+        return f"the earlier rule `{winner}` takes this example first, as {kind}. Narrow that, or move this one up."
+    return None
+
+
+def _text_problem(example: TextExample, config: Config) -> str | None:
+    request, plan = plain_request(CHAT, example.model, streamed=True), last_try(plan_for(config, example.model))
+    for size in (len(example.text) or 1, 1):
+        turn = play(CHAT, request, plan, ChatScript().answer(example.text, size).steps)
+        got = answer_in(CHAT, request, b"".join(turn.client.outbox))
+        if (got.text, got.reasoning) != (example.answer, example.reasoning):
+            hint = "" if example.model else " If the rule is for certain models, give the example a `model`."
+            return (
+                f"the client got answer {got.text!r} and reasoning {got.reasoning!r}, but the example says "
+                f"{example.answer!r} and {example.reasoning!r}.{hint}"
+            )
+    return None

@@ -1,0 +1,155 @@
+"""`streamward replay`."""
+
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import click
+
+from streamward.cli.options import config_options
+from streamward.cli.playback import Answer, answer_in, last_try, parts_in, plain_request, plan_for, play
+from streamward.cli.recording import Recording
+from streamward.config.document import ConfigError, suggestion
+from streamward.config.load import load
+from streamward.config.plan import Target
+from streamward.observe.text import printable, repair_in_words
+from streamward.turn.intake import MEGABYTE
+from streamward.turn.turn import Turn
+from streamward.wire.dialect import Dialect, Request
+from streamward.wire.dialects import DIALECTS
+from streamward.wire.failure import Failure, told_in_bytes
+from streamward.wire.jsonio import as_dict, loads
+
+_BY_NAME = {dialect.name: dialect for dialect in DIALECTS}
+_CHUNK = 4096
+
+
+@click.command()
+@click.argument("saved", metavar="FILE", type=click.File("rb"))
+@config_options
+@click.option("--model", metavar="NAME", help="The model whose rules apply.  [default: the one that the reply names]")
+@click.option("--provider", metavar="NAME", help="The provider whose rules apply.")
+@click.option("--status", type=click.IntRange(200, 599), metavar="N", help="The HTTP status, if FILE does not hold it.")
+@click.option("--request", "asked", type=click.File("rb"), metavar="FILE", help="The JSON body of the request.")
+@click.option("--dialect", "dialect_name", type=click.Choice(list(_BY_NAME)), help="[default: found from the reply]")
+@click.option("--wire", is_flag=True, help="Write only the bytes that the client would get.")
+def replay(
+    saved: BinaryIO,
+    file: Path | None,
+    model: str | None,
+    provider: str | None,
+    status: int | None,
+    asked: BinaryIO | None,
+    dialect_name: str | None,
+    wire: bool,
+    **options: Any,
+) -> None:
+    """Put a saved reply through the guards: what the client would get, and why.
+
+    FILE is a stream, a JSON reply or an error, with or without its head (curl -i); - reads standard input.
+    Nothing is sent anywhere.
+    """
+    config = load(file, needs_upstream=False, **options)
+    known = [rule.name.lower() for course in config.courses for rule in course.rules.providers]
+    if provider and provider.lower() not in known:
+        raise ConfigError(f"--provider: no rule knows it. {suggestion(provider, dict.fromkeys(known))}")
+    recording = _read(saved, status, config.settings.limits.held_mb)
+    dialect = _BY_NAME[dialect_name] if dialect_name else recording.dialect
+    streamed = recording.is_stream or recording.status >= 300
+    request = _request(asked, dialect) if asked else plain_request(dialect, model or recording.model, streamed)
+    plan = plan_for(config, model or request.model, provider)
+    chunks = [recording.body[start : start + _CHUNK] for start in range(0, len(recording.body), _CHUNK)]
+    attempt = partial(play, dialect, request, chunks=chunks, status=recording.status, headers=recording.headers)
+    first, last = attempt(plan=plan), attempt(plan=last_try(plan))
+    while last.call:  # the request is sent once more with its history changed
+        attempt(plan=last.plan, turn=last)
+    if wire:
+        sys.stdout.buffer.write(b"".join(last.client.outbox))
+        return
+    answer = answer_in(dialect, request, b"".join(last.client.outbox))
+    kind = "stream" if recording.is_stream else "error" if recording.status >= 300 else "reply"
+    lines = [
+        ("Read", f"{dialect.name} {kind}, status {recording.status}, model {model or request.model or 'not named'}"),
+        *_verdict(first, last, answer_in(dialect, request, recording.body).text, answer.text),
+        *_received(last, dialect, answer),
+    ]
+    for label, words in lines:
+        click.echo(f"{label + ':':<11}" + "\n           ".join(map(printable, words.split("\n"))))
+
+
+def _read(saved: BinaryIO, status: int | None, megabytes: float) -> Recording:
+    content = saved.read(int(megabytes * MEGABYTE) + 1)
+    if len(content) > megabytes * MEGABYTE:
+        raise ConfigError(f"{saved.name}: over {megabytes:g} MB, the limit set by limits.held_mb.")
+    if b"\0" in content[:200]:
+        raise ConfigError(f"{saved.name}: not UTF-8 text. Save it with `curl -i --compressed -o FILE`.")
+    recording = Recording.read(content)
+    is_json = recording.body.lstrip()[:1] in (b"{", b"[")
+    if not (status or recording.is_stream or is_json or recording.headers or recording.status >= 300):
+        raise ConfigError(f"{saved.name}: holds neither events nor JSON. If it is an error's body, give --status.")
+    recording.status = status or recording.status
+    return recording
+
+
+def _request(asked: BinaryIO, dialect: Dialect) -> Request:
+    body = asked.read()
+    try:
+        request = dialect.request(body, as_dict(loads(body)))
+    except ValueError as error:
+        raise ConfigError(f"{asked.name}: not valid JSON ({error}).") from None
+    if request is None:
+        raise ConfigError(f"{asked.name}: not a request that the {dialect.name} dialect guards. Check --dialect.")
+    return request
+
+
+def _verdict(first: Turn, last: Turn, sent: str, got: str) -> Iterator[tuple[str, str]]:
+    attempt, repairs = first.report.attempts[0], last.report.repairs - {"history"}
+    if attempt.error:
+        by_status = "no rule: the status decided" if attempt.status != 200 else "no rule matched"
+        why = f"by rule {attempt.rule}" if attempt.rule else attempt.detail or by_status
+        yield "Verdict", f"{attempt.error}, {why}" + (f". {attempt.detail}" if attempt.rule and attempt.detail else "")
+        yield "Next", _next_step(first)
+    else:
+        yield "Verdict", "mended" if repairs else "healthy: no guard changed it"
+    if repairs:
+        yield "Repairs", ", ".join(map(repair_in_words, sorted(repairs)))
+    if markers := _markers(last.plan.targets[0], sent, got):
+        yield "Rules", ", ".join(markers)
+
+
+def _markers(target: Target, sent: str, got: str) -> list[str]:
+    """The tag and rewrite rules whose text the provider sent, and the client did not get."""
+
+    def is_gone(marker: str) -> bool:
+        return sent.lower().count(marker.lower()) > got.lower().count(marker.lower())
+
+    tags = [f"tag {tag.open}" for tag in target.tags if is_gone(tag.open)]
+    closer = [f"closer {target.closer}"] if not tags and target.closer_only != "off" and is_gone(target.closer) else []
+    return [*tags, *closer, *(f"rewrite {rule.find}" for rule in target.rewrites if is_gone(rule.find))]
+
+
+def _next_step(turn: Turn) -> str:
+    if turn.call is None:
+        return "nothing more is tried"
+    turn.sent(0)
+    step = turn.report.attempts[-1]
+    words = f"resume by {step.resume}" if step.resume else step.purpose
+    where = f" to {step.upstream}" if step.upstream != turn.report.attempts[0].upstream else ""
+    return f"the proxy goes on with: {words}{where}. Should that fail too, the client gets what follows."
+
+
+def _received(turn: Turn, dialect: Dialect, answer: Answer) -> Iterator[tuple[str, str]]:
+    head, body = turn.client.head, b"".join(turn.client.outbox)
+    assert head
+    yield "Status", str(head.status)
+    calls = [("Tool call", f"{name}({arguments})") for name, arguments in answer.calls.values()]
+    yield from (line for line in [("Reasoning", answer.reasoning), ("Answer", answer.text), *calls] if line[1])
+    if head.status >= 300:
+        yield "Error", told_in_bytes(body).message
+    elif turn.report.error:
+        failures = (part for part in parts_in(dialect, turn.request, body) if isinstance(part, Failure))
+        yield "Error", next((failure.message for failure in failures), turn.report.error.value)
+    elif answer.finish:
+        yield "Finish", answer.finish

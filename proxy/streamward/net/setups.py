@@ -1,0 +1,42 @@
+"""A loaded config with its connection pools. A reload makes another, and the old one serves out its requests."""
+
+from urllib.parse import SplitResult
+
+from streamward.config.binding import bound_for
+from streamward.config.document import ConfigError
+from streamward.config.plan import Config
+from streamward.net.refusals import Refusal
+from streamward.net.transport import tls_context
+from streamward.net.upstream import Upstreams
+
+# A pattern such as *.openai.azure.com fits any number of hosts, and each has a pool and a metric label.
+_MOST_HOMES = 128
+
+
+class Setup:
+    def __init__(self, config: Config) -> None:
+        for endpoint in config.endpoints[1:]:
+            if endpoint.settings.ca_file:
+                tls_context(endpoint)  # a bad file must fail before the pools ahead of it are opened
+        self.config = config
+        self.upstreams = Upstreams(config.endpoints)
+        #: Requests in progress.
+        self.users = 0
+        self._bound: dict[SplitResult, tuple[Config, Upstreams]] = {}
+
+    def bound_for(self, home: SplitResult) -> tuple[Config, Upstreams]:
+        if home not in self._bound:
+            if len(self._bound) >= _MOST_HOMES:
+                message = f"streamward has intercepted {_MOST_HOMES} hosts, its limit. Narrow intercept.hosts."
+                raise Refusal(503, "too_many_hosts", message)
+            config = bound_for(self.config, home)
+            try:
+                self._bound[home] = config, Upstreams(config.endpoints)
+            except ConfigError as error:
+                raise Refusal(502, "bad_ca_file", str(error)) from None
+        return self._bound[home]
+
+    async def close(self) -> None:
+        await self.upstreams.close()
+        for _, upstreams in self._bound.values():
+            await upstreams.close()
