@@ -5,21 +5,22 @@ from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
+from functools import partial
 from statistics import median
 
 from rig import jobs
 from rig.client import Client, Heard, together
-from rig.command import figure, parser, print_table, progress, run
+from rig.command import add_effort, effort, figure, parser, print_table, progress, run
 from rig.process import Process
 from rig.proxies import PROXIES, Door
 from rig.texts import CHAT, events, prose_tokens
-from rig.workloads import PACE, Workload, completions, spaced, streams
+from rig.workloads import PACE, Workload, burst, completions, paced, streams
 from streamward.demo.script import HANG, stream
 
 #: Each has a heading, and is made for the seconds that a round should last.
 CPU: dict[str, tuple[str, Callable[[float], Workload]]] = {
-    "paced": ("paced, µs per event", lambda s: Workload(streams(n := round(2 * s / PACE), spaced), 100, n, 10 * PACE)),
-    "burst": ("burst, µs per event", lambda _: Workload(streams(2000), 1, 2000)),
+    "paced": ("paced, µs per event", partial(paced, streams)),
+    "burst": ("burst, µs per event", partial(burst, streams)),
     "short": ("short stream, µs", lambda _: Workload(streams(20), 16)),
     "plain": ("not streamed, µs", lambda _: Workload(completions(20), 16)),
     "prompt": ("400 KB prompt, µs", lambda _: Workload(streams(20, prompt_bytes=400_000), 4)),
@@ -65,7 +66,7 @@ async def added_milliseconds(client: Client, direct: Client, count: int) -> floa
 
 
 async def measure(options: Namespace) -> Samples:
-    seconds, rounds = options.seconds or (0.5 if options.quick else 2), options.rounds or (1 if options.quick else 5)
+    rounds, seconds = effort(options)
     samples: Samples = defaultdict(lambda: defaultdict(list))
     async with AsyncExitStack() as stack:
         upstream = (await stack.enter_async_context(jobs.provider())).url
@@ -124,6 +125,5 @@ if __name__ == "__main__":
     arguments = parser(__doc__, proxies=PROXIES, workloads=[*CPU, "latency", "memory"])
     arguments.set_defaults(proxies=["streamward", "relay"])
     arguments.add_argument("--peers", dest="proxies", action="store_const", const=list(PROXIES), help="every proxy")
-    arguments.add_argument("--rounds", type=int, help="default: 5")
-    arguments.add_argument("--seconds", type=float, help="of one workload in one round; default: 2")
+    add_effort(arguments)
     run(main(arguments.parse_args()))

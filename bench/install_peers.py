@@ -11,13 +11,17 @@ PORTKEY = {
     # With later releases of these, its streams fail.
     "overrides": {"hono": "4.9.7", "@hono/node-server": "1.13.5", "@hono/node-ws": "1.2.0"},
 }
+# 1.115.1 has a first-token timeout and can continue a cut stream. The server is in its main package, and the exact
+# releases of the companion packages that it pins are not on every index.
+REQUIREMENTS = {"litellm": "litellm[proxy]==1.115.1", "smg": "smg==1.13.0"}
+OVERRIDES = 'litellm-proxy; sys_platform == "never"\nlitellm-proxy-extras\nlitellm-enterprise\n'
 
 if __name__ == "__main__":
     (PEERS / "portkey").mkdir(parents=True, exist_ok=True)
     (PEERS / "portkey/package.json").write_text(json.dumps(PORTKEY))
     subprocess.run(["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund"], cwd=PEERS / "portkey", check=True)
-    for name, requirement in {"litellm": "litellm[proxy]", "smg": "smg"}.items():
+    (overrides := PEERS / "overrides.txt").write_text(OVERRIDES)
+    for name, requirement in REQUIREMENTS.items():
         subprocess.run(["uv", "venv", "--quiet", "--allow-existing", PEERS / name], check=True)
-        install = ["uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", PEERS / name, requirement]
-        subprocess.run(install, check=True)
-        subprocess.run(["uv", "pip", "show", "--python", PEERS / name, name], check=True)
+        options = ["--quiet", "--compile-bytecode", "--overrides", overrides, "--python", PEERS / name]
+        subprocess.run(["uv", "pip", "install", *options, requirement], check=True)

@@ -1,8 +1,9 @@
 """A light client, so that the proxy and not the client is what a run waits for. It shares no code with the proxy."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from io import BytesIO
 from time import perf_counter
 from typing import Any
 
@@ -76,12 +77,19 @@ class Client:
         await self.session.close()
 
     async def ask(
-        self, body: bytes, path: str = "/chat/completions", after_read: Callable[[Heard], Awaitable[None]] | None = None
+        self,
+        body: bytes | AsyncIterator[bytes],
+        path: str = "/chat/completions",
+        after_read: Callable[[Heard], Awaitable[None]] | None = None,
+        headers: Mapping[str, str] | None = None,
     ) -> Heard:
         """Raises TimeoutError when patience runs out."""
         heard, began = Heard(), perf_counter()
+        data = BytesIO(body) if isinstance(body, bytes) and len(body) > 1 << 20 else body  # aiohttp warns otherwise
         try:
-            async with self.session.post(self.door.url + path, data=body, **self.door.options) as reply:
+            async with self.session.post(
+                self.door.url + path, data=data, headers=headers, **self.door.options
+            ) as reply:
                 heard.status = reply.status
                 if reply.status != 200:
                     heard.error = await reply.text() or "no body"

@@ -30,6 +30,15 @@ def _some_of(known: Collection[str]) -> Callable[[str], list[str]]:
     return chosen
 
 
+def add_effort(options: argparse.ArgumentParser) -> None:
+    options.add_argument("--rounds", type=int, help="default: 5")
+    options.add_argument("--seconds", type=float, help="of one workload in one round; default: 2")
+
+
+def effort(options: argparse.Namespace) -> tuple[int, float]:
+    return options.rounds or (1 if options.quick else 5), options.seconds or (0.5 if options.quick else 2)
+
+
 def run(main: Coroutine[Any, Any, int | None]) -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

@@ -11,6 +11,9 @@ from streamward.demo.provider import Provider, Received, Script
 from streamward.demo.script import Reply, body, error
 from streamward.wire.jsonio import Json, dumps
 
+#: LiteLLM and smg ask which models there are.
+MODELS = body({"object": "list", "data": [{"id": MODEL, "object": "model", "created": 0, "owned_by": "bench"}]})
+
 _JOB = re.compile(rb"This is job (\d+)\.")
 _numbers = itertools.count()
 _scripts: dict[int, Script] = {}
@@ -21,8 +24,8 @@ def provider(**options: Any) -> Provider:
 
 
 def _reply(received: Received) -> Reply:
-    if received.method == "GET":  # smg asks which models there are
-        return body({"object": "list", "data": [{"id": MODEL, "object": "model", "created": 0, "owned_by": "bench"}]})
+    if received.method == "GET":
+        return MODELS
     named = _JOB.search(received.body)
     if (script := named and _scripts.get(int(named[1]))) is None:
         return error(400, "There is no such job.")

@@ -35,6 +35,10 @@ class Process(psutil.Popen):
     def megabytes(self) -> float:
         return sum(int(member.memory_info().rss) for member in self.tree()) / 1e6
 
+    def peak_megabytes(self) -> float:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
     def descriptors(self) -> int:
         return sum(member.num_fds() for member in self.tree())
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shutil
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -14,7 +15,8 @@ from rig.process import Process, free_port, running
 
 PEERS = Path(os.environ.get("STREAMWARD_PEERS", "~/.cache/streamward-peers")).expanduser().absolute()
 MODEL = "gpt-4o-mini"
-KEY = "sk-dummy"
+#: Good for nothing but this run. LiteLLM does not start without a strong key of its own.
+KEY = f"sk-{secrets.token_hex(24)}"
 
 # Portkey has no option for the address that it listens on.
 _LOOPBACK_ONLY = """
@@ -64,13 +66,11 @@ def _installed(path: str) -> Path:
     return PEERS / path
 
 
-def streamward(
-    upstream: str, settings: Settings | None = None, options: Sequence[str] = (), entry: Sequence[str] = ()
-) -> Started:
+def streamward(upstream: str, settings: Settings | None = None, entry: Sequence[str] = ()) -> Started:
     """`entry` replaces `-m streamward`."""
     config = json.dumps({"upstreams": {"main": {"url": upstream}}, **(settings or {})})
     command = [sys.executable, *(entry or ["-m", "streamward"]), "serve", "--config", "config.yaml", "--port", "{port}"]
-    return _started([*command, *options], {"config.yaml": config})
+    return _started(command, {"config.yaml": config})
 
 
 def relay(upstream: str) -> Started:
@@ -86,17 +86,17 @@ def litellm(upstream: str, settings: Settings | None = None) -> Started:
     config = json.dumps({"model_list": [litellm_model(MODEL, upstream)], **(settings or {})})
     command = [_installed("litellm/bin/litellm"), "--config", "config.yaml", "--host", "127.0.0.1", "--port", "{port}"]
     quiet = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_TELEMETRY_DISABLED": "true", "LITELLM_LOG": "ERROR"}
-    return _started(command, {"config.yaml": config}, quiet)
+    return _started(command, {"config.yaml": config}, quiet | {"LITELLM_MASTER_KEY": KEY})
 
 
 def portkey_target(upstream: str) -> dict[str, Any]:
     return {"provider": "openai", "api_key": KEY, "custom_host": upstream}
 
 
-def portkey(upstream: str, settings: Settings | None = None) -> Started:
+def portkey(upstream: str) -> Started:
     server = _installed("portkey/node_modules/@portkey-ai/gateway/build/start-server.js")
     command = [shutil.which("node") or "node", "--require", "./loopback.cjs", server, "--port={port}", "--headless"]
-    headers = {"x-portkey-config": json.dumps(settings or portkey_target(upstream))}
+    headers = {"x-portkey-config": json.dumps(portkey_target(upstream))}
     return _started(command, {"loopback.cjs": _LOOPBACK_ONLY}, {"NODE_ENV": "production"}, headers)
 
 

@@ -2,6 +2,7 @@
 
 import re
 import string
+from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
@@ -52,3 +53,12 @@ def events(pieces: Iterable[str]) -> list[bytes]:
         for piece in pieces
         for padding in [-len(piece) % 16]
     ]
+
+
+def whole(pieces: Iterable[str]) -> list[bytes]:
+    return [CHAT.opening(), *events(pieces), *CHAT.ending()]
+
+
+def noise(characters: int, seed: int = 0) -> str:
+    """Base64, as images are sent."""
+    return b64encode(Random(seed).randbytes(characters * 3 // 4)).decode()

@@ -1,18 +1,21 @@
 """A workload, and the proxy CPU that it takes."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from time import monotonic
 
 from rig.client import Client, together
 from rig.jobs import chat_request, prompt_for
 from rig.process import Process
-from rig.texts import CHAT, events, prose, prose_tokens
+from rig.texts import CHAT, prose, prose_tokens, whole
 from streamward.demo.script import Reply, body, stream
 
 #: Makes one request, and raises if the reply is wrong.
 Errand = Callable[[Client], Awaitable[None]]
+Shape = Callable[[Sequence[bytes]], Reply]
+#: Takes a number of events.
+Errands = Callable[[int, Shape], Sequence[Errand]]
 
 VARIANTS = 16
 PACE = 1 / 50
@@ -45,27 +48,43 @@ class Workload:
         return (process.cpu_seconds() - before) * 1e6 / (done * self.units)
 
 
-def errand(request: bytes, text: str, path: str = "/chat/completions", **expected: str) -> Errand:
+def errand(
+    request: bytes,
+    text: str,
+    path: str = "/chat/completions",
+    headers: Mapping[str, str] | None = None,
+    **expected: str,
+) -> Errand:
     async def run(client: Client) -> None:
-        (await client.ask(request, path)).expect(text, **expected)
+        (await client.ask(request, path, headers=headers)).expect(text, **expected)
 
     return run
 
 
-def at_once(middle: Sequence[bytes], finish: str = "stop") -> Reply:
-    return stream(b"".join([CHAT.opening(), *middle, *CHAT.ending(finish)]))
+def at_once(sent: Sequence[bytes]) -> Reply:
+    return stream(b"".join(sent))
 
 
-def spaced(middle: Sequence[bytes], pause: float = PACE) -> Reply:
-    return stream(CHAT.opening(), *[(event, pause) for event in middle], CHAT.ending())
+def spaced(sent: Sequence[bytes]) -> Reply:
+    """One event a write, as providers send them."""
+    return stream(*[(event, PACE) for event in sent[:-2]], sent[-2:])
 
 
-def streams(count: int, shape: Callable[[Sequence[bytes]], Reply] = at_once, prompt_bytes: int = 0) -> list[Errand]:
+def burst(errands: Errands, _: float) -> Workload:
+    return Workload(errands(2000, at_once), 1, 2000)
+
+
+def paced(errands: Errands, seconds: float) -> Workload:
+    count = round(2 * seconds / PACE)  # long enough for the cost of the request itself to count for little
+    return Workload(errands(count, spaced), 100, count, 10 * PACE)
+
+
+def streams(count: int, shape: Shape = at_once, prompt_bytes: int = 0) -> list[Errand]:
     """Different answers of `count` events. A large prompt is a conversation, at 2 KB a message."""
     roles = ["assistant", "user"] * (prompt_bytes // 4000)
     history = [{"role": role, "content": prose(1970, f"prompt {index}")} for index, role in enumerate(roles)]
     answers = [prose_tokens(count, seed) for seed in range(VARIANTS)]
-    return [errand(chat_request(prompt_for(shape(events(each))), history), "".join(each)) for each in answers]
+    return [errand(chat_request(prompt_for(shape(whole(each))), history), "".join(each)) for each in answers]
 
 
 def completions(count: int) -> list[Errand]:
