@@ -9,6 +9,9 @@ from streamward.wire.failure import ErrorClass
 _ERRORS = tuple(kind.value for kind in ErrorClass)
 #: Results of an attempt that say nothing against the provider.
 NO_FAULT = ("ok", "abandoned", "misaligned")
+#: Errors that the request itself brought on.
+CALLERS_FAULT = ("bad_request", "context_overflow", "content_policy", "too_large")
+RECOVERIES = ("retry", "failover", "probe", "resume")
 CLOCKS = ("first_output", "idle", "non_streamed", "probe")
 
 
@@ -55,8 +58,8 @@ TOOL_CALLS = Counter(
 )
 REPAIRS = Counter(
     "streamward_repairs",
-    "Turns in which a repair was made or tried.",
-    {"repair": ("retry", "failover", "probe", "resume", "think_tags")},
+    "Turns with each repair. A recovery counts only if it worked.",
+    {"repair": (*RECOVERIES, "think_tags")},
 )
 PROMPT_TOKENS = Counter("streamward_prompt_tokens", "Prompt tokens of all attempts with output, open ones included.")
 GENERATED_TOKENS = Counter("streamward_generated_tokens", "Output tokens that providers made, open turns included.")

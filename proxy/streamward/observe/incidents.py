@@ -4,6 +4,7 @@ import traceback
 from collections import deque
 from pathlib import PurePath
 
+from streamward.observe.catalogue import RECOVERIES
 from streamward.observe.text import model_name, repair_in_words
 from streamward.turn.report import AttemptReport, Report
 from streamward.turn.seam import MISFIT
@@ -33,6 +34,12 @@ def account(report: Report) -> Json:
         "attempts": [_attempt(attempt, report.started, ended) for attempt in report.attempts],
         "guard_faults": [{"guard": guard} | thrown(error) for guard, error in report.guard_faults],
     }
+
+
+def things_done(incident: Json) -> list[str]:
+    """In words. A recovery that did not end in a whole answer shows only among the attempts."""
+    worked = incident["outcome"] == "mended"
+    return [repair_in_words(repair) for repair in incident["repairs"] if worked or repair not in RECOVERIES]
 
 
 def mode_of(report: Report) -> str:
@@ -84,4 +91,4 @@ class Incidents:
 
     def newest_first(self) -> list[Json]:
         kept = sorted([*self._faults, *self._routine], key=lambda incident: -incident["number"])
-        return [incident | {"done": list(map(repair_in_words, incident["repairs"]))} for incident in kept]
+        return [incident | {"done": things_done(incident)} for incident in kept]

@@ -8,9 +8,9 @@ import time
 from datetime import UTC, datetime
 from typing import Literal, TextIO
 
-from streamward.observe.incidents import thrown
+from streamward.observe.incidents import things_done, thrown
 from streamward.observe.log_sink import Sink
-from streamward.observe.text import printable, repair_in_words
+from streamward.observe.text import printable
 from streamward.wire.jsonio import Json
 
 logger = logging.getLogger("streamward")
@@ -44,7 +44,7 @@ def dropped_lines() -> int:
 def incident(account: Json) -> None:
     faults = account["guard_faults"]
     level = logging.ERROR if faults else logging.WARNING if account["outcome"] == "failed" else logging.INFO
-    repairs = ", ".join(map(repair_in_words, account["repairs"]))
+    repairs = ", ".join(things_done(account))
     told = [
         " -> ".join(_attempt(attempt, account) for attempt in account["attempts"]),
         repairs and f"[{repairs}]",

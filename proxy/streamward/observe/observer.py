@@ -43,7 +43,7 @@ class Observer:
             "Repairs": {repair_in_words(repair): count for repair, count in tally.totals(metric.REPAIRS).items()},
             "Errors passed on": tally.totals(metric.FAILURES),
             "Tokens wasted": tally.totals(metric.WASTED_TOKENS),
-            "Refused by streamward": dict(tally.refusals),
+            "Refused by streamward": dict(+tally.refusals),
         }
         verb = "observed" if turns and all(row.labels.mode == "observe" for row in tally.rows) else "guarded"
         head = f"{verb} {counted(sum(turns.values()), 'turn')}: {_listed(turns)}" if turns else "saw no LLM turns"

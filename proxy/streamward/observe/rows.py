@@ -46,6 +46,8 @@ class Row:
             for values in product(*counter.labels.values()):
                 self.counts[counter, *values] = 0
         self.spreads = {histogram: Spread(histogram.bounds) for histogram in HISTOGRAMS}
+        #: The last attempt failed, and not by the caller's fault.
+        self.failing = False
         #: The highest figures that have been shown of the counters that include open turns.
         self.shown: defaultdict[Series, float] = defaultdict(int)
 

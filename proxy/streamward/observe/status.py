@@ -31,13 +31,14 @@ def overview(observer: Observer) -> Json:
         "now": time.time(),
         "observing": any(row.labels.mode == "observe" for row in tally.rows),
         "turns": tally.totals(metric.TURNS),
+        "failures": tally.totals(metric.FAILURES),
         "repairs": {repair_in_words(repair): count for repair, count in tally.totals(metric.REPAIRS).items()},
         "delivered_tokens": sum(tally.totals(metric.DELIVERED_TOKENS).values()),
         "wasted_tokens": sum(tally.totals(metric.WASTED_TOKENS).values()),
-        "refusals": dict(tally.refusals),
+        "refusals": dict(+tally.refusals),
         "open_streams": len(observer.open_turns),
         "streams": streams(observer, _STREAMS_ON_THE_PAGE),
-        "targets": [_target(*key, health, tally) for key, health in targets.items()],
+        "targets": [_target(*key, health, tally) for key, health in sorted(targets.items())],
         "incidents": observer.incidents.newest_first(),
     }
 
@@ -79,10 +80,11 @@ def _state(turn: Turn) -> str:
 
 
 def _target(upstream: str, model: str, health: TargetHealth, tally: Tally) -> Json:
+    failing = health.strikes or any(row.failing for row in health.rows)
     return {
         "upstream": upstream,
         "model": model,
-        "state": "down" if health.down else "failing" if health.strikes else "up",
+        "state": "down" if health.down else "failing" if failing else "up",
         "strikes": health.strikes,
         "attempts": sum(tally.totals(metric.ATTEMPTS, health.rows).values()),
         "faults": tally.faults(health.rows),

@@ -19,8 +19,9 @@ _TOOL_REPAIR = "tool_call_"
 class Tally:
     def __init__(self) -> None:
         self.rows = Rows()
-        self.guard_faults: Counts[str] = Counts()
-        self.refusals: Counts[str] = Counts()
+        # Each starts with one series at zero, so that a dashboard can tell "none" from "not scraped".
+        self.guard_faults = Counts(proxy=0)
+        self.refusals = Counts(too_many_turns=0)
 
     def row_of(self, turn: Turn) -> Row:
         """A turn belongs to the last target that it tried."""
@@ -36,13 +37,15 @@ class Tally:
         counts[metric.TURNS, "client_left" if report.outcome == "open" else report.outcome] += 1
         if report.outcome == "clean" and len(attempts) == 1:  # nearly every turn, so it takes a short way
             counts[metric.ATTEMPTS, "ok"] += 1
+            row.failing = False
             _count_tokens(counts, attempts[0], report.delivered_tokens)
         else:
             self._count_attempts(report)
         if report.error:
             counts[metric.FAILURES, report.error.value] += 1
         for repair in report.repairs:
-            counts[metric.REPAIRS, repair] += 1
+            if report.outcome == "mended" or repair not in metric.RECOVERIES:
+                counts[metric.REPAIRS, repair] += 1
             if repair.startswith(_TOOL_REPAIR):
                 counts[metric.TOOL_CALLS, repair.removeprefix(_TOOL_REPAIR)] += 1
         for guard, _ in report.guard_faults:
@@ -85,7 +88,8 @@ class Tally:
         for (attempt, share), retry in zip_longest(
             shares(report.attempts, report.delivered_tokens), report.attempts[1:]
         ):
-            counts, result = self._row(attempt, report).counts, result_of(attempt)
+            row, result = self._row(attempt, report), result_of(attempt)
+            counts, row.failing = row.counts, result not in metric.NO_FAULT + metric.CALLERS_FAULT
             _count_causes(counts, attempt, result)
             _count_tokens(counts, attempt, share)
             counts[metric.WASTED_TOKENS, "output"] += attempt.output_tokens - share

@@ -13,6 +13,7 @@ _REPAIRS = {
     "rewrite": "text rewritten",
     "finish_added": "finish reason added",
     "finish_mapped": "finish reason mapped",
+    "events_added": "missing events added",
     "converted": "reply converted",
     "repetitive": "marked repetitive",
     "empty": "marked empty",
