@@ -56,6 +56,8 @@ class CallBook:
         call.id = call.id or fragment.id
         if fragment.name != call.name:
             call.name += fragment.name
+        if fragment.restates:
+            call.pieces.clear()
         if fragment.arguments:
             call.pieces.append(fragment.arguments)
         if fragment.extras:

@@ -70,7 +70,7 @@ class ToolGate(Guard):
                     if call.number in positions and (not rewrite or part is call.first):
                         parts.append(self._as_one(call, positions[call.number]) if rewrite else part)
                 elif isinstance(part, Finish) and part.choice == choice:
-                    reason = finish or self._finish_with_calls(part, calls[0])
+                    reason = finish or self._finish_with_calls(part)
                     parts.append(part if reason is part.reason else Finish(reason, choice))
                 else:
                     parts.append(part)
@@ -80,8 +80,8 @@ class ToolGate(Guard):
                 frame.edit(parts)
                 self.repairs.add(repair)
 
-    def _finish_with_calls(self, finish: Finish, call: Call) -> Reason:
-        meant = finish.word and (self._keeps_stop or call.first.exact)
+    def _finish_with_calls(self, finish: Finish) -> Reason:
+        meant = finish.word and self._keeps_stop
         return Reason.TOOL_CALLS if finish.reason is Reason.STOP and not meant else finish.reason
 
     def _as_one(self, call: Call, position: int) -> Fragment:

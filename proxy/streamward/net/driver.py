@@ -13,6 +13,7 @@ import httpx
 from streamward.net.addressing import client_headers
 from streamward.net.exchange import Write
 from streamward.net.upstream import NETWORK_ERRORS, Download, failure_of
+from streamward.turn.attempt import Facts
 from streamward.turn.client import Head
 from streamward.turn.turn import Call, Turn
 from streamward.wire.failure import ErrorClass, Failure
@@ -89,11 +90,12 @@ class Driver:
                 turn.answered(response.status_code, client_headers(response.headers.raw, same_bytes=False), monotonic())
                 attempt = turn.attempt
                 self._arm()
-                await self._relay(call, download)
+                assert attempt is not None
+                await self._relay(call, download, attempt.facts)
         finally:
             download.close(spent=attempt is not None and attempt.facts.done)
 
-    async def _relay(self, call: Call, download: Download) -> None:
+    async def _relay(self, call: Call, download: Download, facts: Facts) -> None:
         turn, read, outbox = self.turn, download.read, self.turn.client.outbox
         while turn.call is call:
             try:
@@ -110,7 +112,11 @@ class Driver:
                 turn.closed(None, monotonic())
                 return
             turn.received(chunk, monotonic())
-            if outbox and turn.call is call:
+            if turn.call is not call:
+                return
+            if facts.terminal:
+                self._arm()
+            if outbox:
                 await self._flush()
 
     def _take(self) -> bytes:

@@ -9,13 +9,13 @@ _DOUBTFUL_OVERLAP = 3
 _DOUBTFUL_OPENING = 12
 _SURE_OPENING = 200
 _ENOUGH_TO_JUDGE = 80
+_OPENING_MARKS = "([{<\"'“‘`*_#/=-"
 _WORD = re.compile(r"[^\W\d_]{4,}|[\u3040-\u9fff\uac00-\ud7af]{2}")
-_SENTENCE_STARTER = re.compile(
-    r"(Sure|Certainly|Of course|Okay|OK|Absolutely|Here|Sorry|Unfortunately|Apologies|As an|I'm sorry|I am sorry"
-    r"|I apologi[sz]e|I can(not|'t)|The|This|An?|It|In|Let|Once)\b"
-)
-_REFUSAL = re.compile(
-    r"(I'm sorry|I am sorry|I apologi[sz]e|Sorry,|I can(not|'t) (help|assist|continue)|Sure[,!]|Certainly[,!])"
+_SENTENCE_STARTER = re.compile(r"(The|This|There|An?|It|In|Let|Once|Here|When|To)\b")
+# How replies and refusals begin, and the middle of an answer hardly ever does.
+_REPLY_OPENER = re.compile(
+    r"(Sure|Certainly|Of course|Absolutely|Okay|OK|Sorry|Apologies|Unfortunately)[,.!]|Here(['’]s| is| are)\b|As an AI"
+    r"|I(['’]m| am) (sorry|unable)|I apologi[sz]e|I can(not|['’]t) (help|assist|continue)|好的|当然|抱歉|对不起"
 )
 _MID_SENTENCE = re.compile(r"[\w,;] ?\Z")
 _LOOKS_ENDED = re.compile(r"""([.!?。！？…}\]>]["'”’)*_]*|```|[^\w\s\x00-\u2fff])\s*\Z""")
@@ -42,24 +42,41 @@ def shared_start(one: str, other: str) -> int:
 
 
 def tip_of(text: str) -> str:
-    """The shortest end of `text` that is at least 40 characters long and occurs nowhere else in it."""
+    """What a new attempt must repeat: the shortest end of `text` that can be nothing else.
+
+    It is 40 characters or more, less any white space that it starts with, and occurs only once. It also reaches back
+    past any repetition at the end, within which repeating would look just like carrying on.
+    """
     low, high = min(TIP, len(text)), len(text)
     while low < high:
         size = (low + high) // 2 if low > TIP else low
-        if text.find(text[-size:]) == len(text) - size:
+        if _occurs_once(text[-size:], text):
             high = size
         else:
             low = size + 1
-    return text[len(text) - low :]
+    start = len(text) - low
+    while start > 0 and (not (tip := text[start:].lstrip()) or not _occurs_once(tip, text) or _period_of(tip)):
+        start = max(start - (_period_of(tip) or 1), 0) if tip else len(text[:start].rstrip()) - 1
+    return text[start:].lstrip()
+
+
+def _occurs_once(end: str, text: str) -> bool:
+    return text.find(end) == len(text) - len(end)
+
+
+def _period_of(text: str) -> int:
+    """The length of the piece that `text` repeats at least twice, or 0."""
+    period = text.find(text[: (len(text) + 1) // 2], 1)
+    return period if period > 0 and text[period:] == text[:-period] else 0
 
 
 def quote_of(text: str) -> str:
     """The tip, widened to the start of a word, which a model can repeat more surely."""
-    start = len(text) - len(tip_of(text))
+    start = len(text) - len(tip_of(text.lstrip()))
     floor = max(start - 20, 0)
-    while start > 0 and (text[start].isspace() or (start > floor and not text[start - 1].isspace())):
+    while start > floor and not text[start - 1].isspace():
         start -= 1
-    return text[start:].lstrip()
+    return text[start:]
 
 
 class Aligner:
@@ -69,9 +86,7 @@ class Aligner:
         # Models and providers add and drop white space at the start of a reply, so none is compared.
         self._old = delivered.lstrip()
         self._method, self._trimmed = method, trimmed
-        tip = self._old if method is Method.REPLAY else tip_of(self._old)
-        bare = tip.lstrip()
-        self._tip = bare if bare and self._old.find(bare) == len(self._old) - len(bare) else quote_of(self._old)
+        self._tip = self._old if method is Method.REPLAY else tip_of(self._old)
         self._lead = ""
         #: While all the new text is found in the old, it is `_old[_start:_end]`.
         self._start = self._end = 0
@@ -98,16 +113,16 @@ class Aligner:
         if self._fresh is None:
             self._leave(self._old[self._start : self._end])
         rest = self._judge(final=True)
-        replayed = self._repeated == len(self._old) and self._method is not Method.PREFILL and len(self._old) > 2 * TIP
-        if not (
-            rest.strip()
-            or more_follows
-            or replayed
-            or self._method is Method.REPLAY
-            or _LOOKS_ENDED.search(self._old[-20:])
-        ):
-            raise Misfit  # it stopped where the cut was, in mid-sentence
+        if not (rest.strip() or more_follows or self._was_complete()):
+            raise Misfit
         return rest
+
+    def _was_complete(self) -> bool:
+        """The new attempt added nothing. Was the cut at the very end, or has the model just not carried on?"""
+        if self._method is Method.PREFILL:
+            return False  # a provider that ignores the prefill adds nothing too
+        replayed = self._method is Method.REPLAY or self._repeated == len(self._old) > len(quote_of(self._old))
+        return replayed or _LOOKS_ENDED.search(self._old[-20:]) is not None
 
     def _follow(self, text: str) -> bool:
         """Track the new text within the old. True once it has passed the end of the old, or left it."""
@@ -122,7 +137,8 @@ class Aligner:
         new = old[self._start : self._end] + text
         # The tip occurs once in the old text, so there is only one way in which the new can cover it.
         if (at := new.find(self._tip)) >= 0 and old.endswith(repeat := new[: at + len(self._tip)]):
-            self._check_repeat(repeat)
+            if self._method is Method.PREFILL and (len(repeat) < _DOUBTFUL_OPENING or _period_of(repeat)):
+                raise Misfit  # the answer itself may well go on so
             self._repeated, self._fresh = len(repeat), new[len(repeat) :]
             return True
         start = old.find(new, self._start)
@@ -131,16 +147,6 @@ class Aligner:
             return False
         self._leave(new)
         return True
-
-    def _check_repeat(self, repeat: str) -> None:
-        """In periodic or very short text, a repeat looks just like carrying on."""
-        cycle = repeat if repeat[-1].isspace() else self._lead + repeat
-        periodic = any((text + text).find(text, 1) < len(text) for text in (repeat, cycle, self._lead + repeat))
-        if self._method is Method.PREFILL:
-            if periodic or len(repeat) < _DOUBTFUL_OPENING:
-                raise Misfit
-        elif periodic and repeat not in (self._old, quote_of(self._old)):
-            raise Misfit
 
     def _leave(self, new: str) -> None:
         """The new text does not repeat the tip. Only a prefill may do that."""
@@ -184,7 +190,8 @@ class Aligner:
         if len(new) < _ENOUGH_TO_JUDGE and not final:
             return True
         first_word = new.split()[0]
-        if _REFUSAL.match(new) or (new[0].isupper() and (old[-1].islower() or old[-1] in ".,!?")):
+        attached = not (old[-1].isspace() or old[-1].isupper() or old[-1] in _OPENING_MARKS)
+        if _REPLY_OPENER.match(new) or (new[0].isupper() and attached):
             raise Misfit
         if _MID_SENTENCE.search(old[-2:]) and (_SENTENCE_STARTER.match(new) or first_word == old.split()[0]):
             raise Misfit

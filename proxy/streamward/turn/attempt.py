@@ -8,11 +8,12 @@ from streamward.guards.chain import Chain, Guard
 from streamward.guards.finish import FinishHold
 from streamward.guards.repetition import Repetition
 from streamward.guards.rewrites import Rewrites
+from streamward.guards.running_usage import RunningUsage
 from streamward.guards.think import ThinkTags
 from streamward.guards.toolgate import ToolGate
 from streamward.turn.intake import MEGABYTE, Intake, too_large
 from streamward.turn.seam import Join, Seam
-from streamward.wire.dialect import Dialect, Request
+from streamward.wire.dialect import Dialect, Request, cut_short
 from streamward.wire.failure import ErrorClass, Failure
 from streamward.wire.parts import Boundary, Done, Finish, Fragment, Frame, Opaque, Part, Reason, Text, Usage
 
@@ -32,6 +33,8 @@ class Facts:
         #: It did something that another attempt must not do again.
         self.bound = False
         self.done = False
+        #: It has finished in a way that nothing can follow.
+        self.terminal = False
         self.failure: Failure | None = None
         #: A finish reason that means failure. An error with more to say may still follow it.
         self.failed_finish: Failure | None = None
@@ -78,8 +81,11 @@ class Attempt:
             loops,
             None
             if switches.tool_calls == "off"
-            else ToolGate(repairs, self.book, cut_by, turn_id, live=live, keeps_stop=request.forces_tool),
+            else ToolGate(repairs, self.book, cut_by, turn_id, live=live, keeps_stop=request.stops_after_calls),
             FinishHold(repairs),
+            RunningUsage(repairs, request.prompt_tokens, join.answer + join.reasoning if join else "")
+            if request.wants_running_usage
+            else None,
         ]
         self.chain = Chain([guard for guard in guards if guard])
 
@@ -110,6 +116,8 @@ class Attempt:
         Returns the held frames that are sound, and the failure, or None if the reply is whole.
         """
         halt = self.chain.halt
+        if self.intake.reader.filled_gaps:
+            self.repairs.add("events_added")
         failure = halt.failure if halt else self._verdict(cause, accept_empty)
         supplied = [] if halt or failure else self._missing_finishes()
         frames = self.chain.run(supplied, closing=True, whole=failure is None)
@@ -127,7 +135,7 @@ class Attempt:
         if not (facts.finished or facts.done or (cause is None and self._calls_stand_for_finish())):
             if cause is None and not facts.has_output:
                 return _empty()
-            return cause or Failure("The provider ended the stream before the reply was whole.", ErrorClass.TRANSPORT)
+            return cause or cut_short()
         if not facts.has_output:
             nothing_made = facts.usage is not None and facts.usage.output == 0
             if not facts.finishes:
@@ -212,6 +220,7 @@ class Attempt:
             message = f"The provider ended the reply with finish reason `{finish.word.lower()}`."
             facts.failed_finish = Failure(message, kind, rule="finish-reason")
         self.progressed = self.progressed or finish.choice not in facts.finishes
+        facts.terminal = finish.terminal
         facts.choices.add(finish.choice)
         facts.finishes[finish.choice] = finish.reason
 

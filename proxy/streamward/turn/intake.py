@@ -21,7 +21,7 @@ class Intake:
     ) -> None:
         self._dialect, self._request, self._limits = dialect, request, limits
         self.status, self.headers = status, headers
-        self._reader = dialect.reader()
+        self.reader = dialect.reader()
         self._splitter = sse.EventSplitter()
         self._longest_event = limits.event_mb * MEGABYTE
         self._is_stream: bool | None = False if status >= 300 else None
@@ -33,7 +33,7 @@ class Intake:
 
     def feed(self, chunk: bytes) -> list[Frame]:
         if self._is_stream:
-            frames = self._reader.read(self._splitter.feed(chunk))
+            frames = self.reader.read(self._splitter.feed(chunk))
             if self._splitter.pending > self._longest_event:
                 frames.append(too_large("One event", "event_mb", self._limits.event_mb))
             return frames
@@ -63,7 +63,7 @@ class Intake:
             self.body = body
             return self._from_reply()
         rest = self._splitter.flush()
-        frames = self._reader.read([rest]) if rest else []
+        frames = self.reader.read([rest]) if rest else []
         return [frame for frame in frames if not _is_corrupt(frame)]
 
     def _as_events(self, body: bytes) -> list[Frame]:
@@ -82,7 +82,7 @@ class Intake:
         elif any(item.get("error") for item in as_dicts(reply)):
             return [Frame(b"", [told(reply)])]
         if events is not None:
-            return self._reader.read(events)
+            return self.reader.read(events)
         if self._request.streamed:
             return [Frame(b"", [Failure("The provider sent JSON that is no completion.", ErrorClass.CORRUPT_STREAM)])]
         return [Frame(b"", [Opaque(), Done()])]

@@ -1,6 +1,6 @@
-"""The little that one turn tells the next: failing targets, recent probes, recently failed requests. All bounded."""
+"""The little that one turn tells the next: failing targets, recent probes and failures, who made what. Bounded."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -8,16 +8,17 @@ from streamward.config.plan import Target
 from streamward.config.settings import Retry
 
 _KEPT = 4096
+_HOMES_KEPT = 100_000
 _REPEAT_WINDOW = 60.0
 
 K = TypeVar("K")
 V = TypeVar("V")
 
 
-def _remember(table: dict[K, V], key: K, value: V) -> None:
+def _remember(table: dict[K, V], key: K, value: V, most: int = _KEPT) -> None:
     table.pop(key, None)
     table[key] = value
-    if len(table) > _KEPT:
+    if len(table) > most:
         del table[next(iter(table))]
 
 
@@ -33,6 +34,16 @@ class Memory:
         self.ailing: dict[tuple[str, str], Health] = {}
         self._probed: dict[tuple[str, str], float] = {}
         self._failed: dict[tuple[int, int], float] = {}
+        self._homes: dict[int, str] = {}
+
+    def note_home(self, keepsakes: Iterable[str], upstream: str) -> None:
+        for keepsake in keepsakes:
+            _remember(self._homes, hash(keepsake), upstream, _HOMES_KEPT)
+
+    def home_of(self, references: Iterable[str]) -> str | None:
+        """The spare upstream that made any of these."""
+        homes = self._homes
+        return next((homes[key] for key in map(hash, references) if key in homes), None) if homes else None
 
     def strike(self, target: Target, retry: Retry, now: float) -> None:
         health = self.ailing.get(target.key) or Health()

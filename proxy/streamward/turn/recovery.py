@@ -9,7 +9,7 @@ from typing import Literal, cast
 from streamward.config.plan import Plan, Target
 from streamward.guards.errors import is_opaque
 from streamward.turn.memory import Memory
-from streamward.wire.dialect import History, Request
+from streamward.wire.dialect import RUNNING_USAGE, History, Request
 from streamward.wire.failure import ErrorClass, Failure
 
 MAX_RESUMES = 3
@@ -63,6 +63,7 @@ class Step:
     purpose: Purpose
     history: History
     delay: float = 0
+    without_option: str | None = None
 
 
 class Recovery:
@@ -70,7 +71,7 @@ class Recovery:
         self._plan, self._request, self._memory, self._caller = plan, request, memory, caller
         self._retry = plan.policy.retry
         self._enabled = plan.policy.guards.errors and plan.policy.mode == "guard"
-        self._ahead = list(plan.targets[: None if self._enabled and not request.pinned else 1])
+        self._ahead = self._candidates()
         self._skipped: set[Target] = set()
         self._requests = 1
         self._resumes = 0
@@ -80,7 +81,21 @@ class Recovery:
         self._tellable: list[tuple[Failure, Target]] = []
         self._first_cut: Failure | None = None
         target = self._take_next(now)
-        self.step = Step(target, "first" if target is plan.targets[0] else "failover", target.history)
+        self.step = Step(target, "failover" if self._skipped else "first", target.history)
+
+    def _candidates(self) -> list[Target]:
+        targets = self._plan.targets
+        if len(targets) == 1 or not self._enabled:
+            return [targets[0]]
+        if references := list(filter(None, self._request.references())):
+            home = self._memory.home_of(references)
+            return [next((target for target in targets if target.endpoint.name == home), targets[0])]
+        return list(targets)
+
+    def keep(self, keepsakes: list[str]) -> None:
+        """What a spare made, only that spare can read, so later requests that refer to it must go there."""
+        if keepsakes and self.step.target is not self._plan.targets[0]:
+            self._memory.note_home(filter(None, keepsakes), self.step.target.endpoint.name)
 
     def is_last(self, now: float, resuming: bool) -> bool:
         """Whether no attempt would follow a timeout of the present one."""
@@ -90,7 +105,8 @@ class Recovery:
 
     def would_accept_empty(self, now: float) -> bool:
         again = any(failure.kind is ErrorClass.EMPTY_REPLY for failure, _ in self._tellable)
-        return again or (self._plan.policy.mode == "guard" and self.is_last(now, resuming=False))
+        last = self.is_last(now, resuming=False) or not self._request.repeatable
+        return again or (self._plan.policy.mode == "guard" and last)
 
     def succeeded(self) -> None:
         if self._memory.ailing:
@@ -117,7 +133,7 @@ class Recovery:
         if not self._enabled or (resuming and self._resumes >= MAX_RESUMES):
             return None
         failure = self._here[-1]
-        step = self._with_other_history(failure) or (may_probe and self._probe(failure, now))
+        step = self._reworded_to_suit(failure) or (may_probe and self._probe(failure, now))
         step = step or self._again_or_onward(failure, now, resuming, reworded)
         if step:
             self.step = step
@@ -154,16 +170,21 @@ class Recovery:
         # Of two alike the later has the fresher Retry-After, but a repeated opaque error adds nothing.
         return telling, -place, -position if is_opaque(failure) else position
 
-    def _with_other_history(self, failure: Failure) -> Step | None:
-        if failure.fix is None or self._tried_history:
+    def _reworded_to_suit(self, failure: Failure) -> Step | None:
+        """The provider refused something that the client sends only because of the proxy."""
+        request, step = self._request, self.step
+        if request.wants_running_usage and not step.without_option and RUNNING_USAGE in failure.wording():
+            step = replace(step, purpose="retry", without_option=RUNNING_USAGE, delay=0)
+        elif failure.fix and not self._tried_history:
+            history = cast(History, failure.fix)
+            if request.reworded(None, history) == request.reworded(None, step.history):
+                return None
+            step, self._tried_history = replace(step, purpose="history", history=history, delay=0), True
+        else:
             return None
-        history, request = cast(History, failure.fix), self._request
-        if request.reworded(None, history) == request.reworded(None, self.step.history):
-            return None
-        self._tried_history = True
         self._here.pop()
         self._tellable = [entry for entry in self._tellable if entry[0] is not failure]
-        return replace(self.step, purpose="history", history=history, delay=0)
+        return step
 
     def _probe(self, failure: Failure, now: float) -> Step | None:
         policy = self._plan.policy

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from streamward.config.plan import Plan, Target
 from streamward.turn.align import Method, quote_of
 from streamward.turn.ledger import Ledger
-from streamward.turn.seam import Join, tokens_in
+from streamward.turn.seam import Join
 from streamward.wire.dialect import Continuation, Dialect, Request
+from streamward.wire.parts import tokens_in
 
 _ASK = (
     "Your reply was cut off by a network fault. It ended with these exact characters:\n\n"
@@ -51,8 +52,10 @@ class Resumer:
         answer, reasoning = self._ledger.answer, self._ledger.reasoning
         if not self._continues:
             return Join(Method.REPLAY, answer, reasoning, self._awaits_call, False, self._prompt_tokens, 0), None, None
-        allowed = self._plan.policy.resume == "on" and target not in self._no_prefill and self._request.takes_prefill
+        allowed = self._plan.policy.resume == "on" and target not in self._no_prefill
         prefill = self._plan.prefill(target, self._headers.get(target, {})) if allowed else None
+        if prefill and not self._request.takes_prefill(with_fields=bool(prefill.request or prefill.message)):
+            prefill = None
         left = self._tokens_left()
         if prefill:
             partial = answer.rstrip() if prefill.trim else answer

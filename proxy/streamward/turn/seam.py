@@ -5,14 +5,9 @@ from dataclasses import dataclass
 from streamward.guards.chain import Guard, Halt
 from streamward.turn.align import Aligner, Method, Misfit, Retread, shared_start
 from streamward.wire.failure import ErrorClass, Failure
-from streamward.wire.parts import Channel, Finish, Fragment, Frame, Opaque, Part, Reason, Text, Usage
+from streamward.wire.parts import Channel, Finish, Fragment, Frame, Opaque, Part, Reason, Text, Usage, tokens_in
 
 MISFIT = "seam"
-
-
-def tokens_in(text: str) -> int:
-    """An estimate. By bytes, since a character of Chinese is near a token and one of English near a quarter."""
-    return (len(text.encode(errors="replace")) + 3) // 4
 
 
 @dataclass(frozen=True, slots=True)

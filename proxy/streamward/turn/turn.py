@@ -21,6 +21,8 @@ from streamward.wire.dialect import Dialect, Request
 from streamward.wire.failure import ErrorClass, Failure
 from streamward.wire.parts import Frame
 
+_TURNED_AWAY = (ErrorClass.RATE_LIMIT, ErrorClass.OVERLOADED)
+
 
 @dataclass(slots=True, eq=False)
 class Call:
@@ -73,7 +75,7 @@ class Turn:
 
     @property
     def shortest_notice(self) -> float:
-        """`received` never sets `wake_at` nearer than this, so a timer that looks this often need never be moved."""
+        """Until a terminal event, `received` never sets `wake_at` nearer than this, so a timer need not follow it."""
         timeouts = self.plan.policy.timeouts
         return min(timeouts.heartbeat, shortest_wait(timeouts), LINGER)
 
@@ -164,6 +166,7 @@ class Turn:
     def _count(self, attempt: Attempt, record: AttemptReport) -> None:
         facts = attempt.facts
         self.report.guard_faults += attempt.chain.faults
+        self._recovery.keep(attempt.intake.reader.keepsakes)
         if facts.has_output or facts.usage:
             record.prompt_tokens = (facts.usage and facts.usage.prompt) or self.request.prompt_tokens
             reported = facts.usage and (facts.finishes or facts.done) and facts.usage.output
@@ -216,19 +219,23 @@ class Turn:
         if not self._can_try_again(failure, attempt):
             return None
         fresh = not (resuming or (attempt and attempt.facts.has_output))
-        return recovery.next_step(
-            now, resuming=resuming, reworded=self._reworded, may_probe=fresh and self.request.repeatable
-        )
+        return recovery.next_step(now, resuming=resuming, reworded=self._reworded, may_probe=fresh)
 
     def _can_try_again(self, failure: Failure, attempt: Attempt | None) -> bool:
-        if attempt and attempt.facts.bound and not self.request.repeatable:
+        request = self.request
+        if attempt and attempt.facts.bound:
             return False
+        if not request.repeatable:
+            if attempt and attempt.facts.finishes:
+                return False
+            # A stream shows each tool before it runs. Without one, only a refusal at the door shows that none did.
+            turned_away = failure.kind in _TURNED_AWAY or (failure.body is not None and failure.http_status < 500)
+            unseen = not request.streamed or self._recovery.step.purpose == "probe"
+            if unseen and not (turned_away or failure.rule == "connect"):
+                return False
         if self.ledger.delivered:
             return self._resumer.is_possible
-        if self.client.opened_early and not self.request.joinable:
-            return False
-        # Unless the provider itself says that it failed, it may have run its tools out of sight.
-        return self.request.repeatable or failure.error is not None or failure.rule == "connect"
+        return request.joinable or not self.client.opened_early
 
     def _prepare(self, step: Step) -> None:
         target, continuation, base_path = step.target, None, None
@@ -239,12 +246,15 @@ class Turn:
             self.report.repairs.add(step.purpose)
         self._reworded = continuation is not None
         model = target.model if target.renamed else None
-        body = self.request.reworded(model, step.history, continuation, unstreamed=step.purpose == "probe")
+        body = self.request.reworded(
+            model, step.history, continuation, unstreamed=step.purpose == "probe", without_option=step.without_option
+        )
         self.call = Call(target, body, step.delay, base_path)
 
     def _patience(self, now: float) -> Patience:
         retries = len(self.report.attempts) - 1
-        last = self._recovery.is_last(now, resuming=self.ledger.delivered) or not self.request.repeatable
+        last = self._recovery.is_last(now, resuming=self.ledger.delivered)
+        last = last or (self.client.opened_early and not self.request.joinable)
         resumable = self._resumer.is_allowed and not self.ledger.bound
         return patience(self.request, self._recovery.step.target, self.plan.policy.timeouts, retries, last, resumable)
 

@@ -10,10 +10,11 @@ from streamward.turn.attempt import Attempt
 from streamward.wire.dialect import Request
 from streamward.wire.failure import Failure
 
-#: After a finish reason, or the status line of an error, this much silence ends the attempt.
+#: After a finish reason, this much silence ends the attempt.
 LINGER = 2.0
 _LINGER_FOR_USAGE = 15.0
 _LINGER_FOR_ERROR = 10.0
+_LINGER_FOR_END = 0.25
 
 
 class Watchdog:
@@ -44,7 +45,7 @@ class Watchdog:
             usage_due = self._request.awaits_usage and not (
                 attempt.facts.usage_since_finish or attempt.facts.failed_finish
             )
-            seconds = _LINGER_FOR_USAGE if usage_due else LINGER
+            seconds = _LINGER_FOR_USAGE if usage_due else _LINGER_FOR_END if attempt.facts.terminal else LINGER
             return since + seconds, "idle", seconds
         if self._is_probe:
             return self._started + policy.probe.timeout, "probe", policy.probe.timeout

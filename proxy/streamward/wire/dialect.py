@@ -15,6 +15,9 @@ History = Literal["keep", "drop", "rename", "inline", "require"]
 
 #: Text that the proxy turns into a stream goes in deltas of this many characters: some clients limit a line.
 DELTA_SIZE = 2000
+#: The key in `stream_options` with which a client asks for usage in every event.
+RUNNING_USAGE = "continuous_usage_stats"
+_NOT_OF_THE_ERROR = ("error", "choices", "sequence_number")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +31,15 @@ class Continuation:
     request_fields: Json
     message_fields: Json
 
+    def appended_to(self, messages: list[Any]) -> list[Any]:
+        messages, partial = list(messages), self.partial
+        last = as_dict(messages[-1]) if messages else {}
+        only_text = all("text" in part for part in as_dicts(last.get("content"))) and not last.get("tool_calls")
+        if last.get("role") == "assistant" and only_text:  # the client's own prefill
+            partial = text_of(messages.pop().get("content")) + partial
+        messages.append({"role": "assistant", "content": partial, **self.message_fields})
+        return [*messages, {"role": "user", "content": self.instruction}] if self.instruction else messages
+
 
 class Request(ABC):
     """A client's request, and what the core needs to know of it."""
@@ -39,10 +51,10 @@ class Request(ABC):
     choices = 1
     #: The client asked for a usage event after the finish.
     awaits_usage = False
-    #: The client named the tool to call, which OpenAI answers with `stop` on purpose.
-    forces_tool = False
-    #: Nothing in the request rules out a trailing assistant message.
-    takes_prefill = True
+    #: The client asked for a running count in every event.
+    wants_running_usage = False
+    #: A finish of `stop` after tool calls is right for this request.
+    stops_after_calls = False
 
     def __init__(self, body: bytes, data: Json) -> None:
         self.body = body
@@ -80,10 +92,13 @@ class Request(ABC):
         """False if sending it twice could do something twice, or store two answers."""
         return True
 
-    @property
-    def pinned(self) -> bool:
-        """It refers to something that only the upstream which made it can read."""
-        return False
+    def takes_prefill(self, with_fields: bool) -> bool:
+        """Whether it can end in an assistant message. `with_fields`: the provider needs fields of its own for that."""
+        return True
+
+    def references(self) -> Iterator[str]:
+        """Ids and sealed content that only the upstream which made them can read. Blank ones do not count."""
+        return iter(())
 
     @property
     @abstractmethod
@@ -113,7 +128,13 @@ class Request(ABC):
         return next((text for role, text in reversed(list(self.spoken())) if role == "user" and text), "")
 
     def reworded(
-        self, model: str | None, history: History, continuation: Continuation | None = None, unstreamed: bool = False
+        self,
+        model: str | None,
+        history: History,
+        continuation: Continuation | None = None,
+        *,
+        unstreamed: bool = False,
+        without_option: str | None = None,
     ) -> bytes:
         """The body for one attempt: the client's own bytes, unless something must differ."""
         data = self.with_history(self.data, history)
@@ -121,9 +142,16 @@ class Request(ABC):
             data = data | {"model": model}
         if continuation:
             data = self.continued(data, continuation)
+        if without_option:
+            options = as_dict(data.get("stream_options"))
+            data = data | {"stream_options": {key: options[key] for key in options if key != without_option}}
         if unstreamed:
             data = {key: value for key, value in data.items() if key not in ("stream", "stream_options")}
         return self.body if data is self.data else dumps(data)
+
+
+def as_tagged(reasoning: str) -> str:
+    return f"<think>\n{reasoning}</think>\n\n"
 
 
 def text_of(content: object) -> str:
@@ -140,6 +168,20 @@ class Reader(ABC):
 
     #: The channel of the text that `plain_text` last returned.
     channel = Channel.ANSWER
+    #: It has made up events that the provider left out.
+    filled_gaps = False
+
+    def __init__(self) -> None:
+        #: What a later request might give as one of its `references`.
+        self.keepsakes: list[str] = []
+
+    @property
+    def is_mid_block(self) -> bool:
+        """An end marker now would be a gateway's, added to a stream that was cut."""
+        return False
+
+    def frames(self, event: bytes, data: Json) -> list[Frame]:
+        return [Frame(event, self.parts(data))]
 
     @abstractmethod
     def plain_text(self, data: Any) -> str | None:
@@ -154,10 +196,17 @@ class Reader(ABC):
         texts: list[str] = []
         channel = self.channel
         for event in events:
-            name = ""
-            # This is `sse.fields` for the usual one-line event, without the cost of a call.
-            if event[:7] == b"data: {" and event.find(10) == len(event) - 2:
-                payload, stray = event[6:], b""
+            # The first two branches are `sse.fields` for the usual events, without the cost of a call.
+            name, stray, line_end, last_line_end = "", b"", event.find(10), len(event) - 2
+            if line_end == last_line_end and event[:7] == b"data: {":
+                payload = event[6:]
+            elif (
+                event[line_end : line_end + 8] == b"\ndata: {"
+                and event.find(10, line_end + 1) == last_line_end
+                and event[:7] == b"event: "
+                and event[7:12] != b"error"
+            ):
+                payload = event[line_end + 7 :]
             else:
                 name, payload, stray, event = sse.fields(event)
             try:
@@ -181,12 +230,12 @@ class Reader(ABC):
         return frames
 
     def _other(self, event: bytes, name: str, payload: bytes, stray: bytes, data: Json | None) -> list[Frame]:
-        frames = []
+        frames: list[Frame] = []
         done = payload.startswith(b"[DONE]")
         if name == "error" and not (done and not stray):
             return [Frame(b"", [told_in_bytes(stray or payload)])]
         if data is not None:
-            frames.append(Frame(event, self.parts(data)))
+            frames += self.frames(event, data)
         elif not payload:
             frames.append(Frame(event, []))
         elif not done:
@@ -194,8 +243,12 @@ class Reader(ABC):
         if stray[:1] in (b"{", b"["):
             frames.append(Frame(b"", [_stray_failure(stray)]))
         if done:
-            frames.append(Frame(event, [Done()]))
+            frames.append(Frame(event, [cut_short() if self.is_mid_block else Done()]))
         return frames
+
+
+def cut_short() -> Failure:
+    return Failure("The provider ended the stream before the reply was whole.", ErrorClass.TRANSPORT)
 
 
 def _unreadable(payload: bytes) -> list[Part]:
@@ -217,6 +270,23 @@ def data_of(event: bytes) -> Json:
     """The JSON object in an event that has been read before; empty for a comment or an end marker."""
     payload = sse.fields(event).data
     return loads(payload) if payload[:1] == b"{" else {}
+
+
+def with_mark(written: bytes, mark: Json | None) -> bytes:
+    """The events, with the `streamward` object on the last that holds JSON."""
+    events = sse.EventSplitter().feed(written) if mark else []
+    for position in reversed(range(len(events))):
+        if data := data_of(events[position]):
+            events[position] = sse.encode(data | {"streamward": mark}, sse.fields(events[position]).name)
+            return b"".join(events)
+    return written
+
+
+def openai_error(failure: Failure) -> Json:
+    """An `error` object with a string `message` and no `choices`: the only shape that every client raises on."""
+    own = {key: value for key, value in (failure.error or {}).items() if key not in _NOT_OF_THE_ERROR}
+    defaults = {"message": "", "type": "upstream_error", "param": None, "code": failure.kind.value}
+    return {"error": defaults | own | {"message": failure.message}}
 
 
 class Writer(ABC):
@@ -272,8 +342,8 @@ class Dialect(ABC):
     def fold(self, events: list[Json]) -> Json:
         """The reverse of `explode`."""
 
-    @abstractmethod
-    def error_body(self, failure: Failure) -> Json: ...
+    def error_body(self, failure: Failure) -> Json:
+        return openai_error(failure)
 
     def status_of(self, failure: Failure) -> int:
         return failure.http_status

@@ -2,9 +2,11 @@
 
 from streamward.wire.chat import Chat
 from streamward.wire.dialect import Dialect
+from streamward.wire.messages import Messages
+from streamward.wire.responses import Responses
 
-CHAT = Chat()
-DIALECTS: tuple[Dialect, ...] = (CHAT,)
+CHAT, RESPONSES, MESSAGES = Chat(), Responses(), Messages()
+DIALECTS: tuple[Dialect, ...] = (CHAT, RESPONSES, MESSAGES)
 
 
 def dialect_at(path: str) -> Dialect | None:

@@ -40,6 +40,8 @@ class Fragment:
     freeform: bool = False
     #: The dialect keeps this call's identity itself, so there is none to repair.
     exact: bool = False
+    #: These are the whole arguments, in place of any fragments before.
+    restates: bool = False
     #: The provider put the fragment where clients do not look.
     misplaced: bool = False
     #: Fields that the proxy does not know, such as thought signatures.
@@ -87,6 +89,8 @@ class Finish:
     choice: int = 0
     #: The provider's own word for it. Empty when the proxy chose the reason.
     word: str = ""
+    #: The dialect allows no output, usage or error after it.
+    terminal: bool = False
 
 
 @dataclass(slots=True)
@@ -139,6 +143,11 @@ class Frame:
             return [self]
         channel = self.plain.channel
         return [Frame(raw, [part := Text(text, channel)], part) for raw, text in zip(*self.members, strict=True)]
+
+
+def tokens_in(text: str) -> int:
+    """An estimate. By bytes, since a character of Chinese is near a token and one of English near a quarter."""
+    return (len(text.encode(errors="replace")) + 3) // 4
 
 
 def run_of(events: list[bytes], texts: list[str], channel: Channel) -> Frame:

@@ -100,5 +100,5 @@ def fields(event: bytes) -> Fields:
 
 
 def encode(data: Json, name: str = "") -> bytes:
-    head = b"event: %b\ndata: " % name.encode() if name else b"data: "
+    head = b"event: %b\ndata: " % name.encode(errors="replace") if name else b"data: "
     return head + dumps(data) + b"\n\n"

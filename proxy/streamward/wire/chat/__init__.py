@@ -3,9 +3,8 @@
 from streamward.wire.chat import bodies
 from streamward.wire.chat.reader import ChatReader
 from streamward.wire.chat.request import ChatRequest
-from streamward.wire.chat.writer import ChatWriter, error_body
+from streamward.wire.chat.writer import ChatWriter
 from streamward.wire.dialect import Dialect, Reader, Request, Writer
-from streamward.wire.failure import Failure
 from streamward.wire.jsonio import Json
 
 
@@ -28,6 +27,3 @@ class Chat(Dialect):
 
     def fold(self, events: list[Json]) -> Json:
         return bodies.fold(events)
-
-    def error_body(self, failure: Failure) -> Json:
-        return error_body(failure)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from streamward.wire.dialect import Continuation, History, Request, text_of
+from streamward.wire.dialect import RUNNING_USAGE, Continuation, History, Request, as_tagged, text_of
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str
 
 _LIMIT_KEYS = ("max_completion_tokens", "max_tokens")
@@ -15,8 +15,11 @@ class ChatRequest(Request):
         limit = as_int(data.get("max_completion_tokens")) or as_int(data.get("max_tokens"))
         self.max_tokens = limit if limit and limit > 0 else None  # llama.cpp takes -1 for no limit
         self.choices = as_int(data.get("n")) or 1
-        self.awaits_usage = bool(as_dict(data.get("stream_options")).get("include_usage"))
-        self.forces_tool = "function" in as_dict(data.get("tool_choice"))
+        options = as_dict(data.get("stream_options"))
+        self.awaits_usage = bool(options.get("include_usage"))
+        self.wants_running_usage = self.streamed and bool(options.get(RUNNING_USAGE))
+        # OpenAI answers a named tool with `stop`, and the older `functions` have a finish reason of their own.
+        self.stops_after_calls = "function" in as_dict(data.get("tool_choice")) or "functions" in data
 
     @property
     def joinable(self) -> bool:
@@ -41,13 +44,7 @@ class ChatRequest(Request):
         return data if all(new is old for new, old in zip(after, before, strict=True)) else data | {"messages": after}
 
     def continued(self, data: Json, continuation: Continuation) -> Json:
-        messages, partial = list(data["messages"]), continuation.partial
-        last = as_dict(messages[-1]) if messages else {}
-        if last.get("role") == "assistant" and not last.get("tool_calls"):  # the client's own prefill
-            partial = text_of(messages.pop().get("content")) + partial
-        messages.append({"role": "assistant", "content": partial, **continuation.message_fields})
-        if continuation.instruction:
-            messages.append({"role": "user", "content": continuation.instruction})
+        messages = continuation.appended_to(data["messages"])
         limits = {key: continuation.max_tokens for key in _LIMIT_KEYS if continuation.max_tokens and data.get(key)}
         return data | continuation.request_fields | limits | {"messages": messages}
 
@@ -65,7 +62,7 @@ def _adapted(message: Json, history: History) -> Json:
     if reasoning and history == "rename":
         rest.setdefault("reasoning", reasoning)
     elif reasoning and history == "inline" and not text_of(content).lstrip().startswith("<think>"):
-        block = f"<think>\n{reasoning}</think>\n\n"
+        block = as_tagged(reasoning)
         rest["content"] = (
             [{"type": "text", "text": block}, *content] if isinstance(content, list) else f"{block}{content}"
         )

@@ -2,21 +2,12 @@
 
 from streamward.wire import sse
 from streamward.wire.chat.reader import REASONING_KEYS, other_content, reasoning_in
-from streamward.wire.dialect import Request, Writer, data_of
+from streamward.wire.dialect import Request, Writer, data_of, openai_error, with_mark
 from streamward.wire.failure import Failure
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int
 from streamward.wire.parts import OUTPUT, Channel, Done, Finish, Fragment, Frame, Opaque, Part, Text, Usage
 
 _DONE = b"data: [DONE]\n\n"
-
-
-def error_body(failure: Failure) -> Json:
-    """An `error` object with a string `message` and no `choices`: the only shape that every client raises on."""
-    kind = failure.kind.value
-    if failure.error is None:
-        return {"error": {"message": failure.message, "type": "upstream_error", "param": None, "code": kind}}
-    own = {key: value for key, value in failure.error.items() if key not in ("error", "choices")}
-    return {"error": {"type": "upstream_error", "param": None, "code": kind} | own | {"message": failure.message}}
 
 
 class ChatWriter(Writer):
@@ -40,11 +31,10 @@ class ChatWriter(Writer):
         done = _DONE
         if frames and any(isinstance(part, Done) for part in frames[-1].parts):
             frames, done = frames[:-1], frames[-1].raw or _DONE
-        written = self.write(frames)
-        return (_marked(written, mark) if mark else written) + done
+        return with_mark(self.write(frames), mark) + done
 
     def fail(self, failure: Failure, mark: Json | None) -> bytes:
-        return sse.encode(error_body(failure) | ({"streamward": mark} if mark else {}))
+        return sse.encode(openai_error(failure) | ({"streamward": mark} if mark else {}))
 
     def heartbeat(self, opening: list[Frame]) -> bytes:
         self._learn_identity(self._first_sent or opening)
@@ -85,16 +75,6 @@ class ChatWriter(Writer):
         if choices and not frame.parts and not any(as_dict(choice.get("delta")).get("role") for choice in choices):
             return b""
         return sse.encode(chunk)
-
-
-def _marked(written: bytes, mark: Json) -> bytes:
-    splitter = sse.EventSplitter()
-    events = splitter.feed(written)
-    for position in reversed(range(len(events))):
-        if chunk := data_of(events[position]):
-            events[position] = sse.encode(chunk | {"streamward": mark})
-            break
-    return b"".join(events)
 
 
 def _fill(chunk: Json, parts: list[Part]) -> None:

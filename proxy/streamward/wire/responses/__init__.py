@@ -1,1 +1,32 @@
 """The OpenAI Responses API."""
+
+from streamward.wire.dialect import Dialect, Reader, Request, Writer
+from streamward.wire.jsonio import Json, as_dict
+from streamward.wire.responses import bodies
+from streamward.wire.responses.reader import ResponsesReader
+from streamward.wire.responses.request import ResponsesRequest
+from streamward.wire.responses.writer import ResponsesWriter
+
+
+class Responses(Dialect):
+    name = "responses"
+    path = "/responses"
+
+    def request(self, body: bytes, data: Json) -> Request | None:
+        has_shape = "input" in data or (
+            data.keys() & {"prompt", "previous_response_id", "conversation", "instructions"}
+        )
+        # A background job goes on without its connection, so a second attempt would be a second job.
+        return ResponsesRequest(body, data) if has_shape and not data.get("background") else None
+
+    def reader(self) -> Reader:
+        return ResponsesReader()
+
+    def writer(self, request: Request) -> Writer:
+        return ResponsesWriter(request)
+
+    def explode(self, reply: Json, request: Request) -> list[bytes] | None:
+        return bodies.explode(reply)
+
+    def fold(self, events: list[Json]) -> Json:
+        return next((as_dict(event["response"]) for event in reversed(events) if "response" in event), {})

@@ -1,0 +1,271 @@
+"""Writing for the dialects whose reply is a numbered list of blocks: Responses and Messages.
+
+While nothing is edited, events go out as they came and are only noted in a journal. At the first edit or second
+attempt, the journal is played through the same code that writes, to learn which blocks the client has. From then on
+every event is written anew, numbered for the client.
+"""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from io import StringIO
+
+from streamward.wire import sse
+from streamward.wire.dialect import Request, Writer, data_of, with_mark
+from streamward.wire.jsonio import Json
+from streamward.wire.parts import Channel, Done, Finish, Fragment, Frame, Opaque, Text, Usage
+
+#: Marks reasoning that the proxy made or had to abandon, so that it is known when the client sends it back.
+OWN_MARK = "streamward"
+
+
+class Role(Enum):
+    OPENING = auto()
+    START = auto()
+    INSIDE = auto()
+    END = auto()
+    ENDING = auto()
+    #: An event that belongs to no block, such as a ping or one of an unknown type.
+    FREE = auto()
+
+
+class Kind(Enum):
+    ANSWER = auto()
+    REASONING = auto()
+    LIFTED = auto()
+    #: A tool call or anything else, whose events pass with only their number changed.
+    OTHER = auto()
+
+
+_KINDS = {
+    Channel.ANSWER: Kind.ANSWER,
+    Channel.REASONING: Kind.REASONING,
+    Channel.SIGNED: Kind.REASONING,
+    Channel.LIFTED: Kind.LIFTED,
+}
+
+
+@dataclass(eq=False)
+class Block:
+    """A block as the client knows it."""
+
+    index: int
+    kind: Kind
+    #: The event that announced it. Empty for a block that the proxy makes.
+    start: Json
+    is_open: bool = True
+    has_text: bool = False
+    #: An attempt that has since failed was the last to write to it.
+    stale: bool = False
+    #: Its text is not just what one upstream block said.
+    spliced: bool = False
+    arguments: list[str] = field(default_factory=list)
+
+
+class BlockWriter(Writer):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._journal: list[Frame | tuple[bytes, Channel, StringIO]] = []
+        self._last_sent: Frame | None = None
+        self.rewriting = self.replaying = False
+        self.blocks: list[Block] = []
+        self._out: list[bytes] = []
+        self._prose: dict[Kind, Block] = {}
+        # By the index that the present attempt uses:
+        self._kinds: dict[int, Kind] = {}
+        self._passing: dict[int, Block] = {}
+        #: Prose blocks open only when they get text, since theirs may be moved or dropped.
+        self._announced: dict[Kind, Json] = {}
+
+    @abstractmethod
+    def place(self, event: Json) -> tuple[Role, int]:
+        """What an event does, and to which upstream block."""
+
+    @abstractmethod
+    def kind_of(self, start: Json) -> Kind: ...
+
+    @abstractmethod
+    def write_opening(self, event: Json) -> None:
+        """Called with {} before any block, in case the provider sent no opening event."""
+
+    @abstractmethod
+    def write_start(self, block: Block) -> None: ...
+
+    @abstractmethod
+    def write_text(self, block: Block, text: Text, event: Json) -> None: ...
+
+    @abstractmethod
+    def write_inside(self, block: Block, event: Json, fragment: Fragment | None) -> None: ...
+
+    @abstractmethod
+    def write_end(self, block: Block, event: Json) -> None:
+        """`event` is empty if the provider did not end the block itself."""
+
+    @abstractmethod
+    def write_ending(self, event: Json, finish: Finish | None, usage: Usage | None) -> None: ...
+
+    @abstractmethod
+    def last_event(self, done: Frame | None) -> bytes:
+        """What follows the finish, given the provider's own end marker if it sent one."""
+
+    def caught_up(self, last_event: Json) -> None:
+        """The journal has been played, and this is the last event that the client got."""
+
+    def emit(self, event: Json) -> None:
+        if not self.replaying:
+            self._out.append(sse.encode(event, str(event.get("type", "")).replace("\n", "").replace("\r", "")))
+
+    def emitted(self) -> bytes:
+        written, self._out = b"".join(self._out), []
+        return written
+
+    def write(self, frames: list[Frame]) -> bytes:
+        if self.rewriting or any(frame.edited for frame in frames):
+            self.catch_up()
+            self.rewriting = True
+            for frame in frames:
+                self._apply(frame)
+            return self.emitted()
+        for frame in frames:
+            self._note(frame)
+        return b"".join([frame.raw for frame in frames])
+
+    def end(self, frames: list[Frame], mark: Json | None) -> bytes:
+        done = frames[-1] if frames and any(isinstance(part, Done) for part in frames[-1].parts) else None
+        return with_mark(self.write(frames[:-1] if done else frames) + self.last_event(done), mark)
+
+    def rejoin(self) -> None:
+        if self._last_sent or self.rewriting:
+            self.catch_up()
+            self.rewriting = True
+            for block in self.blocks:
+                block.stale = block.is_open
+            self._kinds, self._passing, self._announced = {}, {}, {}
+
+    def catch_up(self) -> None:
+        if not self._journal:
+            return
+        self.replaying = True
+        for entry in self._journal:
+            if isinstance(entry, Frame):
+                self._apply(entry)
+            else:
+                self._apply(Frame(entry[0], [Text(entry[2].getvalue(), entry[1])]))
+        self.replaying, self._journal = False, []
+        if last := self._last_sent:
+            self.caught_up(data_of(last.members[0][-1] if last.members else last.raw))
+
+    def _note(self, frame: Frame) -> None:
+        if frame.raw[:1] in b":":
+            return
+        self._last_sent, text = frame, frame.plain
+        if text is None:
+            self._journal.append(frame)
+            return
+        entry = self._journal[-1] if self._journal else None
+        if not (isinstance(entry, tuple) and entry[1] is text.channel):
+            self._journal.append(entry := (frame.first_event, text.channel, StringIO()))
+        entry[2].write(text.text)
+
+    def _apply(self, frame: Frame) -> None:
+        event = data_of(frame.first_event) if frame.raw else {}
+        if frame.raw and not event:
+            self._out.append(frame.raw)
+            return
+        role, index = self.place(event) if event else (Role.ENDING, 0)
+        if role is Role.OPENING:
+            self.write_opening(event)
+        elif role is Role.START:
+            self._announce(event, index)
+        for part in frame.parts:
+            if isinstance(part, Text):
+                self._say(part, event)
+        if role is Role.FREE:
+            self.emit(event)
+        elif role is Role.ENDING:
+            self._end_reply(event, frame)
+        elif role is not Role.OPENING:
+            kind = self._kinds.get(index, Kind.ANSWER)
+            (self._pass if kind is Kind.OTHER else self._follow_prose)(event, role, index, frame)
+
+    def _announce(self, event: Json, index: int) -> None:
+        kind = self._kinds[index] = self.kind_of(event)
+        if kind is not Kind.OTHER:
+            if (earlier := self._prose.get(kind)) and not earlier.stale:
+                self._close([earlier])
+            self._announced[kind] = event
+            if self.replaying:
+                self._open(kind, self._announced.pop(kind))
+
+    def _say(self, text: Text, event: Json) -> None:
+        if block := self._prose_block(_KINDS[text.channel], signed=text.channel is Channel.SIGNED):
+            block.has_text = True
+            self.write_text(block, text, event)
+
+    def _prose_block(self, kind: Kind, signed: bool) -> Block | None:
+        answer, block = self._prose.get(Kind.ANSWER), self._prose.get(kind)
+        if kind is Kind.REASONING and answer and answer.stale:
+            return None  # the client is past the reasoning, and ending its answer block could leave that empty
+        if block and block.stale and signed:
+            self._close([block])
+        elif block:
+            block.spliced, block.stale = block.spliced or block.stale, False
+            return block
+        return self._open(kind, self._announced.pop(kind, {}))
+
+    def _open(self, kind: Kind, start: Json) -> Block:
+        self.write_opening({})
+        self._close(
+            block
+            for block in list(self._prose.values())
+            if block.stale or block.kind is Kind.LIFTED or (kind is Kind.LIFTED and block.has_text)
+        )
+        block = Block(len(self.blocks), kind, start)
+        self.blocks.append(block)
+        if kind is not Kind.OTHER:
+            self._prose[kind] = block
+        self.write_start(block)
+        return block
+
+    def _close(self, blocks: Iterable[Block | None], event: Json | None = None) -> None:
+        for block in blocks:
+            if block and block.is_open:
+                self.write_end(block, event or {})
+                block.is_open = False
+                self._prose.pop(block.kind, None)
+
+    def _pass(self, event: Json, role: Role, index: int, frame: Frame) -> None:
+        kept = next((part for part in frame.parts if isinstance(part, Fragment | Opaque)), None)
+        if role is Role.START and kept:
+            self._passing[index] = self._open(Kind.OTHER, event)
+        if (block := self._passing.get(index)) is None:
+            return  # a guard dropped it
+        fragment = kept if isinstance(kept, Fragment) else None
+        if fragment:
+            block.arguments[0 if fragment.restates else len(block.arguments) :] = [fragment.arguments]
+        if role is Role.INSIDE:
+            self.write_inside(block, event, fragment)
+        elif role is Role.END:
+            self._close([block], event)
+
+    def _follow_prose(self, event: Json, role: Role, index: int, frame: Frame) -> None:
+        kind = self._kinds.get(index, Kind.ANSWER)
+        opaque = next((part for part in frame.parts if isinstance(part, Opaque)), None)
+        block = self._prose_block(kind, signed=opaque.seal) if opaque else self._prose.get(kind)
+        if block and not block.stale:
+            if role is Role.END:
+                self._close([block], event)
+            elif role is Role.INSIDE and not frame.plain:
+                self.write_inside(block, event, None)
+        if role is Role.END:
+            self._announced.pop(kind, None)
+
+    def _end_reply(self, event: Json, frame: Frame) -> None:
+        finish = next((part for part in frame.parts if isinstance(part, Finish)), None)
+        usage = next((part for part in frame.parts if isinstance(part, Usage)), None)
+        if finish:
+            self.write_opening({})
+            self._close(self.blocks)
+        if finish or (usage and not frame.has_output):
+            self.write_ending(event, finish, usage)

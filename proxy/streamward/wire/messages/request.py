@@ -1,0 +1,87 @@
+"""A Messages request, and the ways in which the proxy may reword one."""
+
+from collections.abc import Iterator
+
+from streamward.wire.blocks import OWN_MARK
+from streamward.wire.dialect import Continuation, History, Request, as_tagged, text_of
+from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str
+
+LIFTED_SIGNATURE = f"{OWN_MARK}:tags"
+ABANDONED_SIGNATURE = f"{OWN_MARK}:abandoned"
+_SERVER_TOOLS = ("web_search", "web_fetch", "code_execution", "mcp_toolset", "advisor")
+
+
+class MessagesRequest(Request):
+    def __init__(self, body: bytes, data: Json) -> None:
+        super().__init__(body, data)
+        self.max_tokens = as_int(data.get("max_tokens"))
+
+    @property
+    def joinable(self) -> bool:
+        return True
+
+    @property
+    def structured(self) -> bool:
+        return bool(self.data.get("output_format") or as_dict(self.data.get("output_config")).get("format"))
+
+    @property
+    def repeatable(self) -> bool:
+        tools = as_dicts(self.data.get("tools"))
+        return not (self.data.get("mcp_servers") or any(as_str(t.get("type")).startswith(_SERVER_TOOLS) for t in tools))
+
+    def takes_prefill(self, with_fields: bool) -> bool:
+        return not with_fields and as_dict(self.data.get("thinking")).get("type", "disabled") == "disabled"
+
+    def references(self) -> Iterator[str]:
+        container = self.data.get("container")
+        yield as_str(container) or as_str(as_dict(container).get("id"))
+        for message in reversed(as_dicts(self.data["messages"])):
+            for block in as_dicts(message.get("content")):
+                if not _is_own(block):
+                    yield seal_of(block) or as_str(as_dict(block.get("source")).get("file_id"))
+
+    def spoken(self) -> Iterator[tuple[str, str]]:
+        yield "system", text_of(self.data.get("system"))
+        for message in as_dicts(self.data["messages"]):
+            yield as_str(message.get("role")), text_of(message.get("content"))
+
+    def with_history(self, data: Json, history: History) -> Json:
+        if f"{OWN_MARK}:".encode() not in self.body:
+            return data
+        messages, changed = [], False
+        for message in data["messages"]:
+            blocks = as_dicts(as_dict(message).get("content"))
+            if not any(map(_is_own, blocks)):
+                messages.append(message)
+                continue
+            changed = True
+            if kept := _without_own(blocks, inline=history == "inline"):
+                messages.append(message | {"content": kept})
+        return data | {"messages": messages} if changed else data
+
+    def continued(self, data: Json, continuation: Continuation) -> Json:
+        data = data | {"messages": continuation.appended_to(data["messages"])}
+        if continuation.max_tokens:
+            data["max_tokens"] = continuation.max_tokens
+            # The API refuses a thinking budget that fills the limit, and a continuation's thoughts are dropped anyway.
+            if (as_int(as_dict(data.get("thinking")).get("budget_tokens")) or 0) >= continuation.max_tokens:
+                data["thinking"] = {"type": "disabled"}
+        return data
+
+
+def seal_of(block: Json) -> str:
+    return as_str(block.get("data") if block.get("type") == "redacted_thinking" else block.get("signature"))
+
+
+def _is_own(block: Json) -> bool:
+    return block.get("signature") in (LIFTED_SIGNATURE, ABANDONED_SIGNATURE)
+
+
+def _without_own(blocks: list[Json], inline: bool) -> list[Json]:
+    kept = []
+    for block in blocks:
+        if not _is_own(block):
+            kept.append(block)
+        elif inline and block["signature"] == LIFTED_SIGNATURE:
+            kept.append({"type": "text", "text": as_tagged(as_str(block.get("thinking")))})
+    return kept

@@ -1,0 +1,118 @@
+"""Frames, written as Messages events."""
+
+from streamward.wire import sse
+from streamward.wire.blocks import Block, BlockWriter, Kind, Role
+from streamward.wire.dialect import Request
+from streamward.wire.failure import Failure
+from streamward.wire.jsonio import Json, as_dict, as_int, as_str
+from streamward.wire.messages.reader import STOP_REASONS
+from streamward.wire.messages.request import ABANDONED_SIGNATURE, LIFTED_SIGNATURE
+from streamward.wire.parts import Finish, Fragment, Frame, Reason, Text, Usage
+
+_ROLES = {
+    "message_start": Role.OPENING,
+    "content_block_start": Role.START,
+    "content_block_delta": Role.INSIDE,
+    "content_block_stop": Role.END,
+    "message_delta": Role.ENDING,
+}
+_WORDS = {reason: word for word, reason in STOP_REASONS.items()}
+_ERROR_TYPES = {
+    400: "invalid_request_error",
+    401: "authentication_error",
+    402: "billing_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    503: "overloaded_error",
+    504: "timeout_error",
+    529: "overloaded_error",
+}
+
+
+def error_body(failure: Failure) -> Json:
+    own = {key: value for key, value in (failure.error or {"code": failure.kind.value}).items() if key != "error"}
+    if not as_str(own.get("type")).endswith("_error"):
+        status = failure.http_status
+        own["type"] = _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")
+    return {"type": "error", "error": own | {"message": failure.message}}
+
+
+class MessagesWriter(BlockWriter):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._opened = self._rejoined = False
+        self._signed: set[Block] = set()
+
+    def place(self, event: Json) -> tuple[Role, int]:
+        return _ROLES.get(as_str(event.get("type")), Role.FREE), as_int(event.get("index")) or 0
+
+    def kind_of(self, start: Json) -> Kind:
+        kind = as_str(as_dict(start.get("content_block")).get("type"))
+        return {"text": Kind.ANSWER, "thinking": Kind.REASONING}.get(kind, Kind.OTHER)
+
+    def write_opening(self, event: Json) -> None:
+        if self._opened:
+            self._rejoined = self._rejoined or bool(event)
+            return
+        self._opened = True
+        message = {"id": "", "type": "message", "role": "assistant", "model": self.request.model, "content": []}
+        self.emit(event or {"type": "message_start", "message": message | {"usage": _usage(0) | {"input_tokens": 0}}})
+
+    def write_start(self, block: Block) -> None:
+        content = as_dict(block.start.get("content_block"))
+        if block.kind is Kind.ANSWER:
+            content = content | {"type": "text", "text": ""}
+        elif block.kind is not Kind.OTHER:
+            content = {"signature": ""} | content | {"type": "thinking", "thinking": ""}
+        if content.get("signature"):
+            self._signed.add(block)
+        self.emit(block.start | {"type": "content_block_start", "index": block.index, "content_block": content})
+
+    def write_text(self, block: Block, text: Text, event: Json) -> None:
+        key = "text" if block.kind is Kind.ANSWER else "thinking"
+        self._delta(block, {"type": f"{key}_delta", key: text.text})
+
+    def write_inside(self, block: Block, event: Json, fragment: Fragment | None) -> None:
+        delta = as_dict(event.get("delta"))
+        if delta.get("type") in ("text_delta", "thinking_delta"):
+            return
+        if delta.get("signature"):
+            self._signed.add(block)
+        if fragment:
+            delta = delta | {"partial_json": fragment.arguments}
+        self.emit(event | {"index": block.index, "delta": delta})
+
+    def write_end(self, block: Block, event: Json) -> None:
+        if block.kind is Kind.LIFTED or (block.kind is Kind.REASONING and block.stale and block not in self._signed):
+            signature = LIFTED_SIGNATURE if block.kind is Kind.LIFTED else ABANDONED_SIGNATURE
+            self._delta(block, {"type": "signature_delta", "signature": signature})
+        self.emit(event | {"type": "content_block_stop", "index": block.index})
+
+    def write_ending(self, event: Json, finish: Finish | None, usage: Usage | None) -> None:
+        delta = {"stop_reason": None, "stop_sequence": None} | as_dict(event.get("delta"))
+        if finish:
+            delta["stop_reason"] = finish.word or _WORDS.get(finish.reason, _WORDS[Reason.STOP])
+        counts = as_dict(event.get("usage"))
+        if self._rejoined:  # the prompt was counted in message_start, and these counts would replace that one
+            counts = {key: value for key, value in counts.items() if "input_tokens" not in key}
+        counts = counts | _usage((usage.output if usage else None) or 0)
+        self.emit(event | {"type": "message_delta", "delta": delta, "usage": counts})
+
+    def last_event(self, done: Frame | None) -> bytes:
+        stop = sse.encode({"type": "message_stop"}, "message_stop")
+        return done.raw if done and b"message_stop" in done.raw else stop
+
+    def fail(self, failure: Failure, mark: Json | None) -> bytes:
+        return sse.encode(error_body(failure) | ({"streamward": mark} if mark else {}), "error")
+
+    def heartbeat(self, opening: list[Frame]) -> bytes:
+        return sse.encode({"type": "ping"}, "ping")
+
+    def _delta(self, block: Block, delta: Json) -> None:
+        self.emit({"type": "content_block_delta", "index": block.index, "delta": delta})
+
+
+def _usage(output: int) -> Json:
+    return {"output_tokens": output}

@@ -1,0 +1,226 @@
+"""Frames, written as Responses events."""
+
+from dataclasses import dataclass, field
+from io import StringIO
+
+from streamward.wire.blocks import OWN_MARK, Block, BlockWriter, Kind, Role
+from streamward.wire.dialect import Request, openai_error
+from streamward.wire.failure import ErrorClass, Failure
+from streamward.wire.jsonio import Json, as_dict, as_int, as_str
+from streamward.wire.parts import Channel, Finish, Fragment, Frame, Reason, Text, Usage
+from streamward.wire.responses import items
+from streamward.wire.responses.items import STREAMED_CALLS, PartKind
+from streamward.wire.responses.request import ABANDONED_CONTENT, LIFTED_ID
+
+_ROLES = {
+    "response.created": Role.OPENING,
+    "response.queued": Role.OPENING,
+    "response.in_progress": Role.OPENING,
+    "response.output_item.added": Role.START,
+    "response.output_item.done": Role.END,
+    "response.completed": Role.ENDING,
+    "response.incomplete": Role.ENDING,
+}
+_PART_KINDS = {kind_channel: kind for kind, kind_channel in items.CHANNELS.items()} | {Channel.LIFTED: items.SUMMARY}
+_INCOMPLETE = {Reason.LENGTH: "max_output_tokens", Reason.FILTERED: "content_filter"}
+# Codex retries every code but a few. These tell it that another try is pointless.
+_CODES = {
+    ErrorClass.CONTEXT_OVERFLOW: "context_length_exceeded",
+    ErrorClass.BILLING: "insufficient_quota",
+    ErrorClass.CONTENT_POLICY: "invalid_prompt",
+}
+# Until a stored response's id is sent, another attempt can still replace it. LangChain gives up after 120 s.
+_STORED_ID_PATIENCE = 100.0
+
+
+@dataclass
+class _Part:
+    kind: PartKind
+    where: Json
+    text: StringIO = field(default_factory=StringIO)
+    annotations: list[Json] = field(default_factory=list)
+    #: The client has been told that the text is final, though not yet that the part is.
+    is_said: bool = False
+
+    def as_json(self) -> Json:
+        part = items.empty_part(self.kind) | {self.kind.text_key: self.text.getvalue()}
+        return part | {"annotations": self.annotations} if self.annotations else part
+
+
+@dataclass
+class _Item:
+    """An output item as the client has it."""
+
+    fields: Json
+    parts: list[_Part] = field(default_factory=list)
+    open_part: _Part | None = None
+
+    def as_json(self) -> Json:
+        homes = {part.kind.home for part in self.parts}
+        return self.fields | {home: [p.as_json() for p in self.parts if p.kind.home == home] for home in homes}
+
+
+class ResponsesWriter(BlockWriter):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self.opening_patience = 0 if request.joinable else _STORED_ID_PATIENCE
+        self._response: Json = {}
+        self._items: list[_Item] = []
+        self._sequence = 0
+
+    def emit(self, event: Json) -> None:
+        super().emit(event | {"sequence_number": self._sequence})
+        self._sequence += 1
+
+    def caught_up(self, last_event: Json) -> None:
+        if (number := as_int(last_event.get("sequence_number"))) is not None:
+            self._sequence = number + 1
+
+    def place(self, event: Json) -> tuple[Role, int]:
+        index = as_int(event.get("output_index"))
+        role = _ROLES.get(as_str(event.get("type")), Role.FREE if index is None else Role.INSIDE)
+        is_text = as_str(event.get("type")).endswith("text.delta")
+        return Role.INSIDE if is_text else role, index or 0
+
+    def kind_of(self, start: Json) -> Kind:
+        kind = as_str(as_dict(start.get("item")).get("type"))
+        return {"message": Kind.ANSWER, "reasoning": Kind.REASONING}.get(kind, Kind.OTHER)
+
+    def write_opening(self, event: Json) -> None:
+        if not self._response:
+            self._response = as_dict(event.get("response")) or self._blank_response()
+            self.emit(event | {"type": "response.created", "response": self._response})
+        elif not self.blocks and event.get("type") in ("response.queued", "response.in_progress"):
+            self.emit(event | {"response": self._snapshot(as_dict(event.get("response")))})
+
+    def write_start(self, block: Block) -> None:
+        item = as_dict(block.start.get("item"))
+        if block.kind is Kind.ANSWER:
+            item = {"type": "message", "role": "assistant", "status": "in_progress"} | item | {"content": []}
+        elif block.kind is not Kind.OTHER:
+            item = {"type": "reasoning"} | item | {"summary": []}
+        taken = not self.replaying and any(other.fields.get("id") == item.get("id") for other in self._items)
+        if (block.kind is not Kind.OTHER and not item.get("id")) or (taken and item.get("id")):
+            stem = LIFTED_ID if block.kind is Kind.LIFTED else f"{as_str(item.get('id')) or 'msg'}_{OWN_MARK}_"
+            item = item | {"id": f"{stem}{as_str(self._response.get('id'))[-16:]}_{block.index}"}
+        self._items.append(_Item(item))
+        self.emit(block.start | {"type": "response.output_item.added", "output_index": block.index, "item": item})
+
+    def write_text(self, block: Block, text: Text, event: Json) -> None:
+        self._write_delta(block, _PART_KINDS[text.channel], text.text, event)
+
+    def write_inside(self, block: Block, event: Json, fragment: Fragment | None) -> None:
+        kind, item = as_str(event.get("type")), self._items[block.index]
+        where = {"output_index": block.index} | ({"item_id": item.fields.get("id")} if "item_id" in event else {})
+        if block.kind is Kind.OTHER:
+            self.emit(event | where | ({"delta": fragment.arguments} if fragment and "delta" in event else {}))
+        elif kind == "response.refusal.delta":
+            self._write_delta(block, items.REFUSAL, as_str(event.get("delta")), event)
+        elif kind.endswith("part.done"):
+            self._end_part(item)
+        elif kind.endswith("part.added"):
+            # The client has this event if it is being replayed. Otherwise the part opens when it gets text.
+            if self.replaying and (part_kind := items.PART_KINDS.get(as_str(as_dict(event.get("part")).get("type")))):
+                self._part(block, part_kind)
+        elif "annotation" in event:
+            part = self._part(block, items.ANSWER)
+            self.emit(event | part.where | {"annotation_index": len(part.annotations)})
+            part.annotations.append(event["annotation"])
+        elif kind.endswith(("text.done", "refusal.done")):
+            if self.replaying and item.open_part:
+                item.open_part.is_said = True
+        elif not kind.endswith("text.delta"):
+            self.emit(event | where)
+
+    def write_end(self, block: Block, event: Json) -> None:
+        item, given = self._items[block.index], as_dict(event.get("item"))
+        self._end_part(item)
+        identity = {key: item.fields[key] for key in ("id",) if key in item.fields}
+        if given and (self.replaying or not (block.kind is Kind.ANSWER or block.spliced)):
+            final = given | identity
+        else:
+            final = item.as_json() | {key: given[key] for key in given.keys() - {"content", "summary"}} | identity
+            if "status" in final and not given:
+                final["status"] = "completed"
+            if key := STREAMED_CALLS.get(as_str(final.get("type")), ("", ""))[1]:
+                final[key] = "".join(block.arguments)
+            if block.kind is Kind.REASONING and block.stale:
+                final["encrypted_content"] = ABANDONED_CONTENT
+        self._items[block.index] = _Item(final)
+        self.emit(event | {"type": "response.output_item.done", "output_index": block.index, "item": final})
+
+    def write_ending(self, event: Json, finish: Finish | None, usage: Usage | None) -> None:
+        if finish is None:
+            return
+        response = self._snapshot(as_dict(event.get("response")))
+        if usage and usage.prompt is not None and usage.output is not None:
+            counts = {"input_tokens": usage.prompt, "output_tokens": usage.output}
+            response["usage"] = as_dict(response.get("usage")) | counts | {"total_tokens": usage.prompt + usage.output}
+        kind = finish.word
+        if not kind:
+            why = _INCOMPLETE.get(finish.reason)
+            response |= (
+                {"status": "incomplete", "incomplete_details": {"reason": why}} if why else {"status": "completed"}
+            )
+            kind = f"response.{response['status']}"
+        self.emit(event | {"type": kind, "response": response})
+
+    def last_event(self, done: Frame | None) -> bytes:
+        return done.raw if done else b""
+
+    def fail(self, failure: Failure, mark: Json | None) -> bytes:
+        """Codex reads `response.error`. The OpenAI SDKs raise only on the copy at the top level."""
+        self.catch_up()
+        error = openai_error(failure)["error"]
+        error["code"] = _CODES.get(failure.kind) or str(error["code"] or failure.kind.value)
+        response = self._snapshot({}) | {"status": "failed", "error": {key: error[key] for key in ("code", "message")}}
+        marked = {"streamward": mark} if mark else {}
+        self.emit({"type": "response.failed", "response": response, "error": error} | marked)
+        return self.emitted()
+
+    def heartbeat(self, opening: list[Frame]) -> bytes:
+        self.catch_up()
+        if not self._response:
+            return b": waiting\n"  # with no blank line, which older Go clients take for an empty event
+        if not self.rewriting:
+            self._sequence = max(self._sequence - 1, 0)  # the provider's next event keeps its own number
+        # The Node SDK replaces its snapshot with this one, so it must hold all the output so far.
+        self.emit({"type": "response.in_progress", "response": self._snapshot({}) | {"status": "in_progress"}})
+        return self.emitted()
+
+    def _blank_response(self) -> Json:
+        known = {"id": f"resp_{OWN_MARK}", "object": "response", "created_at": 0, "model": self.request.model}
+        return known | {"status": "in_progress", "output": []}
+
+    def _snapshot(self, given: Json) -> Json:
+        first = self._response or self._blank_response()
+        identity = {key: first[key] for key in ("id", "created_at") if key in first}
+        # A continuation's response echoes the limit that the proxy sent.
+        asked = {"max_output_tokens": self.request.max_tokens} if self.request.max_tokens else {}
+        return first | given | identity | asked | {"output": [item.as_json() for item in self._items]}
+
+    def _part(self, block: Block, kind: PartKind) -> _Part:
+        item = self._items[block.index]
+        if item.open_part is None or item.open_part.kind is not kind:
+            self._end_part(item)
+            number = sum(part.kind.home == kind.home for part in item.parts)
+            where = {"item_id": item.fields["id"], "output_index": block.index, kind.number: number}
+            item.open_part = _Part(kind, where)
+            item.parts.append(item.open_part)
+            self.emit(items.part_start(kind, where))
+        return item.open_part
+
+    def _write_delta(self, block: Block, kind: PartKind, text: str, event: Json) -> None:
+        item = self._items[block.index]
+        if item.open_part and item.open_part.is_said:
+            self._end_part(item)
+        part = self._part(block, kind)
+        part.text.write(text)
+        delta = items.part_delta(kind, part.where, text)
+        self.emit(delta | event | part.where | {"delta": text} if event.get("type") == delta["type"] else delta)
+
+    def _end_part(self, item: _Item) -> None:
+        if part := item.open_part:
+            for event in items.part_end(part.kind, part.where, part.as_json())[part.is_said :]:
+                self.emit(event)
+            item.open_part = None
