@@ -4,8 +4,8 @@ import json
 import random
 
 import pytest
-from simulation import SHARED, ask, payloads, scattered, simulate
 
+from simulation import SHARED, ask, payloads, scattered, simulate
 from streamward.config.load import builtin_rules
 from streamward.demo.script import DONE, Reply, stream
 from streamward.guards.errors import classify

@@ -4,10 +4,10 @@ import random
 
 import openai
 import pytest
-from simulation import scattered
-from test_recordings_chat import FAILED, STREAMS, TAGGED, recorded_text
 
+from simulation import scattered
 from streamward.demo.script import stream
+from test_recordings_chat import FAILED, STREAMS, TAGGED, recorded_text
 
 
 @pytest.mark.skipif(not STREAMS, reason="the recordings are not here")

@@ -1,0 +1,122 @@
+"""Holding, heartbeats and watchdogs, over hours of simulated time."""
+
+import pytest
+
+from simulation import ask, chat, payloads, simulate
+from streamward.demo.script import DONE, HANG, RESET, ChatScript, Reply, body, error, stream
+
+OK = chat.answer("Fine.")
+SILENT = stream(chat.opening(), HANG)
+TOOLS = [{"type": "function", "function": {"name": "run"}}]
+
+
+def waits(result):
+    return [round(attempt.ended - attempt.started) for attempt in result.turn.report.attempts]
+
+
+def test_nothing_is_sent_before_the_first_output():
+    result = simulate(stream(chat.opening(), 14, chat.text("Hi"), chat.ending()))
+    assert result.committed_at == 14
+
+
+def test_the_200_is_committed_after_the_hold_and_heartbeats_follow():
+    result = simulate(Reply([chat.opening(), 50, *chat.text("Hi"), *chat.ending()], delay=100))
+    assert result.committed_at == 115
+    beats = [(at, payloads(data)[0]) for at, data in result.writes if at < 150]
+    assert [at for at, _ in beats] == [115, 125, 135, 145]
+    assert all(beat["id"] == chat.id and beat["choices"][0]["delta"] == {} for _, beat in beats)
+    assert result.mark is None
+
+
+def test_a_retry_after_the_commit_keeps_the_id_that_the_client_has_seen():
+    result = simulate(stream(chat.opening(), 30, RESET), ChatScript("another").answer("Fine."))
+    assert ({event["id"] for event in result.events}, result.joined("role"), result.text) == (
+        {chat.id},
+        "assistant",
+        "Fine.",
+    )
+
+
+def test_the_providers_comments_do_not_stand_in_for_heartbeats():
+    result = simulate(stream(chat.opening(), chat.text("Hi"), [b": ping\n\n", 1] * 35, chat.ending()))
+    assert [at for at, data in result.writes if b'"delta":{}' in data and b"stop" not in data] == [10, 20, 30]
+
+
+@pytest.mark.parametrize("noise", [b": ping\n\n", chat.chunk({}), chat.opening(), chat.chunk({"tool_calls": []})])
+def test_only_progress_resets_the_clock(noise):
+    result = simulate(stream(chat.opening(), chat.text("Hi"), [noise, 1] * 99), timeouts={"idle": 20}, resume="off")
+    assert (result.now, result.text, result.error["code"]) == (20, "Hi", "timeout")
+
+
+def test_slow_but_steady_output_is_never_cut():
+    steps = [step for event in chat.text("A slow answer comes", 1) for step in (event, 19)]
+    assert simulate(stream(chat.opening(), steps, chat.ending()), timeouts={"idle": 20}).finishes == ["stop"]
+
+
+def test_defaults_grow_with_each_retry_and_the_last_attempt_waits_ten_minutes():
+    result = simulate(SILENT)
+    assert waits(result) == [180, 270, 600]
+    assert result.error["code"] == "timeout"
+
+
+def test_a_value_that_the_user_sets_is_exact():
+    request = ask("x" * 2_000_000, tools=TOOLS, model="o3")
+    assert (
+        waits(simulate(SILENT, request=request, url="http://localhost:1/v1", timeouts={"first_output": 7})) == [7] * 3
+    )
+
+
+@pytest.mark.parametrize(
+    ("setting", "seconds"),
+    [
+        ({"request": ask("x" * 500_000)}, 420),
+        ({"request": ask(tools=TOOLS)}, 420),
+        ({"request": ask(model="o3-mini")}, 600),
+        ({"request": ask(reasoning_effort="high")}, 600),
+        ({"request": ask(reasoning_effort="none")}, 180),
+        ({"url": "http://192.168.1.20:8000/v1"}, 1800),
+        ({"provider": "vllm"}, 1800),
+    ],
+)
+def test_the_default_gets_allowances(setting, seconds):
+    assert waits(simulate(SILENT, OK, **setting))[0] == seconds
+
+
+def test_a_buffered_tool_call_is_waited_for():
+    reply = stream(chat.opening(), chat.text("Writing."), 329, chat.call("run", "{}"), chat.ending("tool_calls"))
+    assert len(simulate(reply, request=ask(tools=TOOLS)).requests) == 1
+
+
+def test_a_stall_that_cannot_be_resumed_is_given_ten_minutes():
+    stalled = stream(chat.opening(), chat.text("Hi"), HANG)
+    assert waits(simulate(stalled, resume="off")) == [600]
+    assert waits(simulate(stalled))[0] == 90
+
+
+def test_documented_queue_comments_extend_the_wait_but_not_for_ever():
+    queued = stream([b": keep-alive\n\n", 5] * 100, OK.steps)
+    assert len(simulate(queued, provider="deepseek").requests) == 1
+    assert len(simulate(queued).requests) > 1
+    assert waits(simulate(stream([b": keep-alive\n\n", 5] * 999), OK, provider="deepseek"))[0] == 660 + 180
+
+
+def test_a_request_that_is_not_streamed_has_one_deadline_and_is_not_repeated():
+    request = ask(stream=False)
+    slow = body(chat.completion("Late."))
+    slow.delay = 1700
+    assert simulate(slow, request=request, timeouts={"first_output": 1, "idle": 1}).text == "Late."
+    result = simulate(stream([b"\n", 60] * 99), request=request)
+    assert (result.status, waits(result)) == (504, [1800])
+
+
+@pytest.mark.parametrize(("options", "seconds"), [({}, 2), ({"include_usage": True}, 15)])
+def test_a_connection_that_stays_open_after_the_finish_does_not_hold_the_client(options, seconds):
+    reply = stream(chat.opening(), chat.text("Hi"), chat.chunk(finish="stop"), [b": ping\n\n", 1] * 99)
+    result = simulate(reply, request=ask(stream_options=options))
+    assert (result.now, result.finishes, result.mark) == (seconds, ["stop"], None)
+    assert result.wire.endswith(DONE)
+
+
+def test_an_error_whose_body_never_ends_is_still_told():
+    result = simulate(Reply([*error(400, "Bad field").steps, HANG], 400))
+    assert (result.status, result.error["message"], result.now) == (400, "Bad field", 10)
