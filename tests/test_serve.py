@@ -139,3 +139,19 @@ async def test_a_stream_that_outlasts_the_drain_ends_in_an_error_that_the_sdk_ra
         with pytest.raises(openai.APIError, match="shutting down"):
             [chunk async for chunk in chunks]
     await asyncio.wait_for(provider.requests[0].ended.wait(), 30)
+
+
+async def test_a_second_interrupt_ends_guarded_and_unguarded_streams_without_making_them_look_whole(
+    tmp_path, provider, http
+):
+    provider.play(stream(FIRST, HANG))
+    async with started(tmp_path, "serve", "--upstream", provider.url, "--port", 0) as serve:
+        base = await serve.base_url()
+        guarded, unguarded = await http.post(f"{base}/chat/completions", json=ask()), await http.get(f"{base}/files/1")
+        serve.process.send_signal(signal.SIGINT)
+        await serve.says("Waiting for", on="stderr")
+        serve.process.send_signal(signal.SIGINT)
+        assert b"shutting down" in await guarded.read()
+        with pytest.raises(aiohttp.ClientPayloadError):
+            await unguarded.read()
+        assert (await serve.ended())[0] == 0
