@@ -8,6 +8,8 @@ import sys
 import click
 import uvloop
 
+from streamward.config.document import ConfigError
+from streamward.config.load import is_loopback
 from streamward.observe import log
 
 
@@ -37,7 +39,6 @@ async def _show() -> bool:
     from streamward.demo.scenes import SCENES
     from streamward.demo.show import show
 
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # for a terminal that has only ASCII
     return await show(SCENES, Console(highlight=False))
 
 
@@ -45,6 +46,8 @@ async def _serve(host: str, port: int) -> None:
     from streamward.demo.stage import staged
     from streamward.demo.traffic import keep_busy
 
+    if not (is_loopback(host) or os.environ.get("STREAMWARD_TOKEN", "").strip()):
+        raise ConfigError(f"{host} can be reached from other machines, so it needs a token. Set STREAMWARD_TOKEN.")
     async with staged(host, port, os.environ) as stage:
         traffic = asyncio.create_task(keep_busy(stage))
         for number in (signal.SIGINT, signal.SIGTERM):

@@ -65,7 +65,7 @@ TIDES = (
     "The Earth turns under both bulges, so most coasts see two high tides a day."
 )
 _TEA = "Warm the pot, add a spoon of leaves for each cup, pour on boiling water, and wait four minutes."
-_THOUGHT, _PRODUCT = "17 × 20 is 340, and 17 × 3 is 51.", "17 × 23 = 391."
+_THOUGHT, _PRODUCT = "17 x 20 is 340, and 17 x 3 is 51.", "17 x 23 = 391."
 _ARGUMENTS = '{"path": "notes/plan.md", "text": "Ship on Friday."}'
 _OVERFLOW = "This model's maximum context length is 8192 tokens, but the request has 9730."
 _LOOP_SIZE = 60_000

@@ -20,12 +20,15 @@ _PACE = 0.008
 _PAUSE = 0.2
 _PATIENCE = 10.0
 _LONGEST_SHOWN = 200
+_MARKS, _ASCII_MARKS = ("✓", "✗"), ("+", "x")
 _HEADINGS = ("Straight from the provider", "Through streamward")
 
 
 @dataclass
 class Take:
     scene: Scene
+    #: The signs for a good reply and for a bad one.
+    marks: tuple[str, str]
     direct: Seen = field(default_factory=Seen)
     proxied: Seen = field(default_factory=Seen)
 
@@ -42,7 +45,7 @@ async def show(scenes: Sequence[Scene], console: Console) -> bool:
     console.print(Text.assemble(("streamward demo", "bold cyan"), ("  no key, no network", "dim")))
     console.print("A scripted provider fails in one way after another. The same plain client asks it directly, "
                   "and through the real proxy.\n")  # fmt: skip
-    takes = [Take(scene) for scene in scenes]
+    takes = [Take(scene, _ASCII_MARKS if console.options.ascii_only else _MARKS) for scene in scenes]
     async with staged() as stage:
         for number, take in enumerate(takes, 1):
             await _perform(stage, take, number, console)
@@ -114,13 +117,13 @@ def _abridged(text: str) -> Text:
 
 
 def _verdicts(take: Take, counting: bool = False) -> tuple[Text, Text]:
-    scene = take.scene
+    scene, (good, bad) = take.scene, take.marks
     if not take.as_expected:
         return Text(""), Text("NOT AS EXPECTED", "bold red")
     attempts = take.proxied.mark.get("attempts", 1)
     cost = f"  {attempts} attempts" if counting and attempts > 1 else ""
-    direct = Text(f"✗ {scene.harm}", "bold red") if scene.harm else Text("✓ whole answer", "bold green")
-    return direct, Text.assemble((f"✓ {scene.result}", "bold green"), (cost, "dim"))
+    direct = Text(f"{bad} {scene.harm}", "bold red") if scene.harm else Text(f"{good} whole answer", "bold green")
+    return direct, Text.assemble((f"{good} {scene.result}", "bold green"), (cost, "dim"))
 
 
 def _scoreboard(takes: list[Take]) -> Table:

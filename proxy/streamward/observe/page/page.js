@@ -193,5 +193,8 @@ byId("pause").addEventListener("click", () => {
   put(byId("pause"), paused ? "Resume" : "Pause");
   if (paused) put(byId("link"), "Paused", "warn");
 });
-put(byId("example"), `export OPENAI_BASE_URL=${location.origin}/v1\nexport ANTHROPIC_BASE_URL=${location.origin}`);
+put(byId("example"), `# If the upstream is OpenAI
+export OPENAI_BASE_URL=${location.origin}/v1
+# If it is Anthropic
+export ANTHROPIC_BASE_URL=${location.origin}`);
 poll();
