@@ -22,6 +22,7 @@ REFUSED_BY_THE_SDK = {
     "openai-background-mode-starting-after",
     "copilot-github-id-rotation-1",
     "openrouter-raw-cot",
+    "openai-client-tool-search-1",
     "bedrock-openai-gpt-oss-20b-text",
 }
 

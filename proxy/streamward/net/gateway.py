@@ -133,21 +133,32 @@ class Gateway:
                 body = await asyncio.to_thread(reading.decoded, sent, encoding, limits.request_mb)
             asked = reading.parsed(body, dialect)
         if dialect and asked and sent:
-            return await self._guard(exchange, dialect, asked, sent)
-        home = config.endpoints[0]
+            if request.path.rstrip("/").endswith(dialect.path):
+                return await self._guard(exchange, dialect, asked, sent)
+            return await self._relay_as_routed(exchange, asked, sent)
+        # A stored response is fetched or deleted where it was made.
+        maker = self._memory.home_of(request.path.split("/")[-3:])
+        home = next((endpoint for endpoint in config.endpoints if endpoint.name == maker), config.endpoints[0])
         provider = provider_of(home, config.courses[-1].rules)
         if request.headers.get("Upgrade", "").lower() == "websocket":
             return await passthrough.relay_websocket(exchange, home, provider)
         return await passthrough.relay(exchange, home, provider, sent)
 
+    async def _relay_as_routed(
+        self, exchange: Exchange, asked: Request, sent: bytes, observer: Turn | None = None
+    ) -> web.StreamResponse:
+        """Once and unguarded, but to the model's own upstream, and without reasoning that only the proxy knows."""
+        target = self._memory.targets_for(exchange.config.plan(asked.model), asked)[0]
+        body = asked.reworded(target.model if target.renamed else None, "keep" if observer else target.history)
+        reworded = body is not asked.body
+        body = body if reworded else sent
+        return await passthrough.relay(exchange, target.endpoint, target.provider, body, observer, reworded)
+
     async def _guard(self, exchange: Exchange, dialect: Dialect, asked: Request, sent: bytes) -> web.StreamResponse:
         request, plan = exchange.request, exchange.config.plan(asked.model)
         if plan.policy.mode == "observe":
-            target, turn = plan.targets[0], self._turn(exchange, dialect, asked)
-            with self._watched(turn):
-                if target.renamed:
-                    sent = asked.reworded(target.model, "keep")
-                return await passthrough.relay(exchange, target.endpoint, target.provider, sent, turn, target.renamed)
+            with self._watched(turn := self._turn(exchange, dialect, asked)):
+                return await self._relay_as_routed(exchange, asked, sent, turn)
         if not request.headers.get("X-Streamward-Turn"):
             turn = self._turn(exchange, dialect, asked)
             return await exchange.close(*await self._drive(exchange, turn, sent, exchange.open))

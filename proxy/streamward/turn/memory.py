@@ -4,8 +4,9 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from streamward.config.plan import Target
+from streamward.config.plan import Plan, Target
 from streamward.config.settings import Retry
+from streamward.wire.dialect import Request
 
 _KEPT = 4096
 _HOMES_KEPT = 100_000
@@ -44,6 +45,14 @@ class Memory:
         """The spare upstream that made any of these."""
         homes = self._homes
         return next((homes[key] for key in map(hash, references) if key in homes), None) if homes else None
+
+    def targets_for(self, plan: Plan, request: Request) -> list[Target]:
+        """The plan's targets, or only the one that can read what the request refers to."""
+        targets = plan.targets
+        if len(targets) > 1 and (references := list(filter(None, request.references()))):
+            home = self.home_of(references)
+            return [next((target for target in targets if target.endpoint.name == home), targets[0])]
+        return list(targets)
 
     def strike(self, target: Target, retry: Retry, now: float) -> None:
         health = self.ailing.get(target.key) or Health()

@@ -71,7 +71,7 @@ class Recovery:
         self._plan, self._request, self._memory, self._caller = plan, request, memory, caller
         self._retry = plan.policy.retry
         self._enabled = plan.policy.guards.errors and plan.policy.mode == "guard"
-        self._ahead = self._candidates()
+        self._ahead = memory.targets_for(plan, request)[: None if self._enabled else 1]
         self._skipped: set[Target] = set()
         self._requests = 1
         self._resumes = 0
@@ -83,19 +83,11 @@ class Recovery:
         target = self._take_next(now)
         self.step = Step(target, "failover" if self._skipped else "first", target.history)
 
-    def _candidates(self) -> list[Target]:
-        targets = self._plan.targets
-        if len(targets) == 1 or not self._enabled:
-            return [targets[0]]
-        if references := list(filter(None, self._request.references())):
-            home = self._memory.home_of(references)
-            return [next((target for target in targets if target.endpoint.name == home), targets[0])]
-        return list(targets)
-
     def keep(self, keepsakes: list[str]) -> None:
         """What a spare made, only that spare can read, so later requests that refer to it must go there."""
-        if keepsakes and self.step.target is not self._plan.targets[0]:
-            self._memory.note_home(filter(None, keepsakes), self.step.target.endpoint.name)
+        target = self.step.target
+        if keepsakes and not (target is self._plan.targets[0] and target.endpoint.takes_client_key):
+            self._memory.note_home(filter(None, keepsakes), target.endpoint.name)
 
     def is_last(self, now: float, resuming: bool) -> bool:
         """Whether no attempt would follow a timeout of the present one."""

@@ -321,6 +321,8 @@ class Writer(ABC):
 class Dialect(ABC):
     name: ClassVar[str]
     path: ClassVar[str]
+    #: Paths under it that take a request of the same shape, but generate no answer to guard.
+    side_paths: ClassVar[tuple[str, ...]] = ()
     #: A second attempt's reasoning can stand apart from the first's.
     has_blocks: ClassVar[bool] = True
 

@@ -12,6 +12,6 @@ DIALECTS: tuple[Dialect, ...] = (CHAT, RESPONSES, MESSAGES)
 def dialect_at(path: str) -> Dialect | None:
     path = path.rstrip("/")
     for dialect in DIALECTS:
-        if path.endswith(dialect.path):
+        if path.endswith(dialect.path) or path.endswith(dialect.side_paths):
             return dialect
     return None

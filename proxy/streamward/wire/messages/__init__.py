@@ -12,6 +12,7 @@ from streamward.wire.messages.writer import MessagesWriter, error_body
 class Messages(Dialect):
     name = "messages"
     path = "/messages"
+    side_paths = ("/messages/count_tokens",)
 
     def request(self, body: bytes, data: Json) -> Request | None:
         return MessagesRequest(body, data) if isinstance(data.get("messages"), list) else None

@@ -11,6 +11,7 @@ from streamward.wire.responses.writer import ResponsesWriter
 class Responses(Dialect):
     name = "responses"
     path = "/responses"
+    side_paths = ("/responses/input_tokens", "/responses/compact")
 
     def request(self, body: bytes, data: Json) -> Request | None:
         has_shape = "input" in data or (
