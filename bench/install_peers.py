@@ -23,5 +23,5 @@ if __name__ == "__main__":
     (overrides := PEERS / "overrides.txt").write_text(OVERRIDES)
     for name, requirement in REQUIREMENTS.items():
         subprocess.run(["uv", "venv", "--quiet", "--allow-existing", PEERS / name], check=True)
-        options = ["--quiet", "--compile-bytecode", "--overrides", overrides, "--python", PEERS / name]
+        options = ["--quiet", "--compile-bytecode", "--overrides", str(overrides), "--python", str(PEERS / name)]
         subprocess.run(["uv", "pip", "install", *options, requirement], check=True)

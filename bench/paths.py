@@ -76,7 +76,6 @@ async def time_streams(names: Sequence[str], rounds: int, seconds: float) -> Non
             proxy = await stack.enter_async_context(SETUPS[name]())
             setups[name] = await stack.enter_async_context(Client(proxy)), proxy.process
             progress(f"{name} is process {proxy.process.pid}")
-            await paced(paths[0].errands, 0.2).cpu_microseconds(*setups[name], 0)  # opens the connections
         plan = [
             (path, column, workload)
             for path in paths
@@ -100,7 +99,7 @@ async def time_requests(names: Sequence[str], rounds: int, seconds: float) -> No
     async with plain() as proxy, Client(proxy) as client:
         await heavy.conversation(0, 1)(client)  # so that there is something to scrape
         for title, make in map(REQUESTS.__getitem__, names):
-            workload, samples = Workload([make()], 1), []
+            workload, samples = Workload([make()], 1), list[float]()
             for _ in range(rounds):
                 await sampled(title, samples, workload.cpu_microseconds(client, proxy.process, seconds / 2))
             rows.append([title, cell(samples)])

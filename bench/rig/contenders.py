@@ -42,7 +42,7 @@ async def direct(routes: Sequence[Route]) -> AsyncIterator[Connect]:
 
 @asynccontextmanager
 async def streamward(routes: Sequence[Route]) -> AsyncIterator[Connect]:
-    upstreams, table = {}, []
+    upstreams, table = dict[str, object](), []
     for route in routes:
         urls = {route.model: route.primary} | ({f"{route.model}-spare": route.spare} if route.spare else {})
         upstreams |= {name: {"url": url, "provider": "vllm" if route.prefills else None} for name, url in urls.items()}

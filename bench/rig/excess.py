@@ -23,9 +23,9 @@ async def _upload() -> AsyncIterator[bytes]:
         yield _BLANK
 
 
-def _endless(client: Client, head: bytes, piece: bytes, **fields: bool) -> Awaitable[Heard]:
+def _endless(client: Client, head: bytes, piece: bytes, streamed: bool = True) -> Awaitable[Heard]:
     script = prompt_for(lambda _: Reply(chain([head], repeat(piece, MEGABYTES * len(_BLANK) // len(piece)))))
-    return client.ask(chat_request(script, **fields))
+    return client.ask(chat_request(script, stream=streamed))
 
 
 def _endless_call(client: Client) -> Awaitable[Heard]:
@@ -57,7 +57,7 @@ EXCESSES: dict[str, tuple[str, Callable[[Client], Awaitable[Heard]]]] = {
     "a 1 GB request, in gzip": ("request_mb", _compressed("gzip", gzip.compress)),
     "a 1 GB request, in zstd": ("request_mb", _compressed("zstd", zstandard.compress)),
     "a 1 GB event": ("event_mb", lambda client: _endless(client, b"data: " + _TEXT, noise(1_000_000).encode())),
-    "a 1 GB reply, not streamed": ("held_mb", lambda client: _endless(client, _TEXT, _BLANK, stream=False)),
+    "a 1 GB reply, not streamed": ("held_mb", lambda client: _endless(client, _TEXT, _BLANK, streamed=False)),
     "a 1 GB tool call": ("held_mb", _endless_call),
     "one turn too many": ("open_turns", _one_turn_too_many),
 }

@@ -1,9 +1,11 @@
 """Requests that name the reply they are to get, so that one provider can serve any mix through any proxy."""
 
+import gzip
 import itertools
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from io import BytesIO
 from typing import Any
 
 from rig.proxies import MODEL
@@ -26,7 +28,8 @@ def provider(**options: Any) -> Provider:
 def _reply(received: Received) -> Reply:
     if received.method == "GET":
         return MODELS
-    named = _JOB.search(received.body)
+    is_gzip = received.headers.get("Content-Encoding") == "gzip"
+    named = _JOB.search(gzip.GzipFile(fileobj=BytesIO(received.body)).read(1000) if is_gzip else received.body)
     if (script := named and _scripts.get(int(named[1]))) is None:
         return error(400, "There is no such job.")
     return script(received) if callable(script) else script

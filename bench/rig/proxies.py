@@ -49,14 +49,14 @@ Started = AbstractAsyncContextManager[Proxy]
 
 @asynccontextmanager
 async def _started(
-    command: Sequence[str | Path],
+    command: Sequence[object],
     files: Mapping[str, str] | None = None,
     environ: Mapping[str, str] | None = None,
     headers: Mapping[str, str] | None = None,
 ) -> AsyncIterator[Proxy]:
     port = free_port()
-    command = [str(word).replace("{port}", str(port)) for word in command]
-    async with running(command, port, files or {}, environ or {}) as process:
+    words = [str(word).replace("{port}", str(port)) for word in command]
+    async with running(words, port, files or {}, environ or {}) as process:
         yield Proxy(f"http://127.0.0.1:{port}/v1", headers or {}, process=process)
 
 

@@ -103,6 +103,11 @@ def _looping(_: Ask) -> Reply:
     return stream(CHAT.opening(), *[(event, 0.001) for event in events(tokens(LOOP))], CHAT.ending("length"))
 
 
+def _reset_at_full_stop(before: Sequence[bytes], after: Sequence[bytes]) -> Reply:
+    stop = next(index for index, event in enumerate(after) if b'"content":"."' in event)
+    return _RESET([*before, *after[: stop + 1]], after[stop + 1 :])
+
+
 _RESET = MID_ANSWER["reset"]
 _ASKED = Model(ANSWER, prefills=False)
 _THINKING = Model(f"<think>The user asks about tides. Start with the Moon.</think>{ANSWER}")
@@ -141,6 +146,11 @@ GROUPS: dict[str, list[Scenario]] = {
         Scenario("Reset; prefill ignored, same answer again", _first(_RESET), Model(ANSWER, restart=ANSWER)),
         Scenario("Reset; prefill ignored, answer reworded", _first(_RESET), Model(ANSWER, restart=REWORDED)),
         Scenario("Reset; prefill ignored, no phrase in common", _first(_RESET), Model(ANSWER, restart=REWRITTEN)),
+        Scenario(
+            "Reset at a full stop; prefill ignored, no phrase in common",
+            _first(_reset_at_full_stop),
+            Model(ANSWER, restart=REWRITTEN),
+        ),
     ],
     "content": [
         Scenario("Tool call cut, body ends", _cut_call(), text="", arguments=ARGUMENTS),

@@ -9,6 +9,7 @@ from functools import cache
 from itertools import pairwise
 from pydoc_data.topics import topics
 from random import Random
+from typing import Any
 
 from rig.proxies import MODEL
 from streamward.demo.script import ChatScript
@@ -47,7 +48,8 @@ def prose_tokens(count: int, seed: int | str) -> list[str]:
 
 def events(pieces: Iterable[str]) -> list[bytes]:
     """About 300 bytes each, with the fields that OpenAI sends. Its padding differs in every event."""
-    random, fixed = Random(0), {"service_tier": "default", "system_fingerprint": "fp_560af6e559"}
+    random = Random(0)
+    fixed: dict[str, Any] = {"service_tier": "default", "system_fingerprint": "fp_560af6e559"}
     return [
         CHAT.chunk({"content": piece}, **fixed, obfuscation="".join(random.choices(string.ascii_letters, k=padding)))
         for piece in pieces

@@ -19,6 +19,8 @@ Errands = Callable[[int, Shape], Sequence[Errand]]
 
 VARIANTS = 16
 PACE = 1 / 50
+# Some proxies do their accounts after the reply.
+_ACCOUNTS = 0.05
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Workload:
     units: int = 1
     #: Each client asks once, and they start spread over this time.
     spread: float | None = None
+    #: Run first by every client and not counted, so that connections which have lapsed are open again.
+    opening: Errand | None = None
 
     async def cpu_microseconds(self, client: Client, process: Process, seconds: float) -> float:
         done = 0
@@ -42,9 +46,12 @@ class Workload:
                 if self.spread or monotonic() > deadline:
                     return
 
+        if opening := self.opening:
+            await together(self.clients, lambda _: opening(client))
+            await asyncio.sleep(_ACCOUNTS)
         before, deadline = process.cpu_seconds(), monotonic() + seconds
         await together(self.clients, work)
-        await asyncio.sleep(0.05)  # some proxies do their accounts after the reply
+        await asyncio.sleep(_ACCOUNTS)
         return (process.cpu_seconds() - before) * 1e6 / (done * self.units)
 
 
@@ -76,7 +83,7 @@ def burst(errands: Errands, _: float) -> Workload:
 
 def paced(errands: Errands, seconds: float) -> Workload:
     count = round(2 * seconds / PACE)  # long enough for the cost of the request itself to count for little
-    return Workload(errands(count, spaced), 100, count, 10 * PACE)
+    return Workload(errands(count, spaced), 100, count, 10 * PACE, streams(5, spaced)[0])
 
 
 def streams(count: int, shape: Shape = at_once, prompt_bytes: int = 0) -> list[Errand]:
