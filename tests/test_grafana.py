@@ -97,9 +97,8 @@ def start_prometheus(stack, tmp_path, http, unused_tcp_port):
         (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
         address = f"127.0.0.1:{unused_tcp_port}"
         options = ("--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={address}")
-        quick = "--scrape.discovery-reload-interval=100ms"
         process = await asyncio.create_subprocess_exec(
-            "prometheus", *options, quick, cwd=tmp_path, env=environment(tmp_path), stderr=subprocess.PIPE
+            "prometheus", *options, cwd=tmp_path, env=environment(tmp_path), stderr=subprocess.PIPE
         )
         stack.push_async_callback(process.communicate)
         stack.callback(process.kill)

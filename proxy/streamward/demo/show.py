@@ -52,7 +52,7 @@ async def show(scenes: Sequence[Scene], console: Console) -> bool:
     console.print(_scoreboard(takes))
     good = sum(take.as_expected for take in takes)
     verdict = f"{good} of {counted(len(takes), 'scene')} came out as they should."
-    console.print(verdict + "\n", style="bold green" if good == len(takes) else "bold red")
+    console.print(f"\n{verdict}\n", style="bold green" if good == len(takes) else "bold red")
     console.print(_next_steps())
     return good == len(takes)
 
@@ -60,9 +60,10 @@ async def show(scenes: Sequence[Scene], console: Console) -> bool:
 async def _perform(stage: Stage, take: Take, number: int, console: Console) -> None:
     scene, request = take.scene, request_for(take.scene.model)
     direct_patience = IDLE + 0.5 if scene.model == MINI else _PATIENCE
+    pace = _PACE if console.is_interactive else 0  # it is slowed only to be watched
     playing = asyncio.gather(
-        stage.play(stage.direct_url, scene.provider, request, take.direct, _PACE, direct_patience),
-        stage.play(stage.server.base_url, scene.provider, request, take.proxied, _PACE, _PATIENCE),
+        stage.play(stage.direct_url, scene.provider, request, take.direct, pace, direct_patience),
+        stage.play(stage.server.base_url, scene.provider, request, take.proxied, pace, _PATIENCE),
     )
     if console.is_interactive:
         with Live(console=console, auto_refresh=False, transient=True) as live:
