@@ -67,7 +67,10 @@ def start_sdk(stack, start_proxy):
 
     async def start(**settings):
         server = await start_proxy(**settings)
-        client = openai.AsyncOpenAI(base_url=server.base_url, api_key="client-key", max_retries=0, timeout=20)
+        plain = openai.DefaultAsyncHttpxClient(trust_env=False, verify=False)  # loading CA roots is slow
+        client = openai.AsyncOpenAI(
+            base_url=server.base_url, api_key="client-key", max_retries=0, timeout=20, http_client=plain
+        )
         return await stack.enter_async_context(client)
 
     return start

@@ -31,13 +31,17 @@ class Seen:
         return getattr(self.error, "status_code", 200)
 
 
+def _plain(sdk):
+    return sdk.DefaultAsyncHttpxClient(trust_env=False, verify=False)  # loading CA roots is slow
+
+
 class User:
     def __init__(self, server, **options):
         self.teller = TELLERS[self.dialect]
         self.client = self.connect(server, api_key="client-key", max_retries=0, timeout=20, **options)
 
     def connect(self, server, **options):
-        return openai.AsyncOpenAI(base_url=server.base_url, **options)
+        return openai.AsyncOpenAI(base_url=server.base_url, http_client=_plain(openai), **options)
 
     async def ask(self, messages=(QUESTION,), stream=True, **fields):
         seen = Seen()
@@ -138,7 +142,7 @@ class MessagesUser(User):
     dialect, limit_key = "messages", "max_tokens"
 
     def connect(self, server, **options):
-        return anthropic.AsyncAnthropic(base_url=server.url, **options)
+        return anthropic.AsyncAnthropic(base_url=server.url, http_client=_plain(anthropic), **options)
 
     async def streamed(self, seen, messages, fields):
         async with self.client.messages.stream(

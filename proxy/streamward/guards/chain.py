@@ -42,10 +42,6 @@ class Chain:
         #: Guards that threw, and what they threw. The stream goes on without them.
         self.faults: list[tuple[str, Exception]] = []
 
-    @property
-    def holding(self) -> bool:
-        return any(guard.held for guard in self._guards)
-
     def run(self, frames: list[Frame], closing: bool = False, whole: bool = True) -> list[Frame]:
         for guard in self._guards:
             out: list[Frame] = []

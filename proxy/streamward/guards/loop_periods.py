@@ -16,6 +16,8 @@ _MARK_ANCHOR = 120
 
 _LETTER = re.compile(r"[^\W\d_]")
 _NO_LETTERS = re.compile(r"[0-9\W_]+")
+_HEX_NUMBER = re.compile(r"\b0[xX][0-9a-fA-F]+")
+_HEX_ID = re.compile(r"\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")  # mostly digits, but no number
 _BASE64_FILL = "A/\n"  # runs of 0x00 and 0xFF
 _BASE64_END = re.compile(r"(?:[A-Za-z0-9+/\n]{16}|base64,[A-Za-z0-9+/]*)\Z")
 
@@ -106,5 +108,6 @@ def _is_data(unit: str, before: str) -> bool:
     unit = unescape(unit[:_NEAR])[8:-8]  # the ends may hold half an escape
     if not unit.strip(_BASE64_FILL):
         return bool(unit.strip() and _BASE64_END.search(unescape(before)))
+    unit = _HEX_ID.sub("id", _HEX_NUMBER.sub("0", unit))
     digits = sum(map(unit.count, "0123456789"))
     return digits > 0 and digits >= len(_NO_LETTERS.sub("", unit))

@@ -124,10 +124,13 @@ class Gateway:
     async def _send_on(self, exchange: Exchange, dialect: Dialect | None) -> web.StreamResponse:
         request, config = exchange.request, exchange.config
         limits, sent, asked = config.settings.limits, None, None
+        is_read_here = dialect is not None and reading.is_readable(request)
         if "Expect" in request.headers:
+            if is_read_here:
+                reading.check_length(request, limits.request_mb)
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             request.writer.output_size = 0
-        if dialect and reading.is_readable(request):
+        if dialect and is_read_here:
             body = sent = await reading.read_body(request, limits.request_mb)
             if (encoding := reading.encoding_of(request)) != "identity":
                 body = await asyncio.to_thread(reading.decoded, sent, encoding, limits.request_mb)

@@ -17,6 +17,9 @@ from streamward.wire.dialect import Dialect, Request, cut_short
 from streamward.wire.failure import ErrorClass, Failure
 from streamward.wire.parts import Boundary, Done, Finish, Fragment, Frame, Opaque, Part, Reason, Text, Usage
 
+# What a held frame costs beyond its bytes, so that a flood of tiny events meets the limit too.
+_FRAME_OVERHEAD = 256
+
 
 class Facts:
     """What the provider has said, before any guard has had a say."""
@@ -97,11 +100,12 @@ class Attempt:
     def feed(self, chunk: bytes) -> list[Frame]:
         """The frames that the guards let go."""
         self.progressed = self.queued = False
-        released = self.chain.run(self._noted(self.intake.feed(chunk)))
+        frames = self._noted(self.intake.feed(chunk))
+        released = self.chain.run(frames)
         if released and self._request.streamed and self.facts.has_output:
             self._unreleased = 0
         else:
-            self._unreleased += len(chunk)
+            self._unreleased += len(chunk) + _FRAME_OVERHEAD * len(frames)
             if self._unreleased > self._held_limit:
                 self._noted([too_large("What is held back", "held_mb", self._plan.limits.held_mb)])
         return released

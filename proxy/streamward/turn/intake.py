@@ -1,6 +1,7 @@
 """Turns the body of one upstream reply into frames, going by its bytes, since content types lie."""
 
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import Any
 
 from streamward.config.settings import Limits
@@ -33,10 +34,14 @@ class Intake:
 
     def feed(self, chunk: bytes) -> list[Frame]:
         if self._is_stream:
-            frames = self.reader.read(self._splitter.feed(chunk))
-            if self._splitter.pending > self._longest_event:
-                frames.append(too_large("One event", "event_mb", self._limits.event_mb))
-            return frames
+            splitter, longest = self._splitter, self._longest_event
+            may_exceed = splitter.pending + len(chunk) > longest
+            events = splitter.feed(chunk)
+            if not may_exceed:
+                return self.reader.read(events)
+            fitting = list(takewhile(lambda event: len(event) <= longest, events))
+            exceeds = len(fitting) < len(events) or splitter.pending > longest
+            return self.reader.read(fitting) + [too_large("One event", "event_mb", self._limits.event_mb)] * exceeds
         self._pieces.append(chunk)
         self._size += len(chunk)
         if self._is_stream is None and (first := chunk.lstrip(_BLANK)[:1]):
