@@ -1,5 +1,6 @@
 """Who may use the proxy. It holds keys, and on a developer's machine any web page could otherwise reach it."""
 
+import base64
 import hmac
 import ipaddress
 from functools import lru_cache
@@ -9,6 +10,7 @@ from aiohttp import web
 from streamward.config.plan import Config
 from streamward.config.rules import matches
 from streamward.net.addressing import KEY_HEADERS
+from streamward.net.own_pages import is_own
 from streamward.net.refusals import Refusal
 
 
@@ -37,6 +39,7 @@ def preflight(request: web.BaseRequest) -> web.Response:
     allowed = {
         "Access-Control-Allow-Methods": request.headers["Access-Control-Request-Method"],
         "Access-Control-Allow-Headers": request.headers.get("Access-Control-Request-Headers", ""),
+        "Access-Control-Allow-Private-Network": "true",  # Chrome asks before a public page calls this machine
         "Access-Control-Max-Age": "600",
     }
     return web.Response(status=204, headers=allowed)
@@ -44,11 +47,27 @@ def preflight(request: web.BaseRequest) -> web.Response:
 
 def check_token(request: web.BaseRequest, token: str) -> None:
     for name in ("x-streamward-token", *KEY_HEADERS):
-        offered = request.headers.get(name, "").rpartition(" ")[2]
+        offered = request.headers.get(name, "")
+        if offered[:7].lower() == "bearer ":
+            offered = offered[7:].lstrip()
         if hmac.compare_digest(offered.encode(errors="replace"), token.encode()):
             return
     how = "Send it in the X-Streamward-Token header, or as the API key if the upstream has a key of its own."
-    raise Refusal(401, "access_token_required", f"streamward needs its access token. {how}")
+    refusal = Refusal(401, "access_token_required", f"streamward needs its access token. {how}")
+    # A browser sends a password again by itself, so one opens only the pages that spend nothing.
+    if is_own(request.path):
+        if hmac.compare_digest(_password(request), token.encode()):
+            return
+        refusal.headers["WWW-Authenticate"] = 'Basic realm="streamward", charset="UTF-8"'
+    raise refusal
+
+
+def _password(request: web.BaseRequest) -> bytes:
+    scheme, _, encoded = request.headers.get("Authorization", "").partition(" ")
+    try:
+        return base64.b64decode(encoded).partition(b":")[2] if scheme.lower() == "basic" else b""
+    except ValueError:
+        return b""
 
 
 @lru_cache(maxsize=64)
@@ -59,6 +78,10 @@ def _is_safe_host(header: str, config: Config) -> bool:
         ipaddress.ip_address(name)
     except ValueError:
         name = name.lower()
-        local = "." not in name or name.endswith((".localhost", ".docker.internal", ".svc.cluster.local"))
+        local = (
+            "." not in name
+            or name == "localhost."
+            or name.endswith((".localhost", ".docker.internal", ".svc.cluster.local"))
+        )
         return local or name == config.host or matches(config.settings.access.hosts, name)
     return True

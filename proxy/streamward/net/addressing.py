@@ -9,6 +9,7 @@ from multidict import CIMultiDict
 
 from streamward.config.plan import Endpoint
 from streamward.config.rules import Provider
+from streamward.wire.dialects import DIALECTS
 
 RawHeaders = list[tuple[bytes, bytes]]
 
@@ -27,24 +28,48 @@ _HARMLESS = re.compile(
     rb"|traceparent|tracestate|x-request-id|sec-websocket-.*"
 )
 _HARMLESS_QUERY = ("api-version=", "beta=")
-_VERSION = re.compile(r"/v\d+\w*(?=/|$)")
+_FROM_VERSION_ON = re.compile(r"/v\d+\w*(/.*)?$")
+_FROM_DIALECT_ON = re.compile(rf"^.*((?:{'|'.join(dialect.path for dialect in DIALECTS)})(?:/.*)?)$")
+_FINAL_VERSION = re.compile(r"/v\d+\w*$")
 
 
 @lru_cache(maxsize=1024)
 def upstream_url(path_and_query: str, home: Endpoint, to: Endpoint, base_path: str | None, adds_version: bool) -> str:
-    """`home` is the first upstream, whose base path the client may have kept. `adds_version`: its SDK adds /v1."""
-    path, _, query = path_and_query.partition("?")
-    kept_base = bool(home.url.path) and f"{path}/".startswith(f"{home.url.path}/")
-    tail = path[len(home.url.path) :] if kept_base else path
+    """`home` is the first upstream, which the client's path was written for. `base_path` replaces the version in the
+    base URL of `to`. `adds_version`: the client's SDK, like Anthropic's, puts /v1 after the base URL that it is given.
+    """
+    asked, _, query = path_and_query.partition("?")
     base = to.url.path
     if base_path:
-        base = _VERSION.split(base)[0].removesuffix(base_path) + base_path
-    if to is not home or base_path or not kept_base:
-        versioned = path.startswith("/v1/") or adds_version
-        tail = tail[3:] if tail.startswith("/v1/") else tail
-        wants_version = versioned and (not base or (adds_version and not _VERSION.search(base[base.rfind("/") :])))
-        tail = f"/v1{tail}" if wants_version and (kept_base or path.startswith("/v1/")) else tail
-    return SplitResult(to.url.scheme, to.url.netloc, base + tail, _query(query, to), "").geturl()
+        base = _unversioned(base).removesuffix(base_path) + base_path
+    if base != home.url.path:
+        path = _moved(asked, home.url.path, base, adds_version)
+    elif _keeps_base(asked, base):
+        path = asked.replace("/v1/v1/", "/v1/", 1)  # a base URL with /v1, given to an SDK that adds its own
+    else:
+        path = _under(base, asked, adds_version)
+    return SplitResult(to.url.scheme, to.url.netloc, path, _query(query, to), "").geturl()
+
+
+def _unversioned(base: str) -> str:
+    return _FROM_VERSION_ON.sub("", base)
+
+
+def _keeps_base(asked: str, base: str) -> bool:
+    """Whether the client wrote the upstream's own path. Beside /openai/v1 there is /openai/deployments, too."""
+    return f"{asked}/".startswith(f"{_unversioned(base) or base}/")
+
+
+def _moved(asked: str, old_base: str, base: str, adds_version: bool) -> str:
+    """To another base only the API's own part of a path applies. A bare host takes /v1 if the path had a version."""
+    own_part = _FROM_DIALECT_ON.search(asked)
+    wants_version = adds_version or (not base and _unversioned(asked) != asked)
+    return _under(base, own_part[1] if own_part else asked.removeprefix(old_base), wants_version)
+
+
+def _under(base: str, path: str, wants_version: bool) -> str:
+    version = "/v1" if wants_version and not _FINAL_VERSION.search(base) else ""
+    return base + version + (path.removeprefix("/v1") if path.startswith("/v1/") else path)
 
 
 def _query(asked: str, to: Endpoint) -> str:
@@ -62,18 +87,21 @@ def upstream_headers(
     without: frozenset[bytes],
 ) -> RawHeaders:
     """The client's headers less those named in `without`, with the credentials that `to` is meant to have."""
-    secret = token.encode() if token else None
-    headers, speaks_anthropic = [], False
+    secret = f" {token}".encode() if token else None
+    headers, speaks_anthropic, from_browser = [], False, False
     for name, value in client:
         lower = name.lower()
         if lower in _NOT_FOR_UPSTREAMS or lower in without or lower.startswith(b"x-streamward-"):
             continue
-        if (secret and value.split()[-1:] == [secret]) or not (to.takes_client_key or _HARMLESS.fullmatch(lower)):
+        if (secret and (b" " + value).endswith(secret)) or not (to.takes_client_key or _HARMLESS.fullmatch(lower)):
             continue
         if to.key and lower.decode() in KEY_HEADERS:
             continue
         speaks_anthropic = speaks_anthropic or lower == b"anthropic-version"
+        from_browser = from_browser or lower == b"sec-fetch-site"
         headers.append((name, value))
+    if from_browser:  # it sends the cookies of every application on this host, whatever their ports
+        headers = [(name, value) for name, value in headers if name.lower() != b"cookie"]
     if to.key:
         header = "x-api-key" if speaks_anthropic else provider.key_header
         headers.append(

@@ -7,6 +7,7 @@ from time import monotonic
 import aiohttp
 import httpx
 from aiohttp import web
+from multidict import CIMultiDict
 from yarl import URL
 
 from streamward.config.plan import Endpoint
@@ -14,15 +15,15 @@ from streamward.config.rules import Provider
 from streamward.net.addressing import client_headers
 from streamward.net.exchange import Exchange
 from streamward.net.refusals import Refusal
-from streamward.net.transport import AiohttpTransport, outbound_proxy, tls_context
+from streamward.net.transport import AiohttpTransport, as_httpx_error, is_socks, outbound_proxy, tls_context
 from streamward.net.upstream import NETWORK_ERRORS, failure_of
 from streamward.turn.client import Head
 from streamward.turn.turn import Turn
 from streamward.wire.failure import Failure
 
-_HANDSHAKE = frozenset(
-    b"sec-websocket-key sec-websocket-version sec-websocket-extensions sec-websocket-protocol".split()
-)
+_HANDSHAKE = frozenset(b"sec-websocket-" + name for name in (b"key", b"accept", b"version", b"extensions", b"protocol"))
+_HANDSHAKE_SECONDS = 50
+_LONGEST_DECLINE = 1 << 20
 _LARGEST_MESSAGE = 128 << 20
 
 WebSocket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
@@ -115,14 +116,35 @@ def _refusal(failure: Failure) -> Refusal:
     return Refusal(failure.http_status, failure.kind.value, failure.message, passing=not failure.final)
 
 
+class _Declined(Exception):
+    """The upstream answered an upgrade with an ordinary reply."""
+
+    def __init__(self, reply: web.Response) -> None:
+        self.reply = reply
+
+
 async def relay_websocket(exchange: Exchange, to: Endpoint, provider: Provider) -> web.StreamResponse:
-    request = exchange.request
+    request, proxy = exchange.request, outbound_proxy(to)
+    if is_socks(proxy):  # clients that can do without WebSockets fall back on this status
+        raise Refusal(426, "websocket_refused", "streamward cannot open a WebSocket through a SOCKS proxy.")
     url, headers = exchange.address(to, provider, _HANDSHAKE)
     offered = [name.strip() for name in request.headers.get("Sec-WebSocket-Protocol", "").split(",") if name.strip()]
+    answered: CIMultiDict[str] = CIMultiDict()
+
+    async def upgrade_only(sent: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+        """Left to itself, aiohttp would follow a redirect, keys and all, and drop the body of an error."""
+        reply = await send(sent)
+        kept = [(name, value) for name, value in reply.raw_headers if name.lower() not in _HANDSHAKE]
+        answered.extend(client_headers(kept, same_bytes=True))
+        answered.update(exchange.own_headers)
+        if reply.status != 101:
+            raise _Declined(web.Response(status=reply.status, headers=answered, body=await _short_body(reply)))
+        return reply
+
     # Its own session: a socket is never pooled, and the upstream's transport may be one that has no WebSockets.
-    async with AiohttpTransport(tls_context(to), outbound_proxy(to)) as transport:
+    async with AiohttpTransport(tls_context(to), proxy, [upgrade_only]) as transport:
         try:
-            async with asyncio.timeout(exchange.config.settings.timeouts.connect + 50):
+            async with asyncio.timeout(exchange.config.settings.timeouts.connect + _HANDSHAKE_SECONDS):
                 upstream = await transport.session.ws_connect(
                     URL(url, encoded=True),
                     headers=[(name.decode(), value.decode(errors="replace")) for name, value in headers],
@@ -130,23 +152,27 @@ async def relay_websocket(exchange: Exchange, to: Endpoint, provider: Provider) 
                     proxy=transport.proxy,
                     max_msg_size=_LARGEST_MESSAGE,
                 )
-        except aiohttp.WSServerHandshakeError as error:
-            status = error.status if error.status >= 400 else 502
-            raise Refusal(
-                status, "websocket_refused", f"Upstream `{to.name}` answered the upgrade with {error.status}."
-            ) from None
-        except (aiohttp.ClientError, TimeoutError) as error:
-            unreachable = httpx.ConnectError("")
-            unreachable.__cause__ = error
-            raise _refusal(failure_of(unreachable, to)) from None
+        except _Declined as declined:
+            return declined.reply
+        except (aiohttp.ClientError, OSError) as error:
+            raise _refusal(failure_of(as_httpx_error(error), to)) from None
         client = web.WebSocketResponse(
-            protocols=[upstream.protocol] if upstream.protocol else (), max_msg_size=_LARGEST_MESSAGE
+            protocols=[upstream.protocol] if upstream.protocol else (), max_msg_size=_LARGEST_MESSAGE, compress=False
         )
-        client.headers.update(exchange.own_headers)
+        client.headers.update(answered)
         async with upstream:
             await client.prepare(request)
             await asyncio.gather(_pump(client, upstream), _pump(upstream, client), return_exceptions=True)
         return client
+
+
+async def _short_body(reply: aiohttp.ClientResponse) -> bytes:
+    body = b""
+    async for chunk in reply.content.iter_any():
+        body += chunk
+        if len(body) > _LONGEST_DECLINE:
+            raise aiohttp.ClientPayloadError
+    return body
 
 
 async def _pump(source: WebSocket, sink: WebSocket) -> None:

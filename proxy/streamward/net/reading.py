@@ -31,10 +31,14 @@ def is_readable(request: web.BaseRequest) -> bool:
     return encoding_of(request) in _DECODERS and not request.headers.get("Content-Type", "").startswith("multipart/")
 
 
-async def read_body(request: web.BaseRequest, megabytes: float) -> bytes:
-    limit = int(megabytes * MEGABYTE)
-    if (request.content_length or 0) > limit:
+def check_length(request: web.BaseRequest, megabytes: float) -> None:
+    if (request.content_length or 0) > megabytes * MEGABYTE:
         raise _too_large(megabytes)
+
+
+async def read_body(request: web.BaseRequest, megabytes: float) -> bytes:
+    check_length(request, megabytes)
+    limit = int(megabytes * MEGABYTE)
     content, pieces, size = request.content, [], 0
     while not content.at_eof():
         pieces.append(await content.readany())

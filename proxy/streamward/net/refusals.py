@@ -10,8 +10,8 @@ class Refusal(Exception):
     def __init__(self, status: int, code: str, message: str, *, passing: bool = False) -> None:
         super().__init__(message)
         self.status, self.code, self.message, self.passing = status, code, message, passing
+        self.headers = {"retry-after": "1"} if passing else {"x-should-retry": "false"}
 
     def response(self, dialect: Dialect) -> web.Response:
         body = dumps(dialect.refusal_body(self.status, self.code, self.message))
-        headers = {"retry-after": "1"} if self.passing else {"x-should-retry": "false"}
-        return web.Response(status=self.status, body=body, content_type="application/json", headers=headers)
+        return web.Response(status=self.status, body=body, content_type="application/json", headers=self.headers)

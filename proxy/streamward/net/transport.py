@@ -3,8 +3,10 @@
 import asyncio
 import os
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 import aiohttp
@@ -13,10 +15,13 @@ from yarl import URL
 
 from streamward.config.document import ConfigError
 from streamward.config.plan import Endpoint
+from streamward.net.connector import Connector
+from streamward.net.stock_transport import StockTransport
 
 # A provider's last event can come just before the end of its body. Waiting for that keeps the connection for reuse.
-_GRACE = 0.5
+GRACE = 0.5
 _LONGEST_HEADER = 1 << 16
+_CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 
 class AiohttpBody(httpx.AsyncByteStream):
@@ -42,7 +47,7 @@ class AiohttpBody(httpx.AsyncByteStream):
     def close(self, *, spent: bool = False) -> None:
         """`spent`: the provider has said all that it will, so nothing is left running."""
         if spent and not self._response.closed:
-            asyncio.get_running_loop().call_later(_GRACE, self._response.close)
+            asyncio.get_running_loop().call_later(GRACE, self._response.close)
         else:
             self._response.close()
 
@@ -51,12 +56,15 @@ class AiohttpBody(httpx.AsyncByteStream):
 
 
 class AiohttpTransport(httpx.AsyncBaseTransport):
-    def __init__(self, tls: ssl.SSLContext | None, proxy: str | None) -> None:
+    def __init__(
+        self, tls: ssl.SSLContext | None, proxy: str | None, middlewares: Sequence[aiohttp.ClientMiddlewareType] = ()
+    ) -> None:
         self.proxy = URL(proxy) if proxy else None
         self.session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=tls or True),
+            connector=Connector(tls),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
+            middlewares=middlewares,
             skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
             read_bufsize=1 << 16,
             max_line_size=_LONGEST_HEADER,
@@ -75,18 +83,25 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
                 proxy=self.proxy,
                 timeout=_connect_timeout(request.extensions["timeout"]["connect"]),
             )
-        except aiohttp.ConnectionTimeoutError as error:
-            raise httpx.ConnectTimeout("no answer") from error
-        except (aiohttp.ClientProxyConnectionError, aiohttp.ClientHttpProxyError) as error:
-            raise httpx.ProxyError(type(error).__name__) from error
-        except aiohttp.ClientConnectorError as error:
-            raise httpx.ConnectError(str(error.os_error)) from error
         except (aiohttp.ClientError, OSError) as error:
-            raise httpx.ReadError(type(error).__name__) from error
+            raise as_httpx_error(error) from error
         return httpx.Response(response.status, headers=response.raw_headers, stream=AiohttpBody(response))
 
     async def aclose(self) -> None:
         await self.session.close()
+
+
+def as_httpx_error(error: Exception) -> httpx.TransportError:
+    kind: type[httpx.TransportError] = httpx.ReadError
+    if isinstance(error, TimeoutError):
+        kind = httpx.ConnectTimeout
+    elif isinstance(error, aiohttp.ClientProxyConnectionError | aiohttp.ClientHttpProxyError):
+        kind = httpx.ProxyError
+    elif isinstance(error, aiohttp.ClientConnectorError):
+        kind = httpx.ConnectError
+    translated = kind(type(error).__name__)
+    translated.__cause__ = error
+    return translated
 
 
 @lru_cache(maxsize=256)
@@ -96,40 +111,47 @@ def _as_yarl(url: str) -> URL:
 
 @lru_cache(maxsize=64)
 def _connect_timeout(seconds: float) -> aiohttp.ClientTimeout:
-    return aiohttp.ClientTimeout(total=None, sock_connect=seconds)
+    return aiohttp.ClientTimeout(total=None, connect=seconds)  # name lookup, tunnel and handshake too
 
 
 def outbound_proxy(endpoint: Endpoint) -> str | None:
-    proxies = getproxies_environment()
-    proxy = proxies.get(endpoint.url.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass_environment(endpoint.url.netloc, proxies):
+    proxies, url = getproxies_environment(), endpoint.url
+    variable = url.scheme if url.scheme in proxies else "all"
+    proxy = proxies.get(variable)
+    if not proxy or any(proxy_bypass_environment(host, proxies) for host in (url.netloc, url.hostname)):
         return None
-    return proxy if "://" in proxy else f"http://{proxy}"
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    with suppress(ValueError):
+        if (parsed := URL(proxy)).host and parsed.scheme in ("http", "https", "socks5", "socks5h"):
+            return proxy
+    raise ConfigError(  # without the value, which may hold a password
+        f"{variable.upper()}_PROXY is not an http://, https:// or socks5:// URL. "
+        f"Correct it, or add {url.hostname} to NO_PROXY."
+    )
 
 
 def tls_context(endpoint: Endpoint) -> ssl.SSLContext | None:
     """Trusts whatever the client would have: the usual roots, the system's, and those that the environment names."""
     if endpoint.url.scheme != "https":
         return None
-    try:
-        context = httpx.create_ssl_context()
-        context.load_default_certs()
-        for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"):
-            if (bundle := os.environ.get(name)) and bundle != os.environ.get("SSL_CERT_FILE"):
-                context.load_verify_locations(bundle)
-        if endpoint.settings.ca_file:
-            context.load_verify_locations(endpoint.settings.ca_file)
-    except OSError as error:
-        raise ConfigError(
-            f"upstreams.{endpoint.name}: a CA file cannot be loaded ({error.strerror}). Check that `ca_file`, "
-            "SSL_CERT_FILE, REQUESTS_CA_BUNDLE, CURL_CA_BUNDLE and NODE_EXTRA_CA_CERTS, where set, name PEM files."
-        ) from None
+    named = {variable: os.environ.get(variable) for variable in _CA_VARIABLES}
+    named[f"upstreams.{endpoint.name}.ca_file"] = endpoint.settings.ca_file
+    context = httpx.create_ssl_context(trust_env=False)
+    context.load_default_certs()
+    for path, setting in {path: setting for setting, path in named.items() if path}.items():
+        try:
+            context.load_verify_locations(**{"capath" if Path(path).is_dir() else "cafile": path})
+        except OSError as error:
+            why = "holds no PEM certificate" if isinstance(error, ssl.SSLError) else "cannot be read"
+            raise ConfigError(f"{setting}: {path} {why}. Name a PEM file of CA certificates, or unset it.") from None
     return context
 
 
-def transport_for(endpoint: Endpoint) -> httpx.AsyncBaseTransport:
-    tls, proxy = tls_context(endpoint), outbound_proxy(endpoint)
-    if endpoint.settings.http2 or (proxy and proxy.startswith("socks")):
-        limits = httpx.Limits(max_connections=None)
-        return httpx.AsyncHTTPTransport(verify=tls or True, http2=endpoint.settings.http2, proxy=proxy, limits=limits)
+def is_socks(proxy: str | None) -> bool:
+    return proxy is not None and proxy.lower().startswith("socks")
+
+
+def transport_for(endpoint: Endpoint, tls: ssl.SSLContext | None, proxy: str | None) -> httpx.AsyncBaseTransport:
+    if endpoint.settings.http2 or is_socks(proxy):
+        return StockTransport(tls, proxy, endpoint.settings.http2)
     return AiohttpTransport(tls, proxy)

@@ -4,7 +4,8 @@ import asyncio
 import errno
 import socket
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 
 import aiohttp
@@ -12,7 +13,7 @@ import httpx
 
 from streamward.config.plan import Endpoint
 from streamward.net.addressing import RawHeaders
-from streamward.net.transport import AiohttpBody, AiohttpTransport, transport_for
+from streamward.net.transport import GRACE, AiohttpBody, AiohttpTransport, outbound_proxy, tls_context, transport_for
 from streamward.wire.failure import ErrorClass, Failure
 
 #: What sending a request or reading its reply can raise.
@@ -26,7 +27,9 @@ class Upstreams:
     """One connection pool for each upstream."""
 
     def __init__(self, endpoints: list[Endpoint]) -> None:
-        self._transports = {endpoint: transport_for(endpoint) for endpoint in endpoints}
+        # A mistake in any of these must show before the first pool is opened, as nothing would close it.
+        ways = {endpoint: (tls_context(endpoint), outbound_proxy(endpoint)) for endpoint in endpoints}
+        self._transports = {endpoint: transport_for(endpoint, *way) for endpoint, way in ways.items()}
 
     def send(
         self,
@@ -75,9 +78,16 @@ class Download:
         if self._direct:
             self._direct.close(spent=spent)
         else:
-            task = asyncio.ensure_future(self._response.aclose())
+            task = asyncio.ensure_future(self._close(spent))
             _closing.add(task)
             task.add_done_callback(_closing.discard)
+
+    async def _close(self, spent: bool) -> None:
+        with suppress(TimeoutError, *NETWORK_ERRORS):
+            async with asyncio.timeout(GRACE):
+                while spent and await self.read():
+                    await asyncio.sleep(0)
+        await self._response.aclose()
 
 
 def _reader(chunks: AsyncIterator[bytes]) -> Callable[[], Awaitable[bytes]]:
@@ -98,18 +108,31 @@ def failure_of(error: Exception, endpoint: Endpoint) -> Failure:
 def _why_unreachable(error: Exception, key: str) -> tuple[str, bool]:
     """The cause with its likely fix, and whether trying again would be pointless."""
     check = f"the URL (--upstream, or {key}.url in the config)"
-    if isinstance(error, httpx.ProxyError):
-        return "the outbound proxy failed. Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY.", False
     if isinstance(error, httpx.ConnectTimeout):
         return f"the connection timed out. Check the network and {check}.", False
-    cause: BaseException | None = error
-    while cause := cause and (cause.__cause__ or cause.__context__):
+    causes = list(_causes(error))
+    for cause in reversed(causes):
         if isinstance(cause, ssl.SSLCertVerificationError):
-            return f"its certificate is not trusted. For a private CA, set SSL_CERT_FILE or {key}.ca_file.", True
-        if isinstance(cause, ssl.SSLError):
-            return f"the TLS handshake failed. If it speaks plain HTTP, write http:// in {check}.", False
-        if isinstance(cause, socket.gaierror):
-            return f"its name does not resolve. Check the spelling in {check}.", False
-        if isinstance(cause, OSError) and cause.errno in (errno.EMFILE, errno.ENFILE):
-            return "the proxy is out of file descriptors. Raise its limit (ulimit -n).", False
+            why = getattr(cause, "verify_message", "").rstrip(".") or "it cannot be verified"
+            return (
+                f"its certificate is not trusted ({why}). For a private CA, set SSL_CERT_FILE or {key}.ca_file.",
+                True,
+            )
+    if any(isinstance(cause, ssl.SSLError) for cause in causes):
+        return f"the TLS handshake failed. If it speaks plain HTTP, write http:// in {check}.", False
+    numbers = {cause.errno for cause in causes if isinstance(cause, OSError)}
+    if numbers & {errno.EMFILE, errno.ENFILE}:
+        return "the proxy is out of file descriptors. Raise its limit (ulimit -n).", False
+    if isinstance(error, httpx.ProxyError):
+        status = next((f" with {c.status}" for c in causes if isinstance(c, aiohttp.ClientHttpProxyError)), "")
+        return f"the outbound proxy failed{status}. Check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY.", False
+    if any(isinstance(cause, socket.gaierror) for cause in causes):
+        return f"its name does not resolve. Check the spelling in {check}.", False
+    if numbers & {errno.ENETUNREACH, errno.EHOSTUNREACH}:
+        return f"there is no route to it. Check the network and {check}.", False
     return f"the connection was refused. Check that the server is running, and {check}.", False
+
+
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    while cause := error.__cause__ or error.__context__:
+        yield (error := cause)

@@ -1,0 +1,41 @@
+"""aiohttp's connection pool, less its three ways of losing the end of a reply."""
+
+import asyncio
+import ssl
+from functools import partial
+from typing import Any
+
+import aiohttp
+from aiohttp.client_proto import ResponseHandler
+
+
+class _Protocol(ResponseHandler):
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        # uvloop drops what it has not decrypted when a socket ends. So it must stop reading while it holds any.
+        if transport.get_extra_info("sslcontext"):
+            transport.set_read_buffer_limits(high=1, low=0)  # type: ignore[attr-defined]
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        # TLS reports a close even while a slow reader has paused the parser, which would drop what it has not parsed.
+        parsed = -1
+        while (body := self._open_body()) is not None and body.total_bytes > parsed:
+            parsed = body.total_bytes
+            self.data_received(b"")
+        super().connection_lost(exc)
+
+    def set_exception(self, exc: BaseException, *cause: Any, **named: Any) -> None:
+        # On broken chunk framing the connection is closed, but the body's reader would be left waiting for ever.
+        super().set_exception(exc, *cause, **named)
+        if (body := self._open_body()) is not None:
+            body.set_exception(aiohttp.ClientPayloadError(type(exc).__name__))
+
+    def _open_body(self) -> aiohttp.StreamReader | None:
+        body = self._payload  # a queue of messages, once the connection is a WebSocket
+        return body if isinstance(body, aiohttp.StreamReader) and not body.is_eof() else None
+
+
+class Connector(aiohttp.TCPConnector):
+    def __init__(self, tls: ssl.SSLContext | None) -> None:
+        super().__init__(limit=0, ssl=tls or True)
+        self._factory = partial(_Protocol, loop=self._loop)  # type: ignore[assignment]
