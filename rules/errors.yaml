@@ -10,9 +10,18 @@ errors:
 
   - name: context-code
     class: context_overflow
-    codes: [context_length_exceeded, exceed_context_size_error, too_many_prompt_tokens, too_many_tokens, model_context_window_exceeded]
+    codes: [context_length_exceeded, exceed_context_size_error, too_many_prompt_tokens, too_many_tokens,
+            model_context_window_exceeded, model_max_prompt_tokens_exceeded]
     examples:
       - {status: 400, body: {error: {message: Too big., type: exceed_context_size_error}}}
+
+  # Alibaba words its limit per minute as OpenAI words an empty account.
+  - name: quota-per-minute
+    class: rate_limit
+    words: [allocated quota exceeded, "error-code#token-limit"]
+    unless: [free allocated]
+    examples:
+      - {status: 429, body: {error: {message: Allocated quota exceeded., code: insufficient_quota}}}
 
   - name: billing-code
     class: billing
@@ -41,10 +50,21 @@ errors:
     examples:
       - {status: 429, body: {error: {message: "Request too large for m on tokens per min (TPM)", code: rate_limit_exceeded}}}
 
+  # Ahead of the rate codes, which gateways put on every 429.
+  - name: out-of-credit
+    class: billing
+    words: [insufficient credit, insufficient balance, insufficient funds, credit balance, payment required, out of funds,
+            out of credits, included credits, all available credits, credits are depleted, billing hard limit,
+            hard billing limit, budget limit exceeded, specified api usage limits, 余额不足]
+    examples:
+      - {status: 500, body: {type: error, error: {type: api_error, message: insufficient balance (1008)}}}
+      - {status: 429, body: {error: {type: rate_limit_error, message: Insufficient balance or no resource package.}}}
+
   - name: rate-code
     class: rate_limit
     codes: [rate_limit_exceeded, rate_limit_error, rate_limit, ratelimitreached, resource_exhausted, too_many_requests,
-            throttling, throttling.ratequota, slow_down, "1302", "1303", "1305"]
+            throttling, throttling.ratequota, throttling.allocationquota, throttlingexception, slow_down,
+            "1302", "1303", "1305"]
     examples:
       - {body: {error: {code: "1302", message: High concurrency usage of this API.}}}
       - {status: 429, body: {error: {message: Check your plan and billing details., status: RESOURCE_EXHAUSTED}}}
@@ -81,29 +101,11 @@ errors:
       - {status: 400, body: {error: {message: "messages.1: property 'reasoning_content' is unsupported"}}}
       - {status: 422, body: {detail: [{msg: Extra inputs are not permitted, loc: [body, messages, 1, reasoning_content]}]}}
 
-  # The probe goes by this rule's name: such a complaint about its own copy explains nothing.
-  - name: streaming-required
-    class: bad_request
-    status: [400, 403, 405, 415, 422]
-    words: [only support stream, only supports stream, stream mode only, streaming only, stream must be, must be set to true,
-            streaming is required, stream is required, requires stream, must have stream, enable the stream, non-stream,
-            nonstream, stream=true, "stream: true", "'stream'", "`stream`", '"stream"', without stream, use streaming]
-    examples:
-      - {status: 400, body: {error: {message: "This model only support stream mode, please enable the stream parameter."}}}
-      - {status: 400, body: {detail: Stream must be set to true}}
-
   # Wording.
-  - name: out-of-credit
-    class: billing
-    words: [insufficient credit, insufficient balance, insufficient funds, credit balance, payment required, out of funds,
-            out of credits, included credits, billing hard limit, hard billing limit, budget limit exceeded, 余额不足]
-    examples:
-      - {status: 500, body: {type: error, error: {type: api_error, message: insufficient balance (1008)}}}
-
   - name: out-of-quota
     class: billing
     words: [exceeded your current quota]
-    unless: [per minute, retry in, try again in, rate-limit, rate limit]
+    unless: [per minute, per second, concurren, retry in, try again in, rate-limit, rate limit]
     examples:
       - {status: 429, body: {error: {message: "You exceeded your current quota, please check your plan."}}}
 
@@ -116,16 +118,35 @@ errors:
   - name: rate-wording
     class: rate_limit
     words: [rate limit, rate-limit, ratelimit, too many requests, throttled, requests per min, tokens per min,
-            resource exhausted, resource has been exhausted]
+            resource exhausted, resource has been exhausted, "too many tokens, please wait", too many tokens per,
+            too many concurrent]
     examples:
+      - {body: {message: "Too many tokens, please wait before trying again."}}
       - {body: {error: {message: Rate limit exceeded}}}
+
+  - name: overload-wording
+    class: overloaded
+    words: [overloaded, at capacity, over capacity, server is busy, servers are busy, high demand, loading model]
+    unless: [error loading model, overloaded function, overloaded method, downloading model]
+    examples:
+      - {body: {error: The model is currently at capacity.}}
+
+  # The rules below go by looser wording, which must not overrule a status as plain as this one.
+  - name: rate-status
+    class: rate_limit
+    status: [429]
+    examples:
+      - {status: 429, body: {error: {message: Your plan allows 3 calls a minute at this context length.}}}
 
   - name: context-wording
     class: context_overflow
     words: [context length, context size, context window, maximum context, context limit, prompt is too long,
             prompt too long, input is too long, input too long, too many tokens, max_model_len, maximum model length,
             maximum prompt length, maximum allowed input length, input token count, input tokens exceed,
-            length of all messages is too long, range of input length, context overflow, 超过最大长度, 上下文长度]
+            length of all messages is too long, range of input length, context overflow, exceeded model token limit,
+            reduce the length of the messages, prompt token count of, prompt exceeds max length,
+            more than max tokens allowed, "`inputs` tokens + `max_new_tokens`", 超过最大长度, 上下文长度]
+    unless: [search context size]
     examples:
       - {status: 500, body: {error: {code: 500, message: Context size has been exceeded., type: server_error}}}
       - {body: {error: "The number of tokens to keep is greater than the context length"}}
@@ -161,6 +182,7 @@ errors:
     class: model_not_found
     words: [model not found, invalid model, unknown model, no such model, not a valid model, not supported model,
             model not exist]
+    unless: [invalid model output, invalid model response]
     examples:
       - {status: 400, body: {error: {message: x/y is not a valid model ID, code: 400}}}
 
@@ -168,14 +190,30 @@ errors:
     class: model_not_found
     words: [does not exist, not found]
     also: ["model `", "model '", 'model "']
+    unless: ["tool '", "tool `", "function '", "file '", "file `"]
     examples:
       - {body: {error: "model 'qwen9' not found"}}
 
-  - name: overload-wording
-    class: overloaded
-    words: [overloaded, at capacity, over capacity, server is busy, servers are busy, high demand, loading model]
+  # The probe goes by this rule's name: such a complaint about its own copy explains nothing.
+  - name: streaming-required
+    class: bad_request
+    status: [400, 403, 405, 415, 422]
+    words: [only support stream, only supports stream, stream mode only, streaming only, stream must be, streaming must be,
+            stream parameter, parameter stream, streaming is required, stream is required, requires stream, must have stream,
+            enable the stream, non-stream, nonstream, stream=true, "stream: true", "'stream'", "`stream`", '"stream"',
+            without stream, use streaming]
+    unless: [upstream must be, upstream parameter]
     examples:
-      - {body: {error: The model is currently at capacity.}}
+      - {status: 400, body: {error: {message: "This model only support stream mode, please enable the stream parameter."}}}
+      - {status: 400, body: {detail: Stream must be set to true}}
+
+  # Some gateways type their own lost connection as the client's mistake.
+  - name: gateway-lost-connection
+    class: transport
+    codes: [invalid_request_error]
+    also: [stream disconnected, stream closed before, connection reset, connection closed, peer closed connection]
+    examples:
+      - {body: {error: {message: "stream error: stream disconnected before completion", type: invalid_request_error}}}
 
   - name: unsupported-feature
     class: bad_request

@@ -7,28 +7,81 @@ tags:
       - {text: "<think>\nTwo and two.</think>\n\nFour.", reasoning: Two and two., answer: Four.}
       - {text: "<think>Look it up.<tool_call>{}", reasoning: Look it up., answer: "<tool_call>{}"}
       - {text: "Write `<think>` first.", answer: "Write `<think>` first."}
-  - {open: <thinking>, close: </thinking>, plain: true}
-  - {open: <reasoning>, close: </reasoning>, plain: true}
-  - {open: <thought>, close: </thought>, plain: true}
-  - {open: <REASONING_SCRATCHPAD>, close: </REASONING_SCRATCHPAD>}
-  - {open: <思考>, close: </思考>, plain: true}
-  - {open: <反思>, close: </反思>, plain: true}
-  - {open: <推理>, close: </推理>, plain: true}
-  - {open: <推敲>, close: </推敲>, plain: true}
-  - {open: ◁think▷, close: ◁/think▷}                                          # Kimi
-  - {open: <|open|>think<|sep|>, close: <|close|>think<|sep|>}                # Kimi K3
-  - {open: <mm:think>, close: </mm:think>}                                    # MiniMax M3
-  - {open: "[THINK]", close: "[/THINK]", until: ["[TOOL_CALLS]"]}             # Magistral
-  - {open: <seed:think>, close: </seed:think>, until: [<seed:tool_call>]}     # Seed-OSS
-  - {open: <|channel>thought, close: <channel|>}                              # Gemma 4
-  - {open: <|START_THINKING|>, close: <|END_THINKING|>}                       # Cohere
-  - {open: <ernie:think>, close: </ernie:think>}                              # ERNIE 5.5
-  - {open: <|inner_prefix|>, close: <|inner_suffix|>}                         # Apertus
-  - {open: <|plamo:begin_think:plamo|>, close: <|plamo:end_think:plamo|>}     # PLaMo 3
-  - {open: <ifm|think>, close: </ifm|think>}                                  # K2 Horizon
-  - {open: <ifm|think_fast>, close: </ifm|think_fast>}
-  - {open: <ifm|think_faster>, close: </ifm|think_faster>}
-  - {open: to=self<|message|>, close: <|eom|>}                                # Muse
+  - open: <thinking>
+    close: </thinking>
+    plain: true
+    examples: [{text: "<thinking>Easy.</thinking>Four.", reasoning: Easy., answer: Four.}]
+  - open: <reasoning>
+    close: </reasoning>
+    plain: true
+    examples: [{text: "<reasoning>Easy.</reasoning>Four.", reasoning: Easy., answer: Four.}]
+  - open: <thought>
+    close: </thought>
+    plain: true
+    examples: [{text: "<thought>Easy.</thought>Four.", reasoning: Easy., answer: Four.}]
+  - open: <REASONING_SCRATCHPAD>
+    close: </REASONING_SCRATCHPAD>
+    examples: [{text: "<REASONING_SCRATCHPAD>Easy.</REASONING_SCRATCHPAD>Four.", reasoning: Easy., answer: Four.}]
+  - open: <思考>
+    close: </思考>
+    plain: true
+    examples: [{text: "<思考>Easy.</思考>Four.", reasoning: Easy., answer: Four.}]
+  - open: <反思>
+    close: </反思>
+    plain: true
+    examples: [{text: "<反思>Easy.</反思>Four.", reasoning: Easy., answer: Four.}]
+  - open: <推理>
+    close: </推理>
+    plain: true
+    examples: [{text: "<推理>Easy.</推理>Four.", reasoning: Easy., answer: Four.}]
+  - open: <推敲>
+    close: </推敲>
+    plain: true
+    examples: [{text: "<推敲>Easy.</推敲>Four.", reasoning: Easy., answer: Four.}]
+  - open: ◁think▷                                                             # Kimi
+    close: ◁/think▷
+    examples: [{text: "◁think▷Easy.◁/think▷Four.", reasoning: Easy., answer: Four.}]
+  - open: <|open|>think<|sep|>                                                # Kimi K3
+    close: <|close|>think<|sep|>
+    examples: [{text: "<|open|>think<|sep|>Easy.<|close|>think<|sep|>Four.", reasoning: Easy., answer: Four.}]
+  - open: <mm:think>                                                          # MiniMax M3
+    close: </mm:think>
+    examples: [{text: "<mm:think>Easy.</mm:think>Four.", reasoning: Easy., answer: Four.}]
+  - open: "[THINK]"                                                           # Magistral
+    close: "[/THINK]"
+    until: ["[TOOL_CALLS]"]
+    examples: [{text: "[THINK]Easy.[/THINK]Four.", reasoning: Easy., answer: Four.}]
+  - open: <seed:think>                                                        # Seed-OSS
+    close: </seed:think>
+    until: ["<seed:tool_call>"]
+    examples: [{text: "<seed:think>Easy.</seed:think>Four.", reasoning: Easy., answer: Four.}]
+  - open: <|channel>thought                                                   # Gemma 4
+    close: <channel|>
+    examples: [{text: "<|channel>thoughtEasy.<channel|>Four.", reasoning: Easy., answer: Four.}]
+  - open: <|START_THINKING|>                                                  # Cohere
+    close: <|END_THINKING|>
+    examples: [{text: "<|START_THINKING|>Easy.<|END_THINKING|>Four.", reasoning: Easy., answer: Four.}]
+  - open: <ernie:think>                                                       # ERNIE 5.5
+    close: </ernie:think>
+    examples: [{text: "<ernie:think>Easy.</ernie:think>Four.", reasoning: Easy., answer: Four.}]
+  - open: <|inner_prefix|>                                                    # Apertus
+    close: <|inner_suffix|>
+    examples: [{text: "<|inner_prefix|>Easy.<|inner_suffix|>Four.", reasoning: Easy., answer: Four.}]
+  - open: <|plamo:begin_think:plamo|>                                         # PLaMo 3
+    close: <|plamo:end_think:plamo|>
+    examples: [{text: "<|plamo:begin_think:plamo|>Easy.<|plamo:end_think:plamo|>Four.", reasoning: Easy., answer: Four.}]
+  - open: <ifm|think>                                                         # K2 Horizon
+    close: </ifm|think>
+    examples: [{text: "<ifm|think>Easy.</ifm|think>Four.", reasoning: Easy., answer: Four.}]
+  - open: <ifm|think_fast>
+    close: </ifm|think_fast>
+    examples: [{text: "<ifm|think_fast>Easy.</ifm|think_fast>Four.", reasoning: Easy., answer: Four.}]
+  - open: <ifm|think_faster>
+    close: </ifm|think_faster>
+    examples: [{text: "<ifm|think_faster>Easy.</ifm|think_faster>Four.", reasoning: Easy., answer: Four.}]
+  - open: to=self<|message|>                                                  # Muse
+    close: <|eom|>
+    examples: [{text: "to=self<|message|>Easy.<|eom|>Four.", reasoning: Easy., answer: Four.}]
 
   - open: <|channel|>analysis<|message|>                                      # gpt-oss
     close: <|end|>
@@ -44,5 +97,13 @@ tags:
     examples:
       - {model: gpt-oss-20b, text: analysisEasy.assistantfinalFour., reasoning: Easy., answer: Four.}
       - {model: gpt-oss-20b, text: Analysis shows four., answer: Analysis shows four.}
-  - {open: "Here is my thought process:", close: "Here is my response:", needs_closer: true, models: ["*granite*"]}
-  - {open: "Here's my thought process:", close: "Here's my response:", needs_closer: true, models: ["*granite*"]}
+  - open: "Here is my thought process:"
+    close: "Here is my response:"
+    needs_closer: true
+    models: ["*granite*"]
+    examples: [{model: granite-3.2, text: "Here is my thought process:Easy.Here is my response:Four.", reasoning: Easy., answer: Four.}]
+  - open: "Here's my thought process:"
+    close: "Here's my response:"
+    needs_closer: true
+    models: ["*granite*"]
+    examples: [{model: granite-3.2, text: "Here's my thought process:Easy.Here's my response:Four.", reasoning: Easy., answer: Four.}]
