@@ -70,6 +70,7 @@ def test_a_value_that_the_user_sets_is_exact():
     ("setting", "seconds"),
     [
         ({"request": ask("x" * 500_000)}, 420),
+        ({"request": ask([{"image_url": {"url": "data:image/png;base64," + "A" * 2_000_000}}])}, 180),
         ({"request": ask(tools=TOOLS)}, 420),
         ({"request": ask(model="o3-mini")}, 600),
         ({"request": ask(reasoning_effort="high")}, 600),

@@ -44,6 +44,8 @@ class Target:
     #: The route names another model than the client did.
     renamed: bool
     provider: Provider
+    #: As the config declares it. Only this decides where an overflow goes, as a host may serve less than a model takes.
+    declared_window: int | None
     context_window: int | None
     history: History
     tags: tuple[Tag, ...]
@@ -157,13 +159,15 @@ def _target(stop: Stop, asked_for: str, rules: Rules) -> Target:
     known = [rule for rule in rules.models if matches(rule.match, model)]
     closer_rule = next((rule for rule in known if rule.closer_only), None)
     histories = (endpoint.settings.history, provider.history, *(rule.history for rule in known))
-    windows = (stop.context_window, endpoint.settings.context_window, *(rule.context_window for rule in known))
+    declared_window = stop.context_window or endpoint.settings.context_window
+    windows = (declared_window, *(rule.context_window for rule in known))
     local = endpoint.is_local or provider.local
     return Target(
         endpoint=endpoint,
         model=model,
         renamed=model != asked_for,
         provider=provider,
+        declared_window=declared_window,
         context_window=next(filter(None, windows), None),
         history=next((history for history in histories if history), "keep"),
         tags=tuple(tag for tag in rules.tags if not tag.models or matches(tag.models, model)),

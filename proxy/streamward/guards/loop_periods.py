@@ -17,7 +17,8 @@ _MARK_ANCHOR = 120
 _LETTER = re.compile(r"[^\W\d_]")
 _NO_LETTERS = re.compile(r"[0-9\W_]+")
 _HEX_NUMBER = re.compile(r"\b0[xX][0-9a-fA-F]+")
-_HEX_ID = re.compile(r"\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")  # mostly digits, but no number
+# A UUID or a hash is mostly digits, but no number.
+_HEX_ID = re.compile(r"(?<![0-9a-f-])(?=[0-9-]*[a-f])[0-9a-f-]{12,}", re.IGNORECASE)
 _BASE64_FILL = "A/\n"  # runs of 0x00 and 0xFF
 _BASE64_END = re.compile(r"(?:[A-Za-z0-9+/\n]{16}|base64,[A-Za-z0-9+/]*)\Z")
 

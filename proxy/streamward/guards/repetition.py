@@ -9,7 +9,7 @@ from streamward.guards.chain import Guard, Halt
 from streamward.guards.loops import LoopDetector, Watched, asks_for_repetition
 from streamward.wire.dialect import Request
 from streamward.wire.failure import ErrorClass, Failure
-from streamward.wire.parts import Channel, Finish, Fragment, Frame, Part, Reason, Text
+from streamward.wire.parts import Channel, Finish, Fragment, Frame, Part, Reason, Text, said_in
 
 # So many calls, of which at most one in eight differs from the others, are a loop too.
 _CALL_FLOOD = 128
@@ -94,7 +94,7 @@ class Repetition(Guard):
         watch = self._current[part.choice] = self._watch_of(part)
         if not part.choice:
             self._plain_channel = part.channel if isinstance(part, Text) else None
-        text = _text(part)
+        text = said_in(part)
         watch.fed += len(text)
         watch.detector.feed(text)
         return watch
@@ -133,8 +133,8 @@ class Repetition(Guard):
             parts: list[Part] = []
             for part in reversed(frame.parts):
                 if excess > 0 and isinstance(part, Text | Fragment) and self._watch_of(part) is watch:
-                    kept = _text(part)[:-excess]
-                    excess -= len(_text(part))
+                    kept = said_in(part)[:-excess]
+                    excess -= len(said_in(part))
                     if isinstance(part, Fragment):
                         parts.append(replace(part, arguments=kept))
                     elif kept:
@@ -150,10 +150,6 @@ class Repetition(Guard):
 
 def _asks_for_it(request: Request) -> bool:
     return asks_for_repetition(request.last_human_text())
-
-
-def _text(part: Text | Fragment) -> str:
-    return part.text if isinstance(part, Text) else part.arguments
 
 
 def _failure(watched: Watched) -> Failure:

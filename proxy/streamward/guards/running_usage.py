@@ -1,24 +1,23 @@
 """Adds a running count to each event, for a client that asked for one from a provider that gives none."""
 
 from streamward.guards.chain import Guard
-from streamward.wire.parts import Finish, Fragment, Frame, Text, Usage, tokens_in
+from streamward.wire.parts import Finish, Fragment, Frame, Text, Usage, said_in
 
 
 class RunningUsage(Guard):
     name = "running_usage"
 
-    def __init__(self, repairs: set[str], prompt_tokens: int, delivered: str) -> None:
+    def __init__(self, repairs: set[str], prompt_tokens: int, delivered_tokens: int) -> None:
         super().__init__(repairs)
         self._prompt = prompt_tokens
-        self._output = float(tokens_in(delivered))
+        self._output = float(delivered_tokens)
 
     def take(self, frame: Frame, out: list[Frame]) -> None:
         for event in frame.split():
             if reported := next((part for part in event.parts if isinstance(part, Usage)), None):
                 self._prompt, self._output = reported.prompt or self._prompt, reported.output or self._output
             elif event.has_output or any(isinstance(part, Finish) for part in event.parts):
-                for part in event.parts:
-                    text = part.text if isinstance(part, Text) else part.arguments if isinstance(part, Fragment) else ""
-                    self._output += max(len(text.encode(errors="replace")) / 4, 1) if text else 0
+                said = "".join(said_in(part) for part in event.parts if isinstance(part, Text | Fragment))
+                self._output += max(len(said.encode(errors="replace")) / 4, bool(said))
                 event.edit([*event.parts, Usage(self._prompt, round(self._output))])
             out.append(event)

@@ -86,7 +86,7 @@ class Attempt:
             if switches.tool_calls == "off"
             else ToolGate(repairs, self.book, cut_by, turn_id, live=live, keeps_stop=request.stops_after_calls),
             FinishHold(repairs),
-            RunningUsage(repairs, request.prompt_tokens, join.answer + join.reasoning if join else "")
+            RunningUsage(repairs, request.prompt_tokens, join.tokens if join else 0)
             if request.wants_running_usage
             else None,
         ]

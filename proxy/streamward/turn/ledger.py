@@ -2,7 +2,7 @@
 
 from io import StringIO
 
-from streamward.wire.parts import Channel, Fragment, Frame, Opaque, Text
+from streamward.wire.parts import Channel, Fragment, Frame, Opaque, Text, tokens_in
 
 
 class Ledger:
@@ -15,6 +15,7 @@ class Ledger:
         self._salvage: list[Frame] = []
         self._answer = StringIO()
         self._reasoning = StringIO()
+        self._deltas = 0
         #: The client has output, so no attempt can start afresh.
         self.delivered = False
         #: The client has something that no other attempt can carry on from.
@@ -33,6 +34,12 @@ class Ledger:
     def characters(self) -> int:
         return self._answer.tell() + self._reasoning.tell()
 
+    @property
+    def tokens(self) -> int:
+        """An estimate. Deltas of about a token's size are a token each, which is surer than going by the bytes."""
+        by_size = tokens_in(self.answer + self.reasoning)
+        return self._deltas if 0.6 * by_size <= self._deltas <= 2 * by_size else by_size
+
     def admit(self, frames: list[Frame]) -> list[Frame]:
         """Of frames that the guards let go, those that go to the client now."""
         if not self._flowing:
@@ -43,6 +50,8 @@ class Ledger:
             self._flowing = self.delivered = True
         for frame in frames:
             text = frame.plain
+            if text:
+                self._deltas += len(frame.members[1]) if frame.members else 1
             if text and text.channel is Channel.ANSWER:
                 self._answer.write(text.text)
             else:

@@ -198,8 +198,8 @@ class Recovery:
         if looped_in_view or (not reworded and (action is _Action.SURFACE or clients_key)):
             return None
         if action is _Action.NEXT_IF_ROOMIER:
-            needed = self.step.target.context_window or self._request.prompt_tokens
-            self._ahead = [target for target in self._ahead if (target.context_window or 0) > needed]
+            needed = self.step.target.declared_window or self._request.prompt_tokens
+            self._ahead = [target for target in self._ahead if (target.declared_window or 0) > needed]
         elif self._is_worth_repeating(failure, action) and self._has_tries(len(self._here), now, resuming):
             return replace(self.step, purpose="retry", delay=self._wait(failure, action, resuming))
         if not self._ahead:

@@ -49,9 +49,13 @@ class Resumer:
 
     def plan_for(self, target: Target) -> tuple[Join, Continuation | None, str | None]:
         """The seam, the change to the request, and the base path if the provider prefills at another."""
-        answer, reasoning = self._ledger.answer, self._ledger.reasoning
+        answer, reasoning, tokens = self._ledger.answer, self._ledger.reasoning, self._ledger.tokens
         if not self._continues:
-            return Join(Method.REPLAY, answer, reasoning, self._awaits_call, False, self._prompt_tokens, 0), None, None
+            return (
+                Join(Method.REPLAY, answer, reasoning, tokens, self._awaits_call, False, self._prompt_tokens, 0),
+                None,
+                None,
+            )
         allowed = self._plan.policy.resume == "on" and target not in self._no_prefill
         prefill = self._plan.prefill(target, self._headers.get(target, {})) if allowed else None
         if prefill and not self._request.takes_prefill(with_fields=bool(prefill.request or prefill.message)):
@@ -65,7 +69,9 @@ class Resumer:
             continuation = Continuation(answer, _ASK.format(quote=quote), left and left + tokens_in(quote), {}, {})
         added = tokens_in(continuation.partial + (continuation.instruction or ""))
         method = Method.PREFILL if prefill else Method.ASK
-        join = Join(method, answer, reasoning, False, bool(prefill and prefill.trim), self._prompt_tokens, added)
+        join = Join(
+            method, answer, reasoning, tokens, False, bool(prefill and prefill.trim), self._prompt_tokens, added
+        )
         return join, continuation, prefill.base_path if prefill else None
 
     @property
@@ -75,4 +81,4 @@ class Resumer:
 
     def _tokens_left(self) -> int | None:
         limit = self._request.max_tokens
-        return limit and limit - tokens_in(self._ledger.answer + self._ledger.reasoning)
+        return limit and limit - self._ledger.tokens

@@ -15,6 +15,8 @@ class Join:
     method: Method
     answer: str
     reasoning: str
+    #: An estimate of the tokens in the two.
+    tokens: int
     #: The answer's text was complete, and a tool call was cut. Only the calls are wanted.
     awaits_call: bool
     #: The provider was not shown the white space at the end of the answer.
@@ -90,7 +92,8 @@ class Seam(Guard):
         """As if one attempt had made the whole reply."""
         join = self._join
         prompt = usage.prompt and (join.prompt_tokens or max(usage.prompt - join.added_tokens, 1))
-        earlier = tokens_in(join.answer + join.reasoning) - (self._dropped + 3) // 4
+        new_share = 1 - self._dropped / 4 / max(tokens_in(join.answer + join.reasoning), 1)
+        earlier = round(join.tokens * new_share)
         return Usage(prompt, usage.output and max(usage.output + earlier, 1))
 
 

@@ -19,7 +19,7 @@ from streamward.turn.seam import MISFIT, Join
 from streamward.turn.watchdog import LINGER, Watchdog
 from streamward.wire.dialect import Dialect, Request
 from streamward.wire.failure import ErrorClass, Failure
-from streamward.wire.parts import Frame
+from streamward.wire.parts import Fragment, Frame, Text, said_in, tokens_in
 
 _TURNED_AWAY = (ErrorClass.RATE_LIMIT, ErrorClass.OVERLOADED)
 
@@ -181,7 +181,10 @@ class Turn:
         self.client.end(self.ledger.whole(frames), attempt.intake)
         report.outcome = "mended" if report.repairs - REMARKS else "clean"
         self._end(now)
-        if not self._join:
+        if self._join:
+            last = (part for frame in frames for part in frame.parts if isinstance(part, Text | Fragment))
+            report.delivered_tokens += tokens_in("".join(map(said_in, last)))
+        else:
             report.delivered_tokens = report.attempts[-1].output_tokens
 
     def _recover(self, failure: Failure, sound: list[Frame], attempt: Attempt | None, now: float) -> None:

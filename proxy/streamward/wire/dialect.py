@@ -1,8 +1,10 @@
 """What a dialect provides: it reads requests and events into the vocabulary, and writes changed ones back."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 from streamward.wire import sse
@@ -17,6 +19,8 @@ History = Literal["keep", "drop", "rename", "inline", "require"]
 DELTA_SIZE = 2000
 #: The key in `stream_options` with which a client asks for usage in every event.
 RUNNING_USAGE = "continuous_usage_stats"
+_ATTACHMENT = re.compile(rb"[A-Za-z0-9+/]{100}")
+_ATTACHMENT_SIZE = 4000
 _NOT_OF_THE_ERROR = ("error", "choices", "sequence_number")
 
 
@@ -63,10 +67,17 @@ class Request(ABC):
         self.streamed = bool(data.get("stream"))
         self.has_tools = bool(data.get("tools") or data.get("functions"))
 
-    @property
+    @cached_property
     def prompt_tokens(self) -> int:
-        """A rough count, from the size alone."""
-        return len(self.body) // 4
+        """A rough count, from the size. An image costs far fewer tokens than its base64 would."""
+        body, size = self.body, len(self.body)
+        at = body.find(b"base64") if size > _ATTACHMENT_SIZE else -1
+        while at >= 0:
+            found = _ATTACHMENT.search(body, at, at + 300)
+            end = body.find(b'"', found.start()) if found else -1
+            size -= max(end - at - _ATTACHMENT_SIZE, 0)
+            at = body.find(b"base64", max(end, at + 1))
+        return size // 4
 
     @property
     def thinking_off(self) -> bool:

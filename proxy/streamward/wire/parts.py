@@ -145,6 +145,10 @@ class Frame:
         return [Frame(raw, [part := Text(text, channel)], part) for raw, text in zip(*self.members, strict=True)]
 
 
+def said_in(part: Text | Fragment) -> str:
+    return part.text if isinstance(part, Text) else part.arguments
+
+
 def tokens_in(text: str) -> int:
     """An estimate. By bytes, since a character of Chinese is near a token and one of English near a quarter."""
     return (len(text.encode(errors="replace")) + 3) // 4
