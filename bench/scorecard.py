@@ -13,7 +13,7 @@ from typing import Any
 from openai import AsyncOpenAI
 
 from rig.command import parser, print_table, progress, run
-from rig.contenders import CONTENDERS, Connect, Route
+from rig.contenders import CONTENDERS, Route
 from rig.faults import BEFORE_OUTPUT, healthy
 from rig.jobs import MODELS
 from rig.scenarios import GROUPS, Ask, Scenario
@@ -22,7 +22,7 @@ from streamward.demo.provider import Provider, Received
 from streamward.demo.script import Reply
 
 VERDICTS = WHOLE, ERROR, WRONG, HUNG = "whole", "clean error", "wrong", "hung"
-PATIENCE = 30
+PATIENCE = 45
 #: How far into the answer a fault comes, in each round.
 CUTS = (0.4, 0.15, 0.75)
 AT_ONCE = 8
@@ -118,7 +118,7 @@ async def outage(sdk: AsyncOpenAI, stage: Stage, kind: str) -> list[str]:
 
 class Card:
     def __init__(self, options: Namespace) -> None:
-        self._options = options
+        self._options, self._together = options, asyncio.Barrier(len(options.proxies))
         chosen = [scenario for name in options.groups for scenario in GROUPS.get(name, ())]
         self._scenarios = [scenario for scenario in chosen if options.match.lower() in scenario.title.lower()]
         self._outcomes: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
@@ -130,27 +130,28 @@ class Card:
         warm_up, stages = Stage(calm, cut), [Stage(scenario, cut) for scenario in self._scenarios]
         ailing = {kind: Stage(calm, cut) for kind in outages}
 
-        async def score(connect: Connect, stage: Stage) -> None:
-            async with slots, connect(stage.route) as sdk:
-                outcome = await judge(sdk, stage)
+        async def score(stage: Stage) -> None:
+            async with slots:
+                outcome = await judge(sdks[stage], stage)
             self._outcomes[stage.scenario.title, name].append(outcome)
             if self._options.verbose:
                 progress(f"{name}: {stage.scenario.title}: {outcome.verdict}; {outcome.detail}")
 
-        async def sit_out(connect: Connect, kind: str) -> None:
-            async with connect(ailing[kind].route) as sdk:
-                self._outages.append([kind, name, *await outage(sdk, ailing[kind], kind)])
+        async def sit_out(kind: str) -> None:
+            self._outages.append([kind, name, *await outage(sdks[ailing[kind]], ailing[kind], kind)])
 
         async with AsyncExitStack() as stack:
             for stage in (every := [warm_up, *stages, *ailing.values()]):
                 await stack.enter_async_context(stage.primary)
                 await stack.enter_async_context(stage.spare)
             connect = await stack.enter_async_context(CONTENDERS[name]([stage.route for stage in every]))
-            async with connect(warm_up.route) as sdk:
-                if (outcome := await judge(sdk, warm_up)).verdict != WHOLE:
-                    raise SystemExit(f"{name} fails with nothing wrong: {outcome.detail}")
-            await asyncio.gather(*(sit_out(connect, kind) for kind in ailing))
-            await asyncio.gather(*(score(connect, stage) for stage in stages))
+            sdks = {stage: await stack.enter_async_context(connect(stage.route)) for stage in every}
+            await self._together.wait()  # one's start-up must not use up another's timeouts
+            if (outcome := await judge(sdks[warm_up], warm_up)).verdict != WHOLE:
+                raise SystemExit(f"{name} fails with nothing wrong: {outcome.detail}")
+            await self._together.wait()
+            await asyncio.gather(*(sit_out(kind) for kind in ailing))
+            await asyncio.gather(*(score(stage) for stage in stages))
 
     def show(self) -> None:
         names, titles = self._options.proxies, [scenario.title for scenario in self._scenarios]
