@@ -23,12 +23,19 @@ errors:
     examples:
       - {status: 429, body: {error: {message: Allocated quota exceeded., code: insufficient_quota}}}
 
+  - name: quota-code
+    class: billing
+    told_as: 429  # as OpenAI itself answers when the request is not streamed
+    codes: [insufficient_quota]
+    examples:
+      - {body: {type: error, error: {message: You exceeded your current quota., code: insufficient_quota}}}
+
   - name: billing-code
     class: billing
-    codes: [insufficient_quota, billing_error, billing_hard_limit_reached, billing_not_active, insufficient_balance,
+    codes: [billing_error, billing_hard_limit_reached, billing_not_active, insufficient_balance,
             insufficient_credits, arrearage, usage_not_included, exceeded_current_quota_error]
     examples:
-      - {status: 429, body: {error: {message: You exceeded your current quota., code: insufficient_quota}}}
+      - {status: 400, body: {error: {message: The limit has been reached., code: billing_hard_limit_reached}}}
 
   - name: policy-code
     class: content_policy

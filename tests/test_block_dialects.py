@@ -60,6 +60,14 @@ def test_once_the_id_is_sent_only_an_unstored_response_is_tried_again(fields, re
     assert any(b"response.in_progress" in data for at, data in result.writes if 100 < at < 120)
 
 
+def test_an_unstored_response_that_the_provider_has_not_opened_is_opened_for_the_heartbeats():
+    result = simulate(stream(30, responses.events(SAID)), **in_responses(store=False))
+    assert kinds(result)[:2] == ["response.created", "response.in_progress"]
+    assert kinds(result).count("response.created") == 1
+    assert len({event["response"]["id"] for event in result.events if "response" in event}) == 1
+    assert result.events[-1]["response"]["output"] == responses.whole(SAID)["output"]
+
+
 def test_a_stored_response_that_is_cut_ends_in_the_error_that_every_client_reads():
     result = simulate(stream(responses.events(SAID)[:20], RESET), **in_responses())
     *_, before, last = result.events

@@ -46,7 +46,7 @@ def test_a_healthy_stream_arrives_byte_for_byte_from_one_request(file):
         result = simulate(stream(scattered(data, random.Random(seed), most)), **setting(file))
         assert len(result.requests) == 1
         if file.stem == FAILED:
-            assert (result.status, result.error["code"]) == (402, "insufficient_quota")
+            assert (result.status, result.error["code"]) == (429, "insufficient_quota")
         else:
             assert result.wire == data
 

@@ -32,6 +32,8 @@ class ErrorRule(Section, frozen=True, kw_only=True):
     unless: list[Name] = field(default_factory=list)
     providers: list[Name] = field(default_factory=list)
     final: bool = False
+    #: The HTTP status for the client, if the error came inside a stream with none.
+    told_as: Status | None = None
     history: History | None = None
     examples: list[ErrorExample] = field(default_factory=list)
 

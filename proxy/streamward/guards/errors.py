@@ -32,6 +32,7 @@ def classify(failure: Failure, rules: Rules, provider: str = "", wall_time: floa
     rule = next((rule for rule in rules.errors if _fits(rule, status, wording, codes, provider)), None)
     if rule:
         failure.kind, failure.fix, failure.final = rule.kind, rule.history, rule.final
+        failure.status = failure.status or rule.told_as
         failure.rule = rule.name if rule.words or rule.codes else ""
     else:
         vague = ErrorClass.BAD_REQUEST if 300 <= status < 500 else ErrorClass.SERVER_ERROR

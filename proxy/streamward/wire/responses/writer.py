@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from io import StringIO
+from secrets import token_hex
 
 from streamward.wire.blocks import OWN_MARK, Block, BlockWriter, Kind, Role
 from streamward.wire.dialect import Request, openai_error
@@ -181,7 +182,12 @@ class ResponsesWriter(BlockWriter):
     def heartbeat(self, opening: list[Frame]) -> bytes:
         self.catch_up()
         if not self._response:
-            return b": waiting\n"  # with no blank line, which older Go clients take for an empty event
+            if not self.request.joinable:
+                return b": waiting\n"  # with no blank line, which older Go clients take for an empty event
+            # Nothing is stored under the provider's id, so the proxy may open the response itself.
+            self.rewriting = True
+            self.write_opening({})
+            return self.emitted()
         if not self.rewriting:
             self._sequence = max(self._sequence - 1, 0)  # the provider's next event keeps its own number
         # The Node SDK replaces its snapshot with this one, so it must hold all the output so far.
@@ -189,7 +195,12 @@ class ResponsesWriter(BlockWriter):
         return self.emitted()
 
     def _blank_response(self) -> Json:
-        known = {"id": f"resp_{OWN_MARK}", "object": "response", "created_at": 0, "model": self.request.model}
+        known = {
+            "id": f"resp_{OWN_MARK}_{token_hex(8)}",
+            "object": "response",
+            "created_at": 0,
+            "model": self.request.model,
+        }
         return known | {"status": "in_progress", "output": []}
 
     def _snapshot(self, given: Json) -> Json:
