@@ -14,13 +14,14 @@ from rig.command import add_effort, effort, figure, parser, print_table, progres
 from rig.process import Process
 from rig.proxies import PROXIES, Door
 from rig.texts import CHAT, events, prose_tokens
-from rig.workloads import PACE, Workload, burst, completions, paced, streams
+from rig.workloads import PACE, Workload, burst, completions, in_one_chunk, paced, streams
 from streamward.demo.script import HANG, stream
 
 #: Each has a heading, and is made for the seconds that a round should last.
 CPU: dict[str, tuple[str, Callable[[float], Workload]]] = {
     "paced": ("paced, µs per event", partial(paced, streams)),
     "burst": ("burst, µs per event", partial(burst, streams)),
+    "lump": ("burst in one chunk, µs per event", partial(burst, streams, shape=in_one_chunk)),
     "short": ("short stream, µs", lambda _: Workload(streams(20), 16)),
     "plain": ("not streamed, µs", lambda _: Workload(completions(20), 16)),
     "prompt": ("400 KB prompt, µs", lambda _: Workload(streams(20, prompt_bytes=400_000), 4)),

@@ -9,7 +9,7 @@ from rig.client import Client, together
 from rig.jobs import chat_request, prompt_for
 from rig.process import Process
 from rig.texts import CHAT, prose, prose_tokens, whole
-from streamward.demo.script import Reply, body, stream
+from streamward.demo.script import Burst, Reply, body, stream
 
 #: Makes one request, and raises if the reply is wrong.
 Errand = Callable[[Client], Awaitable[None]]
@@ -69,6 +69,11 @@ def errand(
 
 
 def at_once(sent: Sequence[bytes]) -> Reply:
+    return stream(Burst(sent))
+
+
+def in_one_chunk(sent: Sequence[bytes]) -> Reply:
+    """No provider frames its events so. A proxy that does not read them has next to nothing to do."""
     return stream(b"".join(sent))
 
 
@@ -77,8 +82,8 @@ def spaced(sent: Sequence[bytes]) -> Reply:
     return stream(*[(event, PACE) for event in sent[:-2]], sent[-2:])
 
 
-def burst(errands: Errands, _: float) -> Workload:
-    return Workload(errands(2000, at_once), 1, 2000)
+def burst(errands: Errands, _: float, shape: Shape = at_once) -> Workload:
+    return Workload(errands(2000, shape), 1, 2000)
 
 
 def paced(errands: Errands, seconds: float) -> Workload:

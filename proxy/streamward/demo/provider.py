@@ -9,7 +9,7 @@ from typing import Any
 
 from aiohttp import web
 
-from streamward.demo.script import HANG, RESET, Reply
+from streamward.demo.script import HANG, RESET, Burst, Reply
 from streamward.wire.jsonio import loads
 
 
@@ -73,6 +73,9 @@ class Provider:
                 if isinstance(step, bytes):
                     await response.write(step)
                     received.bytes_sent += len(step)
+                elif isinstance(step, Burst):
+                    if request.transport:
+                        request.transport.write(step.framed)
                 elif step is HANG:
                     await asyncio.Future()
                 elif step is RESET:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any
 
 from streamward.wire import sse
@@ -18,8 +19,19 @@ class Fault(Enum):
     HANG = auto()
 
 
+@dataclass(frozen=True)
+class Burst:
+    """Events that arrive at once, yet each in an HTTP chunk of its own, as it was sent."""
+
+    events: Sequence[bytes]
+
+    @cached_property
+    def framed(self) -> bytes:
+        return b"".join([b"%x\r\n%b\r\n" % (len(event), event) for event in self.events])
+
+
 #: Bytes to write, seconds to wait, or a fault.
-Step = bytes | float | Fault
+Step = bytes | Burst | float | Fault
 
 RESET, HANG = Fault.RESET, Fault.HANG
 

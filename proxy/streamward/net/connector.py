@@ -1,7 +1,8 @@
-"""aiohttp's connection pool, less its three ways of losing the end of a reply."""
+"""aiohttp's connection pool, less its three ways of losing the end of a reply, and with a way to listen."""
 
 import asyncio
 import ssl
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,15 @@ import aiohttp
 from aiohttp.client_proto import ResponseHandler
 
 
-class _Protocol(ResponseHandler):
+class Protocol(ResponseHandler):
+    #: Called whenever the body has more, has ended or has broken.
+    listener: Callable[[], None] | None = None
+
+    def data_received(self, data: bytes) -> None:
+        ResponseHandler.data_received(self, data)
+        if data and self.listener:  # with no data, this is aiohttp resuming its parser in the middle of a read
+            self.listener()
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         # uvloop drops what it has not decrypted when a socket ends. So it must stop reading while it holds any.
@@ -23,6 +32,8 @@ class _Protocol(ResponseHandler):
             parsed = body.total_bytes
             self.data_received(b"")
         super().connection_lost(exc)
+        if self.listener:
+            self.listener()
 
     def set_exception(self, exc: BaseException, *cause: Any, **named: Any) -> None:
         # On broken chunk framing the connection is closed, but the body's reader would be left waiting for ever.
@@ -38,4 +49,4 @@ class _Protocol(ResponseHandler):
 class Connector(aiohttp.TCPConnector):
     def __init__(self, tls: ssl.SSLContext | None) -> None:
         super().__init__(limit=0, ssl=tls or True)
-        self._factory = partial(_Protocol, loop=self._loop)  # type: ignore[assignment]
+        self._factory = partial(Protocol, loop=self._loop)  # type: ignore[assignment]

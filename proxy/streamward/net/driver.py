@@ -25,9 +25,10 @@ class Driver:
         turn: Turn,
         send: Callable[[Call], Awaitable[httpx.Response]],
         open_stream: Callable[[Head], Awaitable[Write]],
+        write_at_once: Callable[[bytes], bool] | None = None,
     ) -> None:
         self.turn = turn
-        self._send, self._open_stream = send, open_stream
+        self._send, self._open_stream, self._write_at_once = send, open_stream, write_at_once
         self._loop = asyncio.get_running_loop()
         self._write: Write | None = None
         self._scope: asyncio.Timeout | None = None
@@ -96,28 +97,39 @@ class Driver:
             download.close(spent=attempt is not None and attempt.facts.done)
 
     async def _relay(self, call: Call, download: Download, facts: Facts) -> None:
-        turn, read, outbox = self.turn, download.read, self.turn.client.outbox
+        turn, outbox, write_at_once = self.turn, self.turn.client.outbox, self._write_at_once
+
+        def take(chunk: bytes) -> bool:
+            """False if there is something for the task to do."""
+            if turn.call is not call:
+                return False
+            turn.received(chunk, monotonic())
+            if turn.call is not call or facts.terminal:
+                return False
+            if outbox and self._write and write_at_once and write_at_once(b"".join(outbox)):
+                outbox.clear()
+            return not outbox
+
         while turn.call is call:
             try:
-                chunk = await read()
+                chunk = await download.read()
             except NETWORK_ERRORS as error:
-                if turn.call is call and (rest := download.unread()):
-                    turn.received(rest, monotonic())
+                if rest := download.unread():
+                    take(rest)
                 if turn.call is call:
                     turn.closed(failure_of(error, call.target.endpoint), monotonic())
                 return
-            if turn.call is not call:
-                return
             if not chunk:
-                turn.closed(None, monotonic())
+                if turn.call is call:
+                    turn.closed(None, monotonic())
                 return
-            turn.received(chunk, monotonic())
-            if turn.call is not call:
-                return
-            if facts.terminal:
-                self._arm()
-            if outbox:
-                await self._flush()
+            if take(chunk) and self._write and write_at_once:
+                await download.pour(take)
+            if turn.call is call:
+                if facts.terminal:
+                    self._arm()
+                if outbox:
+                    await self._flush()
 
     def _take(self) -> bytes:
         outbox = self.turn.client.outbox

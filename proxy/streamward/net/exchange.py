@@ -55,6 +55,17 @@ class Exchange:
         assert writer is not None
         return writer.write
 
+    def write_at_once(self, data: bytes) -> bool:
+        """Write to the open stream with no await. False, with nothing written, if the client is not keeping up."""
+        request = self.request
+        if request.protocol.writing_paused:
+            return False
+        try:
+            request.writer.write(data, drain=False).send(None)  # type: ignore[call-arg]
+        except StopIteration:
+            return True
+        raise AssertionError("a write that does not drain has nothing to wait for")
+
     async def close(self, head: Head, rest: bytes) -> web.StreamResponse:
         if self.stream is None:
             return web.Response(status=head.status, headers=self._headers(head), body=rest)

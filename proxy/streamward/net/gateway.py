@@ -164,7 +164,7 @@ class Gateway:
                 return await self._relay_as_routed(exchange, asked, sent, turn)
         if not request.headers.get("X-Streamward-Turn"):
             turn = self._turn(exchange, dialect, asked)
-            return await exchange.close(*await self._drive(exchange, turn, sent, exchange.open))
+            return await exchange.close(*await self._drive(exchange, turn, sent, exchange.open, exchange.write_at_once))
         key, tip = self._kept.key(request, asked.body), request.headers.get("Last-Event-ID")
         if (kept := self._kept.find(key)) is None:
             if tip:
@@ -187,14 +187,19 @@ class Gateway:
         return Turn(exchange.id, dialect, asked, plan, self._memory, monotonic(), caller, time.time())
 
     async def _drive(
-        self, exchange: Exchange, turn: Turn, sent: bytes, open_stream: Callable[[Head], Awaitable[Write]]
+        self,
+        exchange: Exchange,
+        turn: Turn,
+        sent: bytes,
+        open_stream: Callable[[Head], Awaitable[Write]],
+        write_at_once: Callable[[bytes], bool] | None = None,
     ) -> tuple[Head, bytes]:
         own_body, connect_timeout = turn.request.body, turn.plan.policy.timeouts.connect
 
         def send(call: Call) -> Awaitable[httpx.Response]:
             return exchange.send(call, sent if call.body is own_body else None, connect_timeout)
 
-        driver = Driver(turn, send, open_stream)
+        driver = Driver(turn, send, open_stream, write_at_once)
         self.drivers.add(driver)
         self.observer.opened(turn)
         try:

@@ -15,11 +15,13 @@ from yarl import URL
 
 from streamward.config.document import ConfigError
 from streamward.config.plan import Endpoint
-from streamward.net.connector import Connector
+from streamward.net.connector import Connector, Protocol
 from streamward.net.stock_transport import StockTransport
 
 # A provider's last event can come just before the end of its body. Waiting for that keeps the connection for reuse.
 GRACE = 0.5
+# After a larger chunk the parser may have been paused, and reading it may have brought more.
+_NEVER_PAUSED = 1024
 _LONGEST_HEADER = 1 << 16
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
@@ -38,6 +40,39 @@ class AiohttpBody(httpx.AsyncByteStream):
             if rest := self.unread():
                 yield rest
             raise httpx.ReadError(type(error).__name__) from error
+
+    async def pour(self, take: Callable[[bytes], bool]) -> None:
+        """Give `take` each chunk from the socket's own callback, which spares a task wake-up for every event.
+
+        Returns when `take` returns False, or when the body has ended or broken, which `read` then tells.
+        """
+        content, connection = self._response.content, self._response.connection
+        protocol = connection.protocol if connection else None
+        if not isinstance(protocol, Protocol):
+            return
+        over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+        def listen() -> None:
+            if over.done():
+                return
+            try:
+                going = True
+                while going and content.exception() is None and (chunk := content.read_nowait()):
+                    going = take(chunk)
+                    if len(chunk) < _NEVER_PAUSED and not content.is_eof():
+                        break
+                if not going or content.is_eof() or content.exception():
+                    over.set_result(None)
+            except Exception as error:
+                over.set_exception(error)
+
+        protocol.listener = listen
+        try:
+            listen()
+            await over
+        finally:
+            if protocol.listener is listen:
+                protocol.listener = None
 
     def unread(self) -> bytes:
         """What arrived before the connection broke. aiohttp raises its error ahead of these bytes."""

@@ -70,6 +70,11 @@ class Download:
             self._direct.read if self._direct else _reader(response.aiter_bytes())
         )
 
+    async def pour(self, take: Callable[[bytes], bool]) -> None:
+        """A cheaper way than `read`, where there is one, for as long as `take` returns True."""
+        if self._direct:
+            await self._direct.pour(take)
+
     def unread(self) -> bytes:
         return self._direct.unread() if self._direct else b""
 

@@ -241,7 +241,9 @@ class Recovery:
         first_cut = resuming and not self._resumes and failure.error is None
         if action is not _Action.RETRY or first_cut:
             return 0
-        longest = min(self._retry.backoff * 2.0 ** min(len(self._here) - 1, 16), _LONGEST_BACKOFF)
+        # A rate limit lifts in seconds, not at once. With nowhere else to go, it is worth a longer wait.
+        base = self._retry.backoff * (4 if failure.kind is ErrorClass.RATE_LIMIT and not self._has_spare else 1)
+        longest = min(base * 2.0 ** min(len(self._here) - 1, 16), _LONGEST_BACKOFF)
         return random.uniform(longest / 2, longest)
 
     def _take_next(self, now: float) -> Target:
