@@ -40,7 +40,7 @@ errors:
   - name: policy-code
     class: content_policy
     codes: [content_filter, content_policy_violation, responsibleaipolicyviolation, data_inspection_failed,
-            invalid_prompt, moderation_blocked, "1301"]
+            invalid_prompt, image_content_policy_violation, moderation_blocked, "1301"]
     examples:
       - {status: 400, body: {error: {message: The response was filtered., code: content_filter}}}
 
@@ -82,9 +82,40 @@ errors:
     examples:
       - {body: {type: error, error: {type: overloaded_error, message: Overloaded}}}
 
+  - name: permission-code
+    class: auth
+    told_as: 403
+    codes: [permission_error, permission_denied]
+    examples:
+      - {body: {type: error, error: {type: permission_error, message: Not for this key.}}}
+
+  - name: timeout-code
+    class: timeout
+    status: [200]
+    codes: [timeout_error]
+    examples:
+      - {body: {type: error, error: {type: timeout_error, message: It took too long.}}}
+
+  - name: request-too-large
+    class: bad_request
+    status: [200]
+    told_as: 413
+    codes: [request_too_large]
+    examples:
+      - {body: {type: error, error: {type: request_too_large, message: Send less.}}}
+
+  - name: bad-image
+    class: bad_request
+    status: [200]
+    codes: [invalid_image, invalid_image_format, invalid_base64_image, invalid_image_url, invalid_image_mode, image_too_large,
+            image_too_small, image_parse_error, image_file_too_large, image_file_not_found, empty_image_file,
+            unsupported_image_media_type, failed_to_download_image]
+    examples:
+      - {body: {type: error, code: invalid_image_url, message: That did not work.}}
+
   - name: auth-code
     class: auth
-    codes: [invalid_api_key, authentication_error, api_key_invalid, permission_error, permission_denied, unauthenticated,
+    codes: [invalid_api_key, authentication_error, api_key_invalid, unauthenticated,
             account_deactivated]
     examples:
       - {status: 400, body: {error: {message: Bad argument., details: [{reason: API_KEY_INVALID}]}}}

@@ -1,4 +1,4 @@
-# Markers of reasoning that a model writes into its answer. Letter case does not matter.
+# Markers of reasoning that a model writes into its answer. Letter case does not matter, except in square brackets.
 tags:
   - open: <think>
     close: </think>

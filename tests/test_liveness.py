@@ -3,7 +3,7 @@
 import pytest
 
 from simulation import ask, chat, payloads, simulate
-from streamward.demo.script import DONE, HANG, RESET, ChatScript, Reply, body, error, stream
+from streamward.demo.script import DONE, HANG, RESET, ChatScript, Reply, body, stream
 
 OK = chat.answer("Fine.")
 SILENT = stream(chat.opening(), HANG)
@@ -119,5 +119,5 @@ def test_a_connection_that_stays_open_after_the_finish_does_not_hold_the_client(
 
 
 def test_an_error_whose_body_never_ends_is_still_told():
-    result = simulate(Reply([*error(400, "Bad field").steps, HANG], 400))
-    assert (result.status, result.error["message"], result.now) == (400, "Bad field", 10)
+    result = simulate(Reply([b"Bad field", HANG], 400))
+    assert (result.status, result.wire, result.now) == (400, b"Bad field", 10)

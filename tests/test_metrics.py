@@ -64,11 +64,12 @@ async def test_counters_add_up_exactly_for_a_mix_of_faults(http):
         "main empty_reply": 1,
         "main broken_tool_call": 1,
         "main repetition": 2,
-        "main misaligned": 3,
+        "main misaligned": 1,
+        "spare misaligned": 2,
     }
     assert metrics.by("streamward_probes_total", "result") == {"refused": 1}
     assert metrics.by("streamward_watchdog_trips_total", "upstream", "model", "clock") == {"main atlas-mini idle": 1}
-    resumes = {"ask ok": 2, "prefill ok": 1, "replay ok": 1, "ask misaligned": 3}
+    resumes = {"ask ok": 2, "prefill ok": 1, "replay ok": 1, "ask misaligned": 2, "prefill misaligned": 1}
     assert metrics.by("streamward_resumes_total", "method", "result") == resumes
     assert metrics.by("streamward_loops_total", "channel") == {"answer": 1, "reasoning": 1}
     assert metrics.by("streamward_tool_calls_total", "action") == {"refused": 1}

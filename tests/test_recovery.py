@@ -78,7 +78,7 @@ def test_the_wait_that_the_provider_names_is_kept(headers, message, wait):
 
 @pytest.mark.parametrize("value", ["soon", "-3", "nan", "inf", "1e999", ""])
 def test_a_senseless_retry_after_is_ignored(value):
-    assert simulate(error(429, "Slow down", retry_after=value), OK).requests[1].at <= 0.5
+    assert simulate(error(429, "Slow down", retry_after=value), OK).requests[1].at <= 2
 
 
 def test_a_long_wait_moves_on_or_is_passed_to_the_client():

@@ -180,3 +180,62 @@ def test_fragments_that_went_out_live_are_never_joined_to_another_attempts():
     first = stream(chat.opening(), chat.call("run", '{"a": 1}')[:2], RESET)
     result = simulate(first, obey, guards={"tool_calls": "live"})
     assert (result.calls, len(result.requests), result.error["code"]) == ([("call_0", "run", '{"a"')], 1, "transport")
+
+
+@pytest.mark.parametrize(
+    "restart",
+    [
+        f"# Bread\n\n{ANSWER}",
+        "**Yeast** makes gas from sugar.",
+        " Sure! It is the yeast.",
+        "\n\nI'm sorry, but I can't.",
+    ],
+)
+def test_a_prefill_that_starts_over_behind_marks_or_spaces_is_discarded(restart):
+    result = simulate(cut(ANSWER, 46), again.answer(restart), obey, provider="vllm")
+    assert (result.text, len(result.requests)) == (ANSWER, 3)
+
+
+def test_tags_at_a_prefills_seam_cost_no_character():
+    answer = "The model ends its thoughts with the tag </think> and then answers."
+    result = simulate(cut(answer, 40), lambda request: again.answer(obedient(answer, request)), provider="vllm")
+    assert result.text == answer
+
+
+def test_a_prefill_refused_inside_a_200_is_followed_by_asking():
+    refusal = stream(chat.chunk(error={"code": 400, "message": "No prefill"}))
+    assert simulate(cut(ANSWER, 50), refusal, obey, provider="vllm").text == ANSWER
+
+
+def test_a_model_that_will_not_carry_on_gives_way_to_the_spare():
+    upstreams = {"main": {"url": HOSTED}, "spare": {"url": HOSTED}}
+    result = simulate(cut(ANSWER, 50), again.answer("No."), obey, upstreams=upstreams)
+    assert (result.upstreams, result.text) == (["main", "main", "spare"], ANSWER)
+
+
+@pytest.mark.parametrize("finish", ["stop", "eos"])
+@pytest.mark.parametrize("partial", [ANSWER[:60], f"{ANSWER}\n\n1.", f"{ANSWER}\n```"])
+def test_a_resume_that_adds_nothing_to_an_unfinished_text_is_not_whole(partial, finish):
+    result = simulate(cut(partial), lambda request: stream(again.text(quote_in(request)), again.ending(finish)))
+    assert (result.text, result.finishes) == (partial, [])
+
+
+def test_half_a_thought_and_then_nothing_is_not_whole():
+    result = simulate(stream(chat.reasoning("First, flo"), RESET), again.answer(""))
+    assert (result.finishes, result.error["code"]) == ([], "transport")
+
+
+def test_a_loop_that_the_seam_would_swallow_is_still_cut():
+    def endless(request):
+        return Reply(iter(again.reasoning("Wait, let me check that again. " * 3000, 31)))
+
+    result = simulate(cut(ANSWER, 50), endless)
+    assert max(attempt.output_tokens for attempt in result.turn.report.attempts) < 5000
+    assert result.text == ANSWER[:50]
+
+
+def test_a_call_that_is_asked_for_again_keeps_its_seal():
+    first = stream(chat.opening(), chat.text(ANSWER), chat.call("run", '{"a": 1}')[:2], RESET)
+    seal = again.chunk({"reasoning_details": [{"type": "reasoning.encrypted", "data": "sealed"}]})
+    result = simulate(first, stream(again.call("run", "{}"), seal, again.ending("tool_calls")))
+    assert (result.calls, result.wire.count(b"sealed")) == ([("call_0", "run", "{}")], 1)

@@ -16,6 +16,7 @@ class Call:
     extras: Json = field(default_factory=dict)
     #: Clients would not put its fragments together rightly as they came.
     irregular: bool = False
+    unclosed: bool = False
 
     @property
     def arguments(self) -> str:
@@ -27,10 +28,13 @@ class Call:
     def looks_closed(self) -> bool:
         return bool(self.pieces) and self.pieces[-1].rstrip().endswith("}")
 
-    def is_whole(self, may_be_empty: bool) -> bool:
-        if self.first.freeform or not self.arguments.strip():
-            return may_be_empty and bool(self.name)
-        return bool(self.name) and is_json(self.arguments)
+    def is_whole(self, may_be_cut: bool) -> bool:
+        """`may_be_cut`: something stopped the model, and this is its last call."""
+        if not self.name or (self.unclosed and may_be_cut):
+            return False
+        if self.first.freeform or not self.arguments.strip():  # these cannot show whether they were cut
+            return not (may_be_cut or self.unclosed)
+        return is_json(self.arguments)
 
 
 class CallBook:
@@ -54,6 +58,7 @@ class CallBook:
         fragment.call = call.number
         call.irregular = not fragment.exact and (call.irregular or fragment.index != call.number or fragment.misplaced)
         call.id = call.id or fragment.id
+        call.unclosed = call.unclosed or fragment.unclosed
         if fragment.name != call.name:
             call.name += fragment.name
         if fragment.restates:

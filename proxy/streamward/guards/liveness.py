@@ -31,22 +31,18 @@ def allowances_for(request: Request, target: Target) -> list[Allowance]:
     ]
 
 
-def patience(
-    request: Request, target: Target, timeouts: Timeouts, retries: int = 0, last: bool = False, resumable: bool = True
-) -> Patience:
-    """`last`: no attempt can follow this one. `resumable`: one can, even after output has been delivered."""
+def patience(request: Request, target: Target, timeouts: Timeouts, retries: int = 0, last: bool = False) -> Patience:
+    """`last`: no attempt can follow this one."""
     allowances = allowances_for(request, target)
 
-    def seconds(clock: str, last_chance: bool) -> float:
+    def seconds(clock: str) -> float:
         exact: float | None = getattr(timeouts, clock)
         if exact:
             return exact
         allowed: float = max([_DEFAULTS[clock], *(getattr(allowance, clock) or 0 for allowance in allowances)])
-        return max(allowed * _GROWTH ** min(retries, 4), _LAST_CHANCE if last_chance else 0)
+        return max(allowed * _GROWTH ** min(retries, 4), _LAST_CHANCE if last else 0)
 
-    return Patience(
-        seconds("first_output", last), seconds("idle", last or not resumable), seconds("non_streamed", last)
-    )
+    return Patience(seconds("first_output"), seconds("idle"), seconds("non_streamed"))
 
 
 def shortest_wait(timeouts: Timeouts) -> float:

@@ -61,7 +61,9 @@ class Repetition(Guard):
         self.release(out)
 
     def close(self, whole: bool, out: list[Frame]) -> None:
-        for (choice, _), watch in self._watches.items():
+        for (choice, name), watch in self._watches.items():
+            if name == "aside":
+                continue
             watch.detector.end()
             if watch is self._current.get(choice) or watch.watched is Watched.ARGUMENTS:
                 self._judge(choice, watch, out)
@@ -70,8 +72,8 @@ class Repetition(Guard):
         self.release(out)
 
     def watch_aside(self, choice: int, text: str) -> None:
-        """Watch reasoning that is being held ahead of this guard."""
-        detector = self._watch((choice, "aside"), Watched.REASONING).detector
+        """Watch text that an earlier guard holds or drops. It may be the answer, so it gets an answer's room."""
+        detector = self._watch((choice, "aside"), Watched.ANSWER).detector
         detector.feed(text)
         if detector.confirmed:
             raise Halt(_failure(Watched.REASONING))

@@ -120,6 +120,8 @@ class ThinkScanner(Scanner):
             tag = self._tags.by_opener.get(f"<{attributed[1].lower()}>")
             if tag and not tag.plain and (attributed[2] or not final):
                 start, end, marker = 0, attributed.end(), tag.open if attributed[2] else None
+        if marker and marker[0] == "[" and visible[:end] != marker:
+            return self._start_answer(text)  # "[Think]" is a link
         if marker is None and start == 0:
             self._pending = text
             return None
@@ -215,6 +217,8 @@ class ThinkScanner(Scanner):
             self._block_is_blank = not text
         if text and not self._native:
             out.append(Text(text, Channel.LIFTED, self._choice))
+        elif text and self._watch:
+            self._watch(text)
 
 
 class ThinkTags(TextFilter):
@@ -223,7 +227,7 @@ class ThinkTags(TextFilter):
     def __init__(
         self, repairs: set[str], target: Target, request: Request, watch: Callable[[int, str], None] | None = None
     ) -> None:
-        """`watch` is shown the text that waits for a closer, which no later guard sees meanwhile."""
+        """`watch` is shown the text that waits for a closer or is dropped, which no later guard sees."""
 
         def scanner_for(choice: int) -> Scanner:
             return ThinkScanner(target, request, choice, watch and (lambda text: watch(choice, text)))

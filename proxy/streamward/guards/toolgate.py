@@ -46,8 +46,7 @@ class ToolGate(Guard):
     def _settle(self, choice: int, calls: list[Call]) -> bool:
         """Repair what is certain. False if a call is broken and nothing explains it."""
         cut_by = self._cut_by(choice)
-        # Empty or free-form arguments cannot show whether the last call was cut.
-        sound = [call for call in calls if call.is_whole(may_be_empty=not (cut_by and call is calls[-1]))]
+        sound = [call for call in calls if call.is_whole(may_be_cut=bool(cut_by) and call is calls[-1])]
         if len(sound) < len(calls) and not cut_by:
             return False
         if len(sound) < len(calls):

@@ -1,25 +1,13 @@
 """Compares a new attempt's text with what the client already has, and lets through only what is new."""
 
-import re
 from enum import StrEnum
 
+from streamward.turn.doubts import DOUBTFUL_OPENING, looks_ended, overlaps, starts_over
+
 TIP = 40
-# A prefill that repeats this much of the end, yet less than the tip, may be overlapping or may mean it.
-_DOUBTFUL_OVERLAP = 3
-_DOUBTFUL_OPENING = 12
+# After the tip, only so long a repeat of the opening is taken for starting over.
 _SURE_OPENING = 200
-_ENOUGH_TO_JUDGE = 80
-_OPENING_MARKS = "([{<\"'“‘`*_#/=-"
-_WORD = re.compile(r"[^\W\d_]{4,}|[\u3040-\u9fff\uac00-\ud7af]{2}")
-_SENTENCE_STARTER = re.compile(r"(The|This|There|An?|It|In|Let|Once|Here|When|To)\b")
-# How replies and refusals begin, and the middle of an answer hardly ever does.
-_REPLY_OPENER = re.compile(
-    r"(Sure|Certainly|Of course|Absolutely|Okay|OK|Sorry|Apologies|Unfortunately)[,.!]|Here(['’]s| is| are)\b|As an AI"
-    r"|I(['’]m| am) (sorry|unable)|I apologi[sz]e|I can(not|['’]t) (help|assist|continue)|好的|当然|抱歉|对不起"
-)
-_MID_SENTENCE = re.compile(r"[\w,;] ?\Z")
-_LOOKS_ENDED = re.compile(r"""([.!?。！？…}\]>]["'”’)*_]*|```|[^\w\s\x00-\u2fff])\s*\Z""")
-_SENTENCE = re.compile(r".*?(?:[.!?]\s|[\n。！？])", re.DOTALL)
+_LONGEST_BLANK = 1000
 
 
 class Method(StrEnum):
@@ -33,12 +21,6 @@ class Method(StrEnum):
 
 class Misfit(Exception):
     """The new text cannot be joined to the old with certainty."""
-
-
-def shared_start(one: str, other: str) -> int:
-    """How many characters the two begin with alike."""
-    differing = (at for at, (mine, theirs) in enumerate(zip(one, other, strict=False)) if mine != theirs)
-    return next(differing, min(len(one), len(other)))
 
 
 def tip_of(text: str) -> str:
@@ -122,7 +104,7 @@ class Aligner:
         if self._method is Method.PREFILL:
             return False  # a provider that ignores the prefill adds nothing too
         replayed = self._method is Method.REPLAY or self._repeated == len(self._old) > len(quote_of(self._old))
-        return replayed or _LOOKS_ENDED.search(self._old[-20:]) is not None
+        return replayed or looks_ended(self._old)
 
     def _follow(self, text: str) -> bool:
         """Track the new text within the old. True once it has passed the end of the old, or left it."""
@@ -131,13 +113,15 @@ class Aligner:
             visible = text.lstrip()
             self._lead += text[: len(text) - len(visible)]
             text = visible
+            if len(self._lead) > _LONGEST_BLANK:
+                raise Misfit
         if old.startswith(text, self._end) and self._end + len(text) < len(old):
             self._end += len(text)
             return False
         new = old[self._start : self._end] + text
         # The tip occurs once in the old text, so there is only one way in which the new can cover it.
         if (at := new.find(self._tip)) >= 0 and old.endswith(repeat := new[: at + len(self._tip)]):
-            if self._method is Method.PREFILL and (len(repeat) < _DOUBTFUL_OPENING or _period_of(repeat)):
+            if self._method is Method.PREFILL and (len(repeat) < DOUBTFUL_OPENING or _period_of(repeat)):
                 raise Misfit  # the answer itself may well go on so
             self._repeated, self._fresh = len(repeat), new[len(repeat) :]
             return True
@@ -161,6 +145,7 @@ class Aligner:
             if len(opening) >= TIP and fresh.lstrip().startswith(opening):
                 raise Misfit
             undecided = not fresh.strip() or (len(opening) >= TIP and opening.startswith(fresh.lstrip()))
+            undecided = undecided and len(fresh) < _LONGEST_BLANK
         else:
             undecided = self._may_yet_start_over(fresh, final)
         if undecided and not final:
@@ -171,35 +156,12 @@ class Aligner:
 
     def _may_yet_start_over(self, new: str, final: bool) -> bool:
         """Raise if a prefill's text overlaps, starts over or refuses. True if it is too soon to tell."""
-        old, spaced = self._old, self._lead + new
-        tail = old[-len(self._tip) :]
-        for text, end in ((spaced, tail), (new, tail), (new, tail.rstrip())):
-            at = end.find(text[:_DOUBTFUL_OVERLAP]) if len(text) >= _DOUBTFUL_OVERLAP else -1
-            while at >= 0:
-                if text.startswith(end[at:]) and not end[at:].isspace():
-                    raise Misfit
-                at = end.find(text[:_DOUBTFUL_OVERLAP], at + 1)
-        shared = shared_start(new, old)
-        if shared >= _DOUBTFUL_OPENING and old.find(old[:shared], 1) < 0:
+        old, end = self._old, self._old[-len(self._tip) :]
+        if overlaps(end, self._lead + new) or overlaps(end, new) or overlaps(end.rstrip(), new):
             raise Misfit
-        if not new or (self._lead and not self._trimmed) or new[0].islower() or not new[0].isalpha():
-            return False
-        if self._lead and not old[-1].isspace():
-            return False
-        # It begins as a reply does: with a capital, or in a script that has none.
-        if len(new) < _ENOUGH_TO_JUDGE and not final:
-            return True
-        first_word = new.split()[0]
-        attached = not (old[-1].isspace() or old[-1].isupper() or old[-1] in _OPENING_MARKS)
-        if _REPLY_OPENER.match(new) or (new[0].isupper() and attached):
+        if verdict := starts_over(old, new, spaced=bool(self._lead), final=final):
             raise Misfit
-        if _MID_SENTENCE.search(old[-2:]) and (_SENTENCE_STARTER.match(new) or first_word == old.split()[0]):
-            raise Misfit
-        words = set(_WORD.findall(new[:_ENOUGH_TO_JUDGE].lower()))
-        opening = old[: 2 * _ENOUGH_TO_JUDGE].lower()
-        if len(words) >= 3 and 2 * sum(word in opening for word in words) >= len(words):
-            raise Misfit
-        return False
+        return verdict is None
 
     def _gap(self) -> str:
         """The white space that a prefill began with, less what the client has and the provider was not shown."""
@@ -209,40 +171,3 @@ class Aligner:
         if self._lead or (self._fresh and not self._fresh[0].isalnum()):
             raise Misfit
         return ""
-
-
-class Retread:
-    """Drops the start of a new attempt's reasoning for as long as it only says again what the client has."""
-
-    def __init__(self, delivered: str) -> None:
-        self._old = delivered
-        self._matched = 0
-        self._astray: str | None = None
-        self._past = not delivered
-
-    def feed(self, text: str) -> str:
-        old = self._old
-        if self._past:
-            return text
-        if self._astray is None:
-            expected = old[self._matched : self._matched + len(text)]
-            if text.startswith(expected):
-                self._matched += len(expected)
-                self._past = self._matched == len(old)
-                return text[len(expected) :]
-            self._astray = _last_sentence(old[: self._matched])
-        self._astray += text
-        while (sentence := _SENTENCE.match(self._astray)) and sentence[0] in old:
-            self._astray = self._astray[sentence.end() :]
-        if self._astray in old:
-            return ""
-        self._past = True
-        unfinished = _last_sentence(old)
-        if unfinished.strip() and self._astray.startswith(unfinished):
-            return self._astray[len(unfinished) :]
-        return "\n\n" + self._astray.lstrip()
-
-
-def _last_sentence(text: str) -> str:
-    start = max(text.rfind(end) + len(end) if end in text else 0 for end in (". ", "! ", "? ", "\n", "。", "！", "？"))
-    return text[start:]

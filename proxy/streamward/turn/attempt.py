@@ -14,7 +14,7 @@ from streamward.guards.toolgate import ToolGate
 from streamward.turn.intake import MEGABYTE, Intake, too_large
 from streamward.turn.seam import Join, Seam
 from streamward.wire.dialect import Dialect, Request, cut_short
-from streamward.wire.failure import ErrorClass, Failure
+from streamward.wire.failure import ErrorClass, Failure, told_in_bytes
 from streamward.wire.parts import Boundary, Done, Finish, Fragment, Frame, Opaque, Part, Reason, Text, Usage
 
 # What a held frame costs beyond its bytes, so that a flood of tiny events meets the limit too.
@@ -31,8 +31,6 @@ class Facts:
         self.usage_since_finish = False
         self.has_output = False
         self.characters = 0
-        #: The provider is at work out of sight.
-        self.busy = False
         #: It did something that another attempt must not do again.
         self.bound = False
         self.done = False
@@ -59,7 +57,7 @@ class Attempt:
         headers: Mapping[str, str],
         join: Join | None = None,
     ) -> None:
-        self._request, self._plan, self._target = request, plan, target
+        self._request, self._plan, self._target, self._resumes = request, plan, target, join is not None
         self.intake = Intake(dialect, request, plan.limits, status, headers)
         self.facts = facts = Facts()
         self.book = CallBook()
@@ -80,7 +78,7 @@ class Attempt:
         guards: list[Guard | None] = [
             self._tags,
             Rewrites(repairs, target, request.choices) if target.rewrites else None,
-            Seam(repairs, join) if join else None,
+            Seam(repairs, join, watch) if join else None,
             loops,
             None
             if switches.tool_calls == "off"
@@ -99,10 +97,10 @@ class Attempt:
 
     def feed(self, chunk: bytes) -> list[Frame]:
         """The frames that the guards let go."""
-        self.progressed = self.queued = False
+        self.progressed, self.queued = self.intake.is_body, False
         frames = self._noted(self.intake.feed(chunk))
         released = self.chain.run(frames)
-        if released and self._request.streamed and self.facts.has_output:
+        if self._request.streamed and released and (released[-1].plain or any(f.has_output for f in released)):
             self._unreleased = 0
         else:
             self._unreleased += len(chunk) + _FRAME_OVERHEAD * len(frames)
@@ -136,13 +134,16 @@ class Attempt:
             return cause if truncated else facts.failure
         if facts.failed_finish:
             return facts.failed_finish
-        if not (facts.finished or facts.done or (cause is None and self._calls_stand_for_finish())):
+        # Some providers ignore `n`, so fewer choices are whole, but only if the provider itself ended the stream.
+        finished = facts.finished and (cause is None or len(facts.finishes) >= self._request.choices)
+        if not (finished or facts.done or (cause is None and self._calls_stand_for_finish())):
             if cause is None and not facts.has_output:
-                return _empty()
+                stray = self.intake.reader.stray_text
+                return told_in_bytes(stray) if stray else _empty()
             return cause or cut_short()
         if not facts.has_output:
             nothing_made = facts.usage is not None and facts.usage.output == 0
-            if not facts.finishes:
+            if not facts.finishes or self._resumes:
                 return _empty()
             if nothing_made and Reason.FILTERED not in facts.finishes.values():
                 if not accept_empty:
@@ -155,7 +156,7 @@ class Attempt:
     def _calls_stand_for_finish(self) -> bool:
         calls = self.book.by_choice.get(0, [])
         trusted = self._target.provider.calls_end_unannounced
-        return trusted and bool(calls) and all(call.is_whole(may_be_empty=False) for call in calls)
+        return trusted and bool(calls) and all(call.is_whole(may_be_cut=True) for call in calls)
 
     def _missing_finishes(self) -> list[Frame]:
         facts = self.facts
@@ -174,7 +175,6 @@ class Attempt:
             if frame.plain:
                 facts.characters += len(frame.plain.text)
                 facts.has_output = self.progressed = True
-                facts.busy = False
                 continue
             if not frame.parts and (queue := self._target.provider.queue):
                 self.queued = self.queued or (frame.raw[:1] == b":" and queue.comment.encode() in frame.raw)
@@ -200,14 +200,14 @@ class Attempt:
                 facts.characters += len(part.text)
             else:
                 facts.bound = facts.bound or part.binding
-            self.progressed, facts.busy = True, False
+            self.progressed = True
         elif isinstance(part, Finish):
             self._note_finish(part, frame)
         elif isinstance(part, Usage):
             facts.usage = Usage(part.prompt or (facts.usage.prompt if facts.usage else None), part.output)
             facts.usage_since_finish = bool(facts.finishes)
         elif isinstance(part, Boundary):
-            self.progressed, facts.busy = True, part.busy
+            self.progressed = True
         elif isinstance(part, Done):
             facts.done = True
         else:

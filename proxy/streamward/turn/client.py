@@ -58,7 +58,7 @@ class ClientSide:
             self._commit()
         written = self.writer.write(frames)
         self.outbox.append(written)
-        if written[:1] not in b":":  # comments do not reset clients' timers
+        if b"data:" in written:  # comments do not reset clients' timers
             self._spoke_at = now
 
     def tick(self, now: float) -> None:
@@ -74,8 +74,8 @@ class ClientSide:
             and not (ledger.delivered or self.opened_early)
             and now - self._report.started >= self.writer.opening_patience
         ):
-            self.opened_early = True
-            self.outbox.append(self.writer.write(ledger.opening()))
+            self.outbox.append(opening := self.writer.write(ledger.opening()))
+            self.opened_early = b"data:" in opening
         self.outbox.append(self.writer.heartbeat(ledger.held))
         self._spoke_at = now
 

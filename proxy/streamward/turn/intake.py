@@ -8,7 +8,7 @@ from streamward.config.settings import Limits
 from streamward.wire import sse
 from streamward.wire.dialect import Dialect, Request
 from streamward.wire.failure import ErrorClass, Failure, failure_in, from_http, told
-from streamward.wire.jsonio import as_dicts, loads
+from streamward.wire.jsonio import as_dicts, is_json, loads
 from streamward.wire.parts import Done, Frame, Opaque
 
 MEGABYTE = 1 << 20
@@ -28,9 +28,24 @@ class Intake:
         self._is_stream: bool | None = False if status >= 300 else None
         self._pieces: list[bytes] = []
         self._size = 0
+        self._parsed = 0, False
         #: Set when the reply turns out to be one JSON value.
         self.body: bytes | None = None
         self.reply: Any = None
+
+    @property
+    def is_body(self) -> bool:
+        """The reply is one JSON value, or an error of any kind, and not a stream."""
+        return self._is_stream is False
+
+    @property
+    def has_whole_body(self) -> bool:
+        """It is all here, though the provider has not ended it."""
+        if not (self.is_body and self._pieces and self._pieces[-1].rstrip().endswith(b"}")):
+            return False
+        if self._parsed[0] != self._size:
+            self._parsed = self._size, is_json(b"".join(self._pieces))
+        return self._parsed[1]
 
     def feed(self, chunk: bytes) -> list[Frame]:
         if self._is_stream:

@@ -2,13 +2,13 @@
 
 from io import StringIO
 
-from streamward.wire.parts import Channel, Fragment, Frame, Opaque, Text, tokens_in
+from streamward.wire.parts import Boundary, Channel, Fragment, Frame, Opaque, Text, tokens_in
 
 
 class Ledger:
     def __init__(self, streamed: bool) -> None:
         self._streamed = streamed
-        #: This attempt's frames that have not gone out: its opening events, or all of a reply that is not streamed.
+        #: This attempt's frames that have not gone out: those that wait for output, or all if it is not streamed.
         self.held: list[Frame] = []
         self._flowing = False
         #: Sound text of a failed attempt. Another attempt would replace it; if none does, it goes out before the error.
@@ -42,12 +42,8 @@ class Ledger:
 
     def admit(self, frames: list[Frame]) -> list[Frame]:
         """Of frames that the guards let go, those that go to the client now."""
-        if not self._flowing:
-            self.held += frames
-            if not (self._streamed and any(frame.has_output for frame in frames)):
-                return []
-            frames, self.held, self._salvage = self.held, [], []
-            self._flowing = self.delivered = True
+        if not (self._flowing and frames and frames[-1].plain):
+            frames = self._ready(frames)
         for frame in frames:
             text = frame.plain
             if text:
@@ -58,24 +54,40 @@ class Ledger:
                 self._record(frame)
         return frames
 
+    def _ready(self, frames: list[Frame]) -> list[Frame]:
+        """Output lets go of all before it. What a new attempt could not undo waits for the next output."""
+        ready = next((at + 1 for at in reversed(range(len(frames))) if _is_firm(frames[at])), 0)
+        if not self._streamed or not (ready or self._flowing):
+            self.held += frames
+            return []
+        while ready < len(frames) and not _is_tentative(frames[ready]):
+            ready += 1
+        going, self.held = self.held + frames[:ready], frames[ready:]
+        self._flowing, self.delivered, self._salvage = not self.held, True, []
+        return going
+
     def opening(self) -> list[Frame]:
         """Give up the opening events, though no output has come."""
-        frames, self.held = self.held, []
+        count = next((at for at, frame in enumerate(self.held) if frame.parts), len(self.held))
+        frames, self.held = self.held[:count], self.held[count:]
         return frames
 
     def whole(self, last: list[Frame]) -> list[Frame]:
-        return self.opening() + last
+        frames, self.held = self.held + last, []
+        return frames
 
     def failed(self, sound: list[Frame]) -> None:
-        frames = self.opening() + sound
+        frames = self.whole(sound)
         self._flowing = False
         texts = (part.text for frame in frames for part in frame.parts if isinstance(part, Text))
-        if self._streamed and any(self.delivered or not text.isspace() for text in texts):
+        if self._streamed and (
+            any(text.strip() for text in texts) or (self.delivered and any(f.has_output for f in frames))
+        ):
             self._salvage = frames
 
     def salvage(self) -> list[Frame]:
         frames, self._salvage = self._salvage, []
-        return self.admit(frames)
+        return [*self.admit(frames), *self.whole([])]
 
     def forget_salvage(self) -> None:
         self._salvage = []
@@ -89,3 +101,17 @@ class Ledger:
                 self.bound = True
             elif isinstance(part, Opaque) and part.seal:
                 self.has_signed_reasoning = True
+
+
+def _is_firm(frame: Frame) -> bool:
+    return any(
+        isinstance(part, Text | Fragment) or (isinstance(part, Opaque) and not part.seal) for part in frame.parts
+    )
+
+
+def _is_tentative(frame: Frame) -> bool:
+    """A sealed block could not be marked as abandoned, and providers refuse an empty one in the next turn."""
+    return any(
+        (isinstance(part, Opaque) and part.seal) or (isinstance(part, Boundary) and part.opens_answer)
+        for part in frame.parts
+    )

@@ -133,13 +133,14 @@ class Recovery:
             self._resumes += resuming
         return step
 
-    def again_reworded(self, *, counts: bool) -> Step | None:
+    def after_misfit(self, now: float, *, was_prefill: bool, counts: bool) -> Step | None:
         """The target is well, but it refused a continuation or wrote one that does not fit."""
         if counts and (self._resumes >= MAX_RESUMES or self._requests >= self._retry.total):
             return None
         self._resumes += counts
         self._requests += counts
-        self.step = replace(self.step, purpose="retry", delay=0)
+        stays = was_prefill or not self._has_spare  # after a prefill, it has yet to be asked
+        self.step = replace(self.step, purpose="retry", delay=0) if stays else self._onward(now)
         return self.step
 
     def give_up(self, now: float) -> Failure:
@@ -187,7 +188,7 @@ class Recovery:
         probed = len(self._here) > 1 and self._here[-2] is failure
         if probed or wait > self._longest_wait or (not retried and self._has_tries(len(self._here), now, False)):
             return None
-        if not self._memory.claim_probe(self.step.target, policy.probe.window, now):
+        if self._is_out_of_requests or not self._memory.claim_probe(self.step.target, policy.probe.window, now):
             return None
         return replace(self.step, purpose="probe", delay=wait)
 
@@ -202,8 +203,9 @@ class Recovery:
             self._ahead = [target for target in self._ahead if (target.declared_window or 0) > needed]
         elif self._is_worth_repeating(failure, action) and self._has_tries(len(self._here), now, resuming):
             return replace(self.step, purpose="retry", delay=self._wait(failure, action, resuming))
-        if not self._ahead:
-            return None
+        return self._onward(now) if self._ahead else None
+
+    def _onward(self, now: float) -> Step:
         target = self._take_next(now)
         self._here, self._tried_history = [], False
         return Step(target, "failover", target.history)
@@ -218,14 +220,19 @@ class Recovery:
         return True
 
     def _has_tries(self, made: int, now: float, resuming: bool) -> bool:
-        """Whether the present target may have another request. One is kept for each target ahead."""
-        if self._requests + len(self._ahead) >= self._retry.total:
+        """Whether the present target may have another request."""
+        if self._is_out_of_requests:
             return False
         if self._has_spare and self._memory.is_down(self.step.target):
             return False
         if resuming:  # the few resumes must reach the spare too
             return not (self._has_spare and self._resumes)
         return made < self._retry.attempts and not self._memory.failed_lately(self._request.body, self._caller, now)
+
+    @property
+    def _is_out_of_requests(self) -> bool:
+        """One is kept for each target ahead."""
+        return self._requests + len(self._ahead) >= self._retry.total
 
     @property
     def _has_spare(self) -> bool:

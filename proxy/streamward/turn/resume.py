@@ -1,6 +1,7 @@
 """Whether a cut answer can be carried on, and how to ask for the rest."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from streamward.config.plan import Plan, Target
 from streamward.turn.align import Method, quote_of
@@ -27,16 +28,13 @@ class Resumer:
         self._prompt_tokens: int | None = None
 
     @property
-    def is_allowed(self) -> bool:
-        """Going by the request alone."""
-        return self._plan.policy.resume != "off" and self._request.joinable
-
-    @property
     def is_possible(self) -> bool:
         ledger = self._ledger
+        if self._plan.policy.resume == "off" or not self._request.joinable or ledger.bound:
+            return False
         mixes_signatures = ledger.has_signed_reasoning and not self._dialect.has_blocks and not ledger.answer.strip()
-        out_of_tokens = (left := self._tokens_left()) is not None and left <= 0
-        return self.is_allowed and not (ledger.bound or mixes_signatures or (out_of_tokens and self._continues))
+        out_of_tokens = self._continues and (left := self._tokens_left()) is not None and left <= 0
+        return not (mixes_signatures or out_of_tokens)
 
     def note(self, target: Target, headers: Mapping[str, str], began_call: bool, prompt_tokens: int | None) -> None:
         """What a failed attempt showed. Pass `prompt_tokens` only if its prompt was the client's own."""
@@ -49,13 +47,18 @@ class Resumer:
 
     def plan_for(self, target: Target) -> tuple[Join, Continuation | None, str | None]:
         """The seam, the change to the request, and the base path if the provider prefills at another."""
-        answer, reasoning, tokens = self._ledger.answer, self._ledger.reasoning, self._ledger.tokens
+        ledger, answer = self._ledger, self._ledger.answer
+        join = Join(
+            method=Method.REPLAY,
+            answer=answer,
+            reasoning=ledger.reasoning,
+            tokens=ledger.tokens,
+            awaits_call=self._awaits_call,
+            takes_seal=not (self._dialect.has_blocks or ledger.has_signed_reasoning),
+            prompt_tokens=self._prompt_tokens,
+        )
         if not self._continues:
-            return (
-                Join(Method.REPLAY, answer, reasoning, tokens, self._awaits_call, False, self._prompt_tokens, 0),
-                None,
-                None,
-            )
+            return join, None, None
         allowed = self._plan.policy.resume == "on" and target not in self._no_prefill
         prefill = self._plan.prefill(target, self._headers.get(target, {})) if allowed else None
         if prefill and not self._request.takes_prefill(with_fields=bool(prefill.request or prefill.message)):
@@ -69,9 +72,7 @@ class Resumer:
             continuation = Continuation(answer, _ASK.format(quote=quote), left and left + tokens_in(quote), {}, {})
         added = tokens_in(continuation.partial + (continuation.instruction or ""))
         method = Method.PREFILL if prefill else Method.ASK
-        join = Join(
-            method, answer, reasoning, tokens, False, bool(prefill and prefill.trim), self._prompt_tokens, added
-        )
+        join = replace(join, method=method, added_tokens=added, trimmed=bool(prefill and prefill.trim))
         return join, continuation, prefill.base_path if prefill else None
 
     @property

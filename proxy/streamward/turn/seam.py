@@ -1,16 +1,21 @@
 """The guard that joins a new attempt to what the client already has."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from streamward.guards.chain import Guard, Halt
-from streamward.turn.align import Aligner, Method, Misfit, Retread, shared_start
+from streamward.guards.think import ThinkTags
+from streamward.turn.align import Aligner, Method, Misfit
+from streamward.turn.doubts import shared_start
+from streamward.turn.retread import Retread
 from streamward.wire.failure import ErrorClass, Failure
 from streamward.wire.parts import Channel, Finish, Fragment, Frame, Opaque, Part, Reason, Text, Usage, tokens_in
 
 MISFIT = "seam"
+_FORCED = (Reason.LENGTH, Reason.FILTERED)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Join:
     method: Method
     answer: str
@@ -19,19 +24,22 @@ class Join:
     tokens: int
     #: The answer's text was complete, and a tool call was cut. Only the calls are wanted.
     awaits_call: bool
-    #: The provider was not shown the white space at the end of the answer.
-    trimmed: bool
+    #: The client has no sealed reasoning yet, and its dialect would take the seal that goes with those calls.
+    takes_seal: bool
     #: The prompt's size as an earlier attempt reported it, and an estimate of what the continuation added to it.
     prompt_tokens: int | None
-    added_tokens: int
+    added_tokens: int = 0
+    #: The provider was not shown the white space at the end of the answer.
+    trimmed: bool = False
 
 
 class Seam(Guard):
     name = "resume"
 
-    def __init__(self, repairs: set[str], join: Join) -> None:
+    def __init__(self, repairs: set[str], join: Join, watch: Callable[[int, str], None] | None) -> None:
+        """`watch` is shown the text that is dropped without being compared, which no later guard sees."""
         super().__init__(repairs)
-        self._join = join
+        self._join, self._watch = join, watch
         self._has_answer = bool(join.answer.strip())
         self._aligner = Aligner(join.answer, join.method, join.trimmed) if self._has_answer else None
         self._blank = "" if self._has_answer else join.answer
@@ -47,6 +55,8 @@ class Seam(Guard):
             parts = [new for part in frame.parts for new in self._joined(part)]
         except Misfit:
             raise _misfit() from None
+        except Halt:
+            raise
         except Exception as error:
             # Unlike the other guards this one cannot step aside: the client would get the text twice.
             raise _misfit() from error
@@ -56,19 +66,22 @@ class Seam(Guard):
         if isinstance(part, Text):
             text = self._answer(part.text) if part.channel is Channel.ANSWER else self._reasoning(part)
             self._dropped += len(part.text.encode(errors="replace")) - len(text.encode(errors="replace"))
+            if self._watch and not text and (self._awaits_call or part.channel is not Channel.ANSWER):
+                self._watch(0, part.text)
             return [Text(text, part.channel)] if text else []
         if isinstance(part, Usage):
             return [self._usage(part)]
         if not isinstance(part, Fragment | Finish | Opaque) or self._aligner is None:
             return [part]
         if isinstance(part, Opaque) and not part.binding:
-            return [part] if self._aligner.joined and not part.seal else []
+            wanted = self._join.awaits_call and self._join.takes_seal if part.seal else self._aligner.joined
+            return [part] if wanted else []
         if self._awaits_call:
             if not isinstance(part, Fragment):
                 raise Misfit
             self._awaits_call, self._aligner.joined = False, True
             return [part]
-        rest = self._aligner.end(more_follows=not (isinstance(part, Finish) and part.reason is Reason.STOP))
+        rest = self._aligner.end(more_follows=not isinstance(part, Finish) or part.reason in _FORCED)
         self._dropped -= len(rest.encode(errors="replace"))
         return [Text(rest), part] if rest else [part]
 
@@ -76,6 +89,8 @@ class Seam(Guard):
         if self._awaits_call:
             return ""
         if self._aligner:
+            if ThinkTags.name in self.repairs:  # white space may have gone with the tags
+                self._aligner.must_repeat = True
             return self._aligner.feed(text)
         same = shared_start(text, self._blank)
         self._blank = self._blank[same:] if same == len(text) else ""

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 from streamward.config.plan import Plan, Target
-from streamward.guards.errors import classify
+from streamward.guards.errors import classify, is_opaque
 from streamward.guards.liveness import Patience, patience, shortest_wait
 from streamward.turn.align import Method
 from streamward.turn.attempt import Attempt
@@ -208,37 +208,38 @@ class Turn:
     def _next_step(self, failure: Failure, attempt: Attempt | None, now: float) -> Step | None:
         recovery, resuming = self._recovery, self.ledger.delivered
         prefilled = self._join is not None and self._join.method is Method.PREFILL
-        # Some servers fail on a prefill with a 500, so any error in its own words is taken for a refusal.
+        # Some servers fail on a prefill with an opaque 500.
         refused = (
             prefilled
-            and failure.body is not None
-            and (not can_pass(failure) or not failure.rule)
-            and failure.status != 429
+            and failure.error is not None
+            and (not can_pass(failure) or (failure.is_http and is_opaque(failure)))
         )
         if failure.rule == MISFIT or refused or (prefilled and failure.kind is ErrorClass.EMPTY_REPLY):
             self._resumer.distrust_prefill(recovery.step.target)
-            return recovery.again_reworded(counts=not refused) if self._resumer.is_possible else None
+            return (
+                None
+                if self._is_bound(attempt)
+                else recovery.after_misfit(now, was_prefill=prefilled, counts=not refused)
+            )
         recovery.failed(failure, now, resuming=resuming, reworded=self._reworded)
-        if not self._can_try_again(failure, attempt):
+        if self._is_bound(attempt) or self._may_have_acted_unseen(failure):
             return None
         fresh = not (resuming or (attempt and attempt.facts.has_output))
         return recovery.next_step(now, resuming=resuming, reworded=self._reworded, may_probe=fresh)
 
-    def _can_try_again(self, failure: Failure, attempt: Attempt | None) -> bool:
-        request = self.request
-        if attempt and attempt.facts.bound:
-            return False
-        if not request.repeatable:
-            if attempt and attempt.facts.finishes:
-                return False
-            # A stream shows each tool before it runs. Without one, only a refusal at the door shows that none did.
-            turned_away = failure.kind in _TURNED_AWAY or (failure.body is not None and failure.http_status < 500)
-            unseen = not request.streamed or self._recovery.step.purpose == "probe"
-            if unseen and not (turned_away or failure.rule == "connect"):
-                return False
+    def _is_bound(self, attempt: Attempt | None) -> bool:
+        """Whether what has been done or sent so far rules out another attempt, however this one ends."""
+        if attempt and (attempt.facts.bound or (attempt.facts.finishes and not self.request.repeatable)):
+            return True
         if self.ledger.delivered:
-            return self._resumer.is_possible
-        return request.joinable or not self.client.opened_early
+            return not self._resumer.is_possible
+        return self.client.opened_early and not self.request.joinable
+
+    def _may_have_acted_unseen(self, failure: Failure) -> bool:
+        """A stream shows each tool before it runs. Without one, only a refusal at the door shows that none did."""
+        turned_away = failure.kind in _TURNED_AWAY or (failure.is_http and failure.http_status < 500)
+        unseen = not self.request.streamed or self._recovery.step.purpose == "probe"
+        return unseen and not (self.request.repeatable or turned_away or failure.rule == "connect")
 
     def _prepare(self, step: Step) -> None:
         target, continuation, base_path = step.target, None, None
@@ -256,10 +257,9 @@ class Turn:
 
     def _patience(self, now: float) -> Patience:
         retries = len(self.report.attempts) - 1
-        last = self._recovery.is_last(now, resuming=self.ledger.delivered)
-        last = last or (self.client.opened_early and not self.request.joinable)
-        resumable = self._resumer.is_allowed and not self.ledger.bound
-        return patience(self.request, self._recovery.step.target, self.plan.policy.timeouts, retries, last, resumable)
+        needs_luck = self.request.structured and bool(self.ledger.answer)  # only an identical replay would do
+        last = self._recovery.is_last(now, self.ledger.delivered) or self._is_bound(self.attempt) or needs_luck
+        return patience(self.request, self._recovery.step.target, self.plan.policy.timeouts, retries, last)
 
     def _give_up(self, failure: Failure, now: float) -> None:
         self.report.outcome, self.report.error = "failed", failure.kind

@@ -33,12 +33,14 @@ class Watchdog:
         """The timeout, if it is time."""
         if now < self.deadline(attempt):
             return None
-        self.patience = self.patience or patience()
+        self.patience = patience()
         deadline, clock, seconds = self._limit(attempt)
         return timed_out(clock, seconds) if now >= deadline else None
 
     def _limit(self, attempt: Attempt | None) -> tuple[float, str, float]:
         policy, since = self._policy, self.progress_at
+        if attempt and attempt.intake.has_whole_body:
+            return since + LINGER, "idle", LINGER
         if attempt and attempt.intake.status >= 300:
             return since + _LINGER_FOR_ERROR, "idle", _LINGER_FOR_ERROR
         if attempt and attempt.facts.finished and len(attempt.facts.finishes) >= self._request.choices:
@@ -54,7 +56,10 @@ class Watchdog:
         if not self._request.streamed:
             clock, since = "non_streamed", self._started
         else:
-            clock = "idle" if attempt and attempt.facts.has_output and not attempt.facts.busy else "first_output"
+            clock = "idle" if attempt and attempt.facts.has_output else "first_output"
+            only_idle_is_set = policy.timeouts.idle and not policy.timeouts.first_output
+            if attempt and attempt.intake.reader.is_at_work and not only_idle_is_set:
+                clock = "first_output"
         queue = self._target.provider.queue
         if queue and self.queued_at and clock == "first_output":
             since = max(since, min(self.queued_at, self._started + queue.up_to))

@@ -181,6 +181,8 @@ class Reader(ABC):
     channel = Channel.ANSWER
     #: It has made up events that the provider left out.
     filled_gaps = False
+    #: The first text that was no event at all: perhaps an error in plain words, or a web page.
+    stray_text = b""
 
     def __init__(self) -> None:
         #: What a later request might give as one of its `references`.
@@ -189,6 +191,11 @@ class Reader(ABC):
     @property
     def is_mid_block(self) -> bool:
         """An end marker now would be a gateway's, added to a stream that was cut."""
+        return False
+
+    @property
+    def is_at_work(self) -> bool:
+        """The provider is reasoning or running a tool of its own, where a long silence is normal."""
         return False
 
     def frames(self, event: bytes, data: Json) -> list[Frame]:
@@ -209,6 +216,8 @@ class Reader(ABC):
         for event in events:
             # The first two branches are `sse.fields` for the usual events, without the cost of a call.
             name, stray, line_end, last_line_end = "", b"", event.find(10), len(event) - 2
+            if 13 in event:
+                line_end = -1
             if line_end == last_line_end and event[:7] == b"data: {":
                 payload = event[6:]
             elif (
@@ -253,6 +262,7 @@ class Reader(ABC):
             frames.append(Frame(b"", _unreadable(payload)))
         if stray[:1] in (b"{", b"["):
             frames.append(Frame(b"", [_stray_failure(stray)]))
+        self.stray_text = self.stray_text or stray
         if done:
             frames.append(Frame(event, [cut_short() if self.is_mid_block else Done()]))
         return frames

@@ -68,6 +68,11 @@ class Failure:
     final: bool = False
 
     @property
+    def is_http(self) -> bool:
+        """It came as a status line, and not from inside a reply."""
+        return self.body is not None
+
+    @property
     def http_status(self) -> int:
         return self.status or _STATUS.get(self.kind, 502)
 

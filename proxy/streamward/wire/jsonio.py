@@ -27,10 +27,15 @@ def dumps(value: Any) -> bytes:
         return json.dumps(value, separators=(",", ":")).encode()
 
 
-def is_json(text: str) -> bool:
+def is_json(text: str | bytes) -> bool:
+    """Strictly so: without the NaN and Infinity that only Python reads."""
+    data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
     try:
-        loads(text.encode(errors="surrogatepass"))
-    except ValueError:
+        if b"NaN" in data or b"Infinity" in data:
+            json.loads(data, parse_constant=int)  # which refuses them
+        else:
+            loads(data)
+    except (ValueError, RecursionError):
         return False
     return True
 

@@ -40,6 +40,8 @@ class Fragment:
     freeform: bool = False
     #: The dialect keeps this call's identity itself, so there is none to repair.
     exact: bool = False
+    #: The provider never closed the call, so only its arguments can show that it is whole.
+    unclosed: bool = False
     #: These are the whole arguments, in place of any fragments before.
     restates: bool = False
     #: The provider put the fragment where clients do not look.
@@ -65,8 +67,8 @@ class Opaque:
 class Boundary:
     """An item or block starts or ends. That is progress, but not yet output."""
 
-    #: The provider is now at work out of sight (reasoning, a tool of its own), where a long silence is normal.
-    busy: bool = False
+    #: It starts a block of the answer, which would stay empty if the attempt failed now.
+    opens_answer: bool = False
 
 
 @dataclass(slots=True)

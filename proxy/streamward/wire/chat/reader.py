@@ -18,12 +18,16 @@ _REASONS = {reason.value: reason for reason in Reason} | {"function_call": Reaso
 
 
 class ChatReader(Reader):
+    _has_calls = False
+
     def plain_text(self, data: Any) -> str | None:
         choices = data["choices"]
         if len(choices) != 1 or data.get("usage") or data.get("error"):
             return None
         choice = choices[0]
         if choice["index"] or choice.get("finish_reason") or choice.get("tool_calls") or choice.get("error"):
+            return None
+        if choice.get("logprobs"):  # a run that is edited keeps only its first event's fields
             return None
         found = None
         for key, value in choice["delta"].items():
@@ -44,23 +48,30 @@ class ChatReader(Reader):
         parts: list[Part] = []
         failure = failure_in(data)
         for choice in as_dicts(data.get("choices")):
-            parts += choice_parts(choice)
+            parts += _choice_parts(choice)
             if not failure and choice.get("error"):
                 failure = failure_in(choice)
+        parts = [part for part in parts if type(part) is not Fragment or self._is_of_a_call(part)]
         if usage := as_dict(data.get("usage")):
             parts.append(Usage(as_int(usage.get("prompt_tokens")), as_int(usage.get("completion_tokens"))))
         if failure:
             parts.append(failure)
         return parts
 
+    def _is_of_a_call(self, fragment: Fragment) -> bool:
+        """Some servers put a blank call in every delta."""
+        says_something = bool(fragment.id or fragment.name or fragment.arguments)
+        self._has_calls = self._has_calls or says_something
+        return says_something or (self._has_calls and not fragment.exact)
 
-def choice_parts(choice: Json) -> list[Part]:
+
+def _choice_parts(choice: Json) -> list[Part]:
     index = as_int(choice.get("index")) or 0
     delta = as_dict(choice.get("delta"))
     parts = _delta_parts(delta, index) if delta else []
     if choice.get("tool_calls") and not delta.get("tool_calls"):  # Together, for some models
         parts += [_fragment(call, index, misplaced=True) for call in as_dicts(choice["tool_calls"])]
-    if word := as_str(choice.get("finish_reason")):
+    if (word := as_str(choice.get("finish_reason"))).lower() not in ("", "null", "none"):
         parts.append(Finish(_REASONS.get(word, Reason.OTHER), index, word))
     return parts
 

@@ -19,7 +19,13 @@ def explode(reply: Json) -> list[bytes] | None:
         start, *deltas = _exploded(block)
         events.append({"type": "content_block_start", "index": index, "content_block": start})
         events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
-        events.append({"type": "content_block_stop", "index": index})
+        # A call that the limit cut still has an `input` that parses. Left open, it is known for what it is.
+        if not (
+            block is reply["content"][-1]
+            and block.get("type") == "tool_use"
+            and stop.get("stop_reason") == "max_tokens"
+        ):
+            events.append({"type": "content_block_stop", "index": index})
     events += [{"type": "message_delta", "delta": stop, "usage": as_dict(reply.get("usage"))}, {"type": "message_stop"}]
     return [sse.encode(event, as_str(event["type"])) for event in events]
 
@@ -32,7 +38,8 @@ def _exploded(block: Json) -> Iterator[Json]:
         yield block | {kind: ""} | ({"citations": []} if citations else {}) | ({"signature": ""} if signature else {})
         yield from ({"type": f"{kind}_delta", kind: piece} for piece in pieces(as_str(block.get(kind))))
         yield from ({"type": "citations_delta", "citation": citation} for citation in citations)
-        yield from [{"type": "signature_delta", "signature": signature}] * bool(signature)
+        if signature:
+            yield {"type": "signature_delta", "signature": signature}
     elif kind.endswith("tool_use") and (given := block.get("input")):
         yield block | {"input": {}}
         arguments = given if isinstance(given, str) else dumps(given).decode()

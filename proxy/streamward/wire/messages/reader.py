@@ -25,6 +25,12 @@ class MessagesReader(Reader):
         #: The type of each open block.
         self._open: dict[int, str] = {}
         self._finished = False
+        #: Tools of the provider's own that have been called, and have given no result yet.
+        self._running = 0
+
+    @property
+    def is_at_work(self) -> bool:
+        return self._running > 0 or any(kind not in ("text", "tool_use") for kind in self._open.values())
 
     @property
     def is_mid_block(self) -> bool:
@@ -47,21 +53,16 @@ class MessagesReader(Reader):
         match data.get("type"):
             case "message_start":
                 message = as_dict(data.get("message"))
+                ending = self._ending(message, message)
                 # Content here is a whole reply in one event, as programmatic tool calls send it.
-                return [
-                    *[Opaque(binding=True)] * bool(as_dicts(message.get("content"))),
-                    *self._ending(message, message),
-                ]
+                return [Opaque(binding=True), *ending] if as_dicts(message.get("content")) else ending
             case "content_block_start":
                 return self._start(as_dict(data.get("content_block")), index)
             case "content_block_delta":
                 return self._delta(as_dict(data.get("delta")), index)
             case "content_block_stop":
-                kind = self._open.pop(index, "")
-                # A tool of the provider's own runs once its input is complete.
-                return [Fragment(index, exact=True)] * (kind == "tool_use") + [
-                    Boundary(busy=kind.endswith("_tool_use"))
-                ]
+                is_call = self._open.pop(index, "") == "tool_use"
+                return [Fragment(index, exact=True), Boundary()] if is_call else [Boundary()]
             case "message_delta":
                 return self._ending(as_dict(data.get("delta")), data)
             case "message_stop":
@@ -73,7 +74,8 @@ class MessagesReader(Reader):
         if kind == "tool_use":
             arguments = dumps(block["input"]).decode() if block.get("input") else ""
             return [Fragment(index, as_str(block.get("id")), as_str(block.get("name")), arguments, exact=True)]
-        parts: list[Part] = [Boundary(busy=kind != "text")]
+        self._running = self._running + 1 if kind.endswith("_tool_use") else max(self._running - 1, 0)
+        parts: list[Part] = [Boundary(opens_answer=kind == "text")]
         if kind in _PROSE and (text := as_str(block.get(kind))):
             parts.append(Text(text, _PROSE[kind]))
         if seal := seal_of(block):
@@ -91,13 +93,14 @@ class MessagesReader(Reader):
             return []
         if seal := seal_of(delta):
             self.keepsakes.append(seal)
-        return [Opaque(seal=kind == "thinking", binding=kind not in _PROSE)]
+        return [Opaque(seal=kind == "thinking", binding=kind != "thinking")]
 
     def _ending(self, fields: Json, holder: Json) -> list[Part]:
         parts: list[Part] = []
         self.keepsakes.append(as_str(as_dict(fields.get("container")).get("id")))
         if word := as_str(fields.get("stop_reason")):
             self._finished = True
+            parts += [Fragment(at, exact=True, unclosed=True) for at, kind in self._open.items() if kind == "tool_use"]
             parts.append(Finish(_REASONS.get(word, Reason.OTHER), word=word))
         if usage := as_dict(holder.get("usage")):
             sizes = [as_int(usage.get(f"{kind}input_tokens")) or 0 for kind in ("", "cache_read_", "cache_creation_")]

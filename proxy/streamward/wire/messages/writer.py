@@ -33,7 +33,7 @@ _ERROR_TYPES = {
 
 def error_body(failure: Failure) -> Json:
     own = {key: value for key, value in (failure.error or {"code": failure.kind.value}).items() if key != "error"}
-    if not as_str(own.get("type")).endswith("_error"):
+    if not as_str(own.get("type")).endswith(("_error", "request_too_large")):
         status = failure.http_status
         own["type"] = _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")
     return {"type": "error", "error": own | {"message": failure.message}}
@@ -42,7 +42,7 @@ def error_body(failure: Failure) -> Json:
 class MessagesWriter(BlockWriter):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        self._opened = self._rejoined = False
+        self._opened = self._rejoined = self._prompt_is_counted = False
         self._signed: set[Block] = set()
 
     def place(self, event: Json) -> tuple[Role, int]:
@@ -57,8 +57,11 @@ class MessagesWriter(BlockWriter):
             self._rejoined = self._rejoined or bool(event)
             return
         self._opened = True
+        self._prompt_is_counted = bool(as_dict(as_dict(event.get("message")).get("usage")).get("input_tokens"))
         message = {"id": "", "type": "message", "role": "assistant", "model": self.request.model, "content": []}
-        self.emit(event or {"type": "message_start", "message": message | {"usage": _usage(0) | {"input_tokens": 0}}})
+        self.emit(
+            event or {"type": "message_start", "message": message | {"usage": {"input_tokens": 0, "output_tokens": 0}}}
+        )
 
     def write_start(self, block: Block) -> None:
         content = as_dict(block.start.get("content_block"))
@@ -72,7 +75,8 @@ class MessagesWriter(BlockWriter):
 
     def write_text(self, block: Block, text: Text, event: Json) -> None:
         key = "text" if block.kind is Kind.ANSWER else "thinking"
-        self._delta(block, {"type": f"{key}_delta", key: text.text})
+        rest = event if event.get("type") == "content_block_delta" else {}
+        self.emit(rest | _delta(block, {"type": f"{key}_delta", key: text.text}))
 
     def write_inside(self, block: Block, event: Json, fragment: Fragment | None) -> None:
         delta = as_dict(event.get("delta"))
@@ -87,7 +91,7 @@ class MessagesWriter(BlockWriter):
     def write_end(self, block: Block, event: Json) -> None:
         if block.kind is Kind.LIFTED or (block.kind is Kind.REASONING and block.stale and block not in self._signed):
             signature = LIFTED_SIGNATURE if block.kind is Kind.LIFTED else ABANDONED_SIGNATURE
-            self._delta(block, {"type": "signature_delta", "signature": signature})
+            self.emit(_delta(block, {"type": "signature_delta", "signature": signature}))
         self.emit(event | {"type": "content_block_stop", "index": block.index})
 
     def write_ending(self, event: Json, finish: Finish | None, usage: Usage | None) -> None:
@@ -95,9 +99,11 @@ class MessagesWriter(BlockWriter):
         if finish:
             delta["stop_reason"] = finish.word or _WORDS.get(finish.reason, _WORDS[Reason.STOP])
         counts = as_dict(event.get("usage"))
-        if self._rejoined:  # the prompt was counted in message_start, and these counts would replace that one
+        if self._rejoined:  # these count the continuation too, and would replace the counts in message_start
             counts = {key: value for key, value in counts.items() if "input_tokens" not in key}
-        counts = counts | _usage((usage.output if usage else None) or 0)
+            if usage and usage.prompt and not self._prompt_is_counted:
+                counts["input_tokens"] = usage.prompt
+        counts = counts | {"output_tokens": (usage.output if usage else None) or 0}
         self.emit(event | {"type": "message_delta", "delta": delta, "usage": counts})
 
     def last_event(self, done: Frame | None) -> bytes:
@@ -110,9 +116,6 @@ class MessagesWriter(BlockWriter):
     def heartbeat(self, opening: list[Frame]) -> bytes:
         return sse.encode({"type": "ping"}, "ping")
 
-    def _delta(self, block: Block, delta: Json) -> None:
-        self.emit({"type": "content_block_delta", "index": block.index, "delta": delta})
 
-
-def _usage(output: int) -> Json:
-    return {"output_tokens": output}
+def _delta(block: Block, delta: Json) -> Json:
+    return {"type": "content_block_delta", "index": block.index, "delta": delta}

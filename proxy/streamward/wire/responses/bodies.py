@@ -5,11 +5,21 @@ from collections.abc import Iterator
 from streamward.wire import sse
 from streamward.wire.dialect import pieces
 from streamward.wire.jsonio import Json, as_dicts, as_str
-from streamward.wire.responses.items import PART_KINDS, STREAMED_CALLS, part_delta, part_end, part_start
+from streamward.wire.responses.items import (
+    ITEM_ADDED,
+    ITEM_DONE,
+    PART_KINDS,
+    STREAMED_CALLS,
+    part_delta,
+    part_end,
+    part_start,
+)
 
 
 def explode(reply: Json) -> list[bytes] | None:
     status = reply.get("status") or "completed"
+    if status == "failed":
+        return [sse.encode({"type": "response.failed", "response": reply})]
     if not isinstance(reply.get("output"), list) or status not in ("completed", "incomplete") or reply.get("error"):
         return None
     begun: Json = reply | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
@@ -26,7 +36,7 @@ def item_events(item: Json, index: int) -> Iterator[Json]:
     homes = [home for home in ("summary", "content") if item.get(home) and kind in ("message", "reasoning")]
     begun: Json = item | {home: [] for home in homes} | ({"status": "in_progress"} if "status" in item else {})
     stem, key = STREAMED_CALLS.get(kind, ("", ""))
-    yield {"type": "response.output_item.added", "output_index": index, "item": begun | ({key: ""} if key else {})}
+    yield {"type": ITEM_ADDED, "output_index": index, "item": begun | ({key: ""} if key else {})}
     for home in homes:
         for number, part in enumerate(as_dicts(item[home])):
             if part_kind := PART_KINDS.get(as_str(part.get("type"))):
@@ -40,4 +50,4 @@ def item_events(item: Json, index: int) -> Iterator[Json]:
     if key:
         yield from ({"type": f"{stem}.delta", **where, "delta": piece} for piece in pieces(as_str(item.get(key))))
         yield {"type": f"{stem}.done", **where, "name": item.get("name"), key: as_str(item.get(key))}
-    yield {"type": "response.output_item.done", "output_index": index, "item": item}
+    yield {"type": ITEM_DONE, "output_index": index, "item": item}

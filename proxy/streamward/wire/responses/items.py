@@ -3,11 +3,16 @@
 from typing import NamedTuple
 
 from streamward.wire.jsonio import Json, as_dict, as_str
-from streamward.wire.parts import Channel
+from streamward.wire.parts import Channel, Reason
+
+ITEM_ADDED, ITEM_DONE = "response.output_item.added", "response.output_item.done"
+ENDINGS = ("response.completed", "response.incomplete")
+INCOMPLETE = {Reason.LENGTH: "max_output_tokens", Reason.FILTERED: "content_filter"}
 
 
 class PartKind(NamedTuple):
     type: str
+    item: str
     #: Its deltas are `<stem>.delta`, and it is announced by `<frame>.added`.
     stem: str
     frame: str
@@ -17,11 +22,20 @@ class PartKind(NamedTuple):
     text_key: str = "text"
 
 
-ANSWER = PartKind("output_text", "response.output_text", "response.content_part", "content", "content_index")
-REFUSAL = PartKind("refusal", "response.refusal", "response.content_part", "content", "content_index", "refusal")
-THOUGHT = PartKind("reasoning_text", "response.reasoning_text", "response.content_part", "content", "content_index")
+ANSWER = PartKind("output_text", "message", "response.output_text", "response.content_part", "content", "content_index")
+REFUSAL = PartKind(
+    "refusal", "message", "response.refusal", "response.content_part", "content", "content_index", "refusal"
+)
+THOUGHT = PartKind(
+    "reasoning_text", "reasoning", "response.reasoning_text", "response.content_part", "content", "content_index"
+)
 SUMMARY = PartKind(
-    "summary_text", "response.reasoning_summary_text", "response.reasoning_summary_part", "summary", "summary_index"
+    "summary_text",
+    "reasoning",
+    "response.reasoning_summary_text",
+    "response.reasoning_summary_part",
+    "summary",
+    "summary_index",
 )
 
 PART_KINDS = {kind.type: kind for kind in (ANSWER, REFUSAL, THOUGHT, SUMMARY)}
@@ -41,6 +55,16 @@ def is_for_the_client(item: Json) -> bool:
     if item.get("type") == "shell_call":
         return not as_str(as_dict(item.get("environment")).get("type")).startswith("container")
     return item.get("type") in _CLIENT_CALLS or item.get("execution") == "client"
+
+
+def runs_at_the_client(tool: Json) -> bool:
+    """The same question, of a tool in a request."""
+    kind = as_str(tool.get("type"))
+    return (
+        kind in ("function", "custom", "namespace")
+        or kind.startswith("computer")
+        or is_for_the_client(tool | {"type": f"{kind}_call"})
+    )
 
 
 def empty_part(kind: PartKind) -> Json:

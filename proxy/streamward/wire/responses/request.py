@@ -6,10 +6,11 @@ from typing import Any
 from streamward.wire.blocks import OWN_MARK
 from streamward.wire.dialect import Continuation, History, Request, as_tagged, text_of
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str
+from streamward.wire.responses.items import runs_at_the_client
 
-LIFTED_ID = f"rs_{OWN_MARK}_"
+RENAMED = f"_{OWN_MARK}_"
+LIFTED_ID = f"rs{RENAMED}"
 ABANDONED_CONTENT = f"{OWN_MARK}:abandoned"
-_CLIENT_TOOLS = ("function", "custom", "namespace", "local_shell", "apply_patch", "computer")
 _SMALLEST_LIMIT = 16
 
 
@@ -32,8 +33,9 @@ class ResponsesRequest(Request):
 
     @property
     def repeatable(self) -> bool:
-        tools = as_dicts(self.data.get("tools"))
-        return not self.data.get("conversation") and all(as_str(t.get("type")).startswith(_CLIENT_TOOLS) for t in tools)
+        # A stored prompt may bring tools of its own.
+        stateless = not (self.data.get("conversation") or self.data.get("prompt"))
+        return stateless and all(map(runs_at_the_client, as_dicts(self.data.get("tools"))))
 
     def takes_prefill(self, with_fields: bool) -> bool:
         return False
@@ -55,7 +57,7 @@ class ResponsesRequest(Request):
             yield as_str(item.get("role")), text_of(item.get("content"))
 
     def with_history(self, data: Json, history: History) -> Json:
-        if OWN_MARK.encode() not in self.body or not any(map(_is_own, as_dicts(data.get("input")))):
+        if OWN_MARK.encode() not in self.body or not any(map(_is_marked, as_dicts(data.get("input")))):
             return data
         items, thought = [], ""
         for item in data["input"]:
@@ -67,7 +69,7 @@ class ResponsesRequest(Request):
                 item = {"role": "assistant", "content": as_tagged(thought) + text_of(item.get("content"))}
             elif thought:
                 items.append({"role": "assistant", "content": as_tagged(thought)})
-            items.append(item)
+            items.append(_with_its_own_id(item) if _is_marked(as_dict(item)) else item)
             thought = ""
         return data | {"input": items}
 
@@ -81,6 +83,17 @@ class ResponsesRequest(Request):
 def _items(data: Json) -> list[Any]:
     given = data.get("input")
     return given if isinstance(given, list) else [{"role": "user", "content": given}] if given else []
+
+
+def _is_marked(item: Json) -> bool:
+    return RENAMED in as_str(item.get("id")) or _is_own(item)
+
+
+def _with_its_own_id(item: Json) -> Json:
+    """The id that the provider gave it, if any. The writer changes one that is missing, or that the client has."""
+    given = item["id"].partition(RENAMED)[0]
+    rest = {key: value for key, value in item.items() if key != "id"}
+    return rest | {"id": given} if item.get("type") == "reasoning" else rest
 
 
 def _is_own(item: Json) -> bool:

@@ -5,25 +5,22 @@ from io import StringIO
 from secrets import token_hex
 
 from streamward.wire.blocks import OWN_MARK, Block, BlockWriter, Kind, Role
-from streamward.wire.dialect import Request, openai_error
+from streamward.wire.dialect import Request, openai_error, text_of
 from streamward.wire.failure import ErrorClass, Failure
-from streamward.wire.jsonio import Json, as_dict, as_int, as_str
-from streamward.wire.parts import Channel, Finish, Fragment, Frame, Reason, Text, Usage
+from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str
+from streamward.wire.parts import Channel, Finish, Fragment, Frame, Text, Usage
 from streamward.wire.responses import items
 from streamward.wire.responses.items import STREAMED_CALLS, PartKind
-from streamward.wire.responses.request import ABANDONED_CONTENT, LIFTED_ID
+from streamward.wire.responses.request import ABANDONED_CONTENT, LIFTED_ID, RENAMED
 
 _ROLES = {
     "response.created": Role.OPENING,
     "response.queued": Role.OPENING,
     "response.in_progress": Role.OPENING,
-    "response.output_item.added": Role.START,
-    "response.output_item.done": Role.END,
-    "response.completed": Role.ENDING,
-    "response.incomplete": Role.ENDING,
-}
+    items.ITEM_ADDED: Role.START,
+    items.ITEM_DONE: Role.END,
+} | dict.fromkeys(items.ENDINGS, Role.ENDING)
 _PART_KINDS = {kind_channel: kind for kind, kind_channel in items.CHANNELS.items()} | {Channel.LIFTED: items.SUMMARY}
-_INCOMPLETE = {Reason.LENGTH: "max_output_tokens", Reason.FILTERED: "content_filter"}
 # Codex retries every code but a few. These tell it that another try is pointless.
 _CODES = {
     ErrorClass.CONTEXT_OVERFLOW: "context_length_exceeded",
@@ -60,6 +57,18 @@ class _Item:
         homes = {part.kind.home for part in self.parts}
         return self.fields | {home: [p.as_json() for p in self.parts if p.kind.home == home] for home in homes}
 
+    def merged_with(self, given: Json, aligned: bool) -> Json:
+        """The provider's final item, with the text that the client was sent. `aligned`: they have the same parts."""
+        own = self.as_json()
+        theirs = as_dicts(given.get("content"))
+        content = as_dicts(own.get("content"))
+        texts = iter([part for part in theirs if "text" in part] if aligned else [])
+        content = [part | next(texts, {}) | {"text": part["text"]} if "text" in part else part for part in content]
+        known = {as_str(part.get("type")) for part in content}
+        content += [part for part in theirs if "text" not in part and as_str(part.get("type")) not in known]
+        rest = {key: value for key, value in given.items() if key not in ("content", "summary")}
+        return own | rest | ({"content": content} if content else {})
+
 
 class ResponsesWriter(BlockWriter):
     def __init__(self, request: Request) -> None:
@@ -67,6 +76,7 @@ class ResponsesWriter(BlockWriter):
         self.opening_patience = 0 if request.joinable else _STORED_ID_PATIENCE
         self._response: Json = {}
         self._items: list[_Item] = []
+        self._ids: set[str] = set()
         self._sequence = 0
 
     def emit(self, event: Json) -> None:
@@ -79,9 +89,7 @@ class ResponsesWriter(BlockWriter):
 
     def place(self, event: Json) -> tuple[Role, int]:
         index = as_int(event.get("output_index"))
-        role = _ROLES.get(as_str(event.get("type")), Role.FREE if index is None else Role.INSIDE)
-        is_text = as_str(event.get("type")).endswith("text.delta")
-        return Role.INSIDE if is_text else role, index or 0
+        return _ROLES.get(as_str(event.get("type")), Role.FREE if index is None else Role.INSIDE), index or 0
 
     def kind_of(self, start: Json) -> Kind:
         kind = as_str(as_dict(start.get("item")).get("type"))
@@ -100,12 +108,13 @@ class ResponsesWriter(BlockWriter):
             item = {"type": "message", "role": "assistant", "status": "in_progress"} | item | {"content": []}
         elif block.kind is not Kind.OTHER:
             item = {"type": "reasoning"} | item | {"summary": []}
-        taken = not self.replaying and any(other.fields.get("id") == item.get("id") for other in self._items)
-        if (block.kind is not Kind.OTHER and not item.get("id")) or (taken and item.get("id")):
-            stem = LIFTED_ID if block.kind is Kind.LIFTED else f"{as_str(item.get('id')) or 'msg'}_{OWN_MARK}_"
+        given_id = as_str(item.get("id"))
+        if (given_id in self._ids and not self.replaying) or not (given_id or block.kind is Kind.OTHER):
+            stem = LIFTED_ID if block.kind is Kind.LIFTED else (given_id or "item") + RENAMED
             item = item | {"id": f"{stem}{as_str(self._response.get('id'))[-16:]}_{block.index}"}
+        self._ids.update(filter(None, [given_id]))
         self._items.append(_Item(item))
-        self.emit(block.start | {"type": "response.output_item.added", "output_index": block.index, "item": item})
+        self.emit(block.start | {"type": items.ITEM_ADDED, "output_index": block.index, "item": item})
 
     def write_text(self, block: Block, text: Text, event: Json) -> None:
         self._write_delta(block, _PART_KINDS[text.channel], text.text, event)
@@ -136,11 +145,12 @@ class ResponsesWriter(BlockWriter):
     def write_end(self, block: Block, event: Json) -> None:
         item, given = self._items[block.index], as_dict(event.get("item"))
         self._end_part(item)
-        identity = {key: item.fields[key] for key in ("id",) if key in item.fields}
-        if given and (self.replaying or not (block.kind is Kind.ANSWER or block.spliced)):
+        identity = {"id": item.fields["id"]} if "id" in item.fields else {}
+        is_the_providers_own = self.replaying or not (block.kind is Kind.ANSWER or block.spliced)
+        if given and is_the_providers_own:
             final = given | identity
         else:
-            final = item.as_json() | {key: given[key] for key in given.keys() - {"content", "summary"}} | identity
+            final = item.merged_with(given, aligned=not block.spliced) | identity
             if "status" in final and not given:
                 final["status"] = "completed"
             if key := STREAMED_CALLS.get(as_str(final.get("type")), ("", ""))[1]:
@@ -148,7 +158,7 @@ class ResponsesWriter(BlockWriter):
             if block.kind is Kind.REASONING and block.stale:
                 final["encrypted_content"] = ABANDONED_CONTENT
         self._items[block.index] = _Item(final)
-        self.emit(event | {"type": "response.output_item.done", "output_index": block.index, "item": final})
+        self.emit(event | {"type": items.ITEM_DONE, "output_index": block.index, "item": final})
 
     def write_ending(self, event: Json, finish: Finish | None, usage: Usage | None) -> None:
         if finish is None:
@@ -157,13 +167,14 @@ class ResponsesWriter(BlockWriter):
         if usage and usage.prompt is not None and usage.output is not None:
             counts = {"input_tokens": usage.prompt, "output_tokens": usage.output}
             response["usage"] = as_dict(response.get("usage")) | counts | {"total_tokens": usage.prompt + usage.output}
-        kind = finish.word
-        if not kind:
-            why = _INCOMPLETE.get(finish.reason)
-            response |= (
-                {"status": "incomplete", "incomplete_details": {"reason": why}} if why else {"status": "completed"}
-            )
-            kind = f"response.{response['status']}"
+        why = items.INCOMPLETE.get(finish.reason)
+        kind = finish.word or ("response.incomplete" if why else "response.completed")
+        response["status"] = kind.removeprefix("response.")
+        if why and not finish.word:
+            response["incomplete_details"] = {"reason": why}
+        if "output_text" in response:  # a convenience of the SDKs, which some servers send too
+            messages = (item for item in response["output"] if item.get("type") == "message")
+            response["output_text"] = "".join(text_of(item.get("content")) for item in messages)
         self.emit(event | {"type": kind, "response": response})
 
     def last_event(self, done: Frame | None) -> bytes:
@@ -232,6 +243,8 @@ class ResponsesWriter(BlockWriter):
 
     def _end_part(self, item: _Item) -> None:
         if part := item.open_part:
-            for event in items.part_end(part.kind, part.where, part.as_json())[part.is_said :]:
-                self.emit(event)
+            text_done, part_done = items.part_end(part.kind, part.where, part.as_json())
+            if not part.is_said:
+                self.emit(text_done)
+            self.emit(part_done)
             item.open_part = None
