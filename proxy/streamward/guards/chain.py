@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from streamward.wire.failure import Failure
-from streamward.wire.parts import Frame
+from streamward.wire.parts import Channel, Frame
 
 
 class Halt(Exception):
@@ -26,6 +26,10 @@ class Guard:
         """Append to `out` whatever may go on now."""
         raise NotImplementedError
 
+    def leeway(self, channel: Channel) -> float:
+        """How many more characters of plain text it would pass on unchanged, whatever they are."""
+        return 0
+
     def close(self, whole: bool, out: list[Frame]) -> None:
         """The attempt is over. Append what is sound of the held frames."""
         self.release(out)
@@ -41,6 +45,9 @@ class Chain:
         self.halt: Halt | None = None
         #: Guards that threw, and what they threw. The stream goes on without them.
         self.faults: list[tuple[str, Exception]] = []
+
+    def leeway(self, channel: Channel) -> float:
+        return min([0 if guard.held else guard.leeway(channel) for guard in self._guards], default=0)
 
     def run(self, frames: list[Frame], closing: bool = False, whole: bool = True) -> list[Frame]:
         for guard in self._guards:

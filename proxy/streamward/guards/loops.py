@@ -54,6 +54,11 @@ class LoopDetector:
         self._asked_for = asked_for
         self._pending = ""
 
+    @property
+    def leeway(self) -> int:
+        """How many more characters it can be fed before its verdict may change."""
+        return BLOCK - 1 - len(self._pending)
+
     def feed(self, text: str) -> None:
         self._pending = pending = self._pending + text
         if len(pending) >= BLOCK:

@@ -60,6 +60,9 @@ class Repetition(Guard):
                 return
         self.release(out)
 
+    def leeway(self, channel: Channel) -> float:
+        return self._current[0].detector.leeway if channel is self._plain_channel else 0
+
     def close(self, whole: bool, out: list[Frame]) -> None:
         for (choice, name), watch in self._watches.items():
             if name == "aside":

@@ -1,5 +1,6 @@
 """Runs the answer's text through a scanner, and edits frames only if the scanner changed something."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
@@ -51,6 +52,9 @@ class TextFilter(Guard):
                 self._hold(member, self._scan(member), out)
         else:
             self._hold(frame, self._scan(frame), out)
+
+    def leeway(self, channel: Channel) -> float:
+        return 0 if channel is Channel.ANSWER else math.inf
 
     def close(self, whole: bool, out: list[Frame]) -> None:
         if rest := [text for scanner in self.scanners.values() for text in scanner.feed("", final=True)]:

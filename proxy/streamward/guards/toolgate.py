@@ -1,11 +1,12 @@
 """No tool call reaches the client unless it is whole."""
 
+import math
 from collections.abc import Callable
 
 from streamward.guards.calls import Call, CallBook
 from streamward.guards.chain import Guard, Halt
 from streamward.wire.failure import ErrorClass, Failure
-from streamward.wire.parts import Finish, Fragment, Frame, Part, Reason
+from streamward.wire.parts import Channel, Finish, Fragment, Frame, Part, Reason
 
 
 class ToolGate(Guard):
@@ -33,6 +34,9 @@ class ToolGate(Guard):
             self.held.append(frame)
         else:
             out.append(frame)
+
+    def leeway(self, channel: Channel) -> float:
+        return math.inf
 
     def close(self, whole: bool, out: list[Frame]) -> None:
         broken = whole and not all(self._settle(choice, calls) for choice, calls in self._book.by_choice.items())

@@ -13,11 +13,22 @@ from aiohttp.client_proto import ResponseHandler
 class Protocol(ResponseHandler):
     #: Called whenever the body has more, has ended or has broken.
     listener: Callable[[], None] | None = None
+    _is_paused = False
 
     def data_received(self, data: bytes) -> None:
         ResponseHandler.data_received(self, data)
         if data and self.listener:  # with no data, this is aiohttp resuming its parser in the middle of a read
             self.listener()
+
+    def pause_reading(self) -> None:
+        self._is_paused = True
+        super().pause_reading()
+
+    def resume_reading(self, resume_parser: bool = True) -> None:
+        # aiohttp calls this for every chunk that is read, and would run its parser each time.
+        if self._is_paused:
+            self._is_paused = False
+            super().resume_reading(resume_parser)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)

@@ -27,6 +27,7 @@ class Running(NamedTuple):
 
 
 def running(turn: Turn) -> Running:
+    turn.catch_up()
     attempts, delivered = turn.report.attempts, _tokens(turn.ledger.characters)
     facts = turn.attempt.facts if turn.attempt else Facts()
     output, output_estimated = _output(facts)
@@ -43,6 +44,7 @@ def running(turn: Turn) -> Running:
 
 def shares_so_far(turn: Turn) -> Iterator[tuple[AttemptReport, int]]:
     """`shares` of an open turn, with the attempt in hand counted as far as it has come."""
+    turn.catch_up()
     attempts = turn.report.attempts
     if turn.attempt and (facts := turn.attempt.facts).has_output:
         prompt = (facts.usage and facts.usage.prompt) or turn.request.prompt_tokens

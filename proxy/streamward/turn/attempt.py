@@ -11,6 +11,7 @@ from streamward.guards.rewrites import Rewrites
 from streamward.guards.running_usage import RunningUsage
 from streamward.guards.think import ThinkTags
 from streamward.guards.toolgate import ToolGate
+from streamward.turn.express import Express
 from streamward.turn.intake import MEGABYTE, Intake, too_large
 from streamward.turn.seam import Join, Seam
 from streamward.wire.dialect import Dialect, Request, cut_short
@@ -108,9 +109,19 @@ class Attempt:
                 self._noted([too_large("What is held back", "held_mb", self._plan.limits.held_mb)])
         return released
 
+    def express_after(self, released: Frame) -> Express | None:
+        """The short way for what follows a frame that has just gone out, if the guards allow one."""
+        if not released.plain or released.edited or not self.intake.is_between_events:
+            return None
+        leeway = self.chain.leeway(released.plain.channel)
+        return Express(self.intake.reader, released.plain.channel, leeway) if leeway else None
+
+    def guarded(self, frames: list[Frame]) -> list[Frame]:
+        return self.chain.run(self._noted(frames))
+
     def rest(self) -> list[Frame]:
         """No more bytes will come. The frames that the guards let go of what is left."""
-        return [] if self.is_over else self.chain.run(self._noted(self.intake.end()))
+        return [] if self.is_over else self.guarded(self.intake.end())
 
     def settle(self, cause: Failure | None, accept_empty: bool) -> tuple[list[Frame], Failure | None]:
         """Every ending comes here. `cause` is why the bytes stopped, or None if the provider ended them.

@@ -37,7 +37,7 @@ class ClientSide:
         self.outbox: list[bytes] = []
         self._accepted: Mapping[str, str] = {}
         self._accepted_at = math.inf
-        self._spoke_at = report.started
+        self.spoke_at = report.started
         #: The opening events had to go out before any output.
         self.opened_early = False
 
@@ -45,7 +45,7 @@ class ClientSide:
     def wake_at(self) -> float:
         if self.head is None:
             return self._accepted_at + self._timeouts.hold
-        return self._spoke_at + self._timeouts.heartbeat
+        return self.spoke_at + self._timeouts.heartbeat
 
     def accepted(self, headers: Mapping[str, str], now: float) -> None:
         """An upstream answered 200."""
@@ -59,7 +59,7 @@ class ClientSide:
         written = self.writer.write(frames)
         self.outbox.append(written)
         if b"data:" in written:  # comments do not reset clients' timers
-            self._spoke_at = now
+            self.spoke_at = now
 
     def tick(self, now: float) -> None:
         if now < self.wake_at:
@@ -77,7 +77,7 @@ class ClientSide:
             self.outbox.append(opening := self.writer.write(ledger.opening()))
             self.opened_early = b"data:" in opening
         self.outbox.append(self.writer.heartbeat(ledger.held))
-        self._spoke_at = now
+        self.spoke_at = now
 
     def end(self, frames: list[Frame], intake: Intake) -> None:
         report, streamed = self._report, self._request.streamed

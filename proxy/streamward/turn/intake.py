@@ -39,6 +39,10 @@ class Intake:
         return self._is_stream is False
 
     @property
+    def is_between_events(self) -> bool:
+        return self._is_stream is True and not self._splitter.pending
+
+    @property
     def has_whole_body(self) -> bool:
         """It is all here, though the provider has not ended it."""
         if not (self.is_body and self._pieces and self._pieces[-1].rstrip().endswith(b"}")):

@@ -10,6 +10,7 @@ from streamward.guards.liveness import Patience, patience, shortest_wait
 from streamward.turn.align import Method
 from streamward.turn.attempt import Attempt
 from streamward.turn.client import ClientSide
+from streamward.turn.express import Express
 from streamward.turn.ledger import Ledger
 from streamward.turn.memory import Memory
 from streamward.turn.recovery import Recovery, Step, can_pass
@@ -62,6 +63,7 @@ class Turn:
         self._resumer = Resumer(dialect, request, plan, self.ledger)
         self.attempt: Attempt | None = None
         self._watchdog: Watchdog | None = None
+        self._express: Express | None = None
         self._join: Join | None = None
         self._reworded = False
         self.call: Call | None = None
@@ -99,8 +101,14 @@ class Turn:
             self.excuse(now)
 
     def received(self, chunk: bytes, now: float) -> None:
-        attempt, watchdog = self.attempt, self._watchdog
+        attempt, watchdog, client = self.attempt, self._watchdog, self.client
         assert attempt and watchdog
+        if self._express:
+            if self._express.takes(chunk):
+                watchdog.progress_at = client.spoke_at = now
+                client.outbox.append(chunk)
+                return
+            self.catch_up()
         frames = attempt.feed(chunk)
         if attempt.progressed:
             watchdog.progress_at = now
@@ -110,6 +118,14 @@ class Turn:
             self._deliver(frames, now)
         if attempt.is_over:
             self.closed(None, now)
+        elif frames and self.request.streamed and not client.writer.rewriting:
+            self._express = attempt.express_after(frames[-1])
+
+    def catch_up(self) -> None:
+        """Account for the events that took the short way. Call it before reading the attempt or the ledger."""
+        express, self._express = self._express, None
+        if express and self.attempt and (frames := express.taken()):
+            self.client.writer.write(self.ledger.admit(self.attempt.guarded(frames)))  # the client has these bytes
 
     def excuse(self, now: float) -> None:
         """The silence until now was not the provider's: the client was slow to read."""
@@ -117,6 +133,9 @@ class Turn:
             self._watchdog.progress_at = now
 
     def tick(self, now: float) -> None:
+        if now < self.wake_at:
+            return
+        self.catch_up()
         if self._watchdog and (timeout := self._watchdog.bark(self.attempt, now, lambda: self._patience(now))):
             self.closed(timeout, now)
         if self.call:
@@ -124,6 +143,7 @@ class Turn:
 
     def closed(self, cause: Failure | None, now: float) -> None:
         """The attempt is over. `cause` is None if the provider ended it."""
+        self.catch_up()
         attempt, record = self.attempt, self.report.attempts[-1]
         frames: list[Frame] = []
         failure = cause
@@ -141,6 +161,7 @@ class Turn:
     def abandon(self, now: float) -> None:
         """The client has left."""
         if self.call:
+            self.catch_up()
             if self.attempt:
                 self._count(self.attempt, self.report.attempts[-1])
             self.report.outcome = "client_left"
@@ -149,12 +170,14 @@ class Turn:
     def abort(self, failure: Failure, now: float) -> None:
         """End with `failure` and try nothing more."""
         if self.call:
+            self.catch_up()
             self._give_up(failure, now)
 
     def crash(self, error: Exception, now: float) -> None:
         """The proxy itself is at fault. Even so, the reply ends truthfully."""
         self.report.guard_faults.append(("proxy", error))
         self.ledger.forget_salvage()
+        self._express = None
         self.abort(Failure(f"streamward itself failed ({type(error).__name__}).", status=500), now)
 
     def _deliver(self, frames: list[Frame], now: float) -> None:

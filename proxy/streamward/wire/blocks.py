@@ -68,7 +68,7 @@ class BlockWriter(Writer):
         super().__init__(request)
         self._journal: list[Frame | tuple[bytes, Channel, StringIO]] = []
         self._last_sent: Frame | None = None
-        self.rewriting = self.replaying = False
+        self.replaying = False
         self.blocks: list[Block] = []
         self._out: list[bytes] = []
         self._prose: dict[Kind, Block] = {}

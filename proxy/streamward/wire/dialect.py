@@ -187,6 +187,7 @@ class Reader(ABC):
     def __init__(self) -> None:
         #: What a later request might give as one of its `references`.
         self.keepsakes: list[str] = []
+        self._data: Json | None = None
 
     @property
     def is_mid_block(self) -> bool:
@@ -208,39 +209,32 @@ class Reader(ABC):
     @abstractmethod
     def parts(self, data: Json) -> list[Part]: ...
 
+    def text_in(self, payload: bytes) -> str | None:
+        """`plain_text` of an event's JSON, which is kept for whoever reads the event otherwise."""
+        self._data = None
+        try:
+            self._data = data = loads(payload)
+            return self.plain_text(data)
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return None
+
     def read(self, events: list[bytes]) -> list[Frame]:
         frames: list[Frame] = []
         run: list[bytes] = []
         texts: list[str] = []
         channel = self.channel
         for event in events:
-            # The first two branches are `sse.fields` for the usual events, without the cost of a call.
-            name, stray, line_end, last_line_end = "", b"", event.find(10), len(event) - 2
-            if 13 in event:
-                line_end = -1
-            if line_end == last_line_end and event[:7] == b"data: {":
-                payload = event[6:]
-            elif (
-                event[line_end : line_end + 8] == b"\ndata: {"
-                and event.find(10, line_end + 1) == last_line_end
-                and event[:7] == b"event: "
-                and event[7:12] != b"error"
-            ):
-                payload = event[line_end + 7 :]
-            else:
+            name, stray, payload = "", b"", sse.usual_data(event)
+            if not payload:
                 name, payload, stray, event = sse.fields(event)
-            try:
-                data = loads(payload) if payload[:1] == b"{" else None
-                text = None if data is None or stray or name == "error" else self.plain_text(data)
-            except ValueError:
-                data = text = None
-            except (LookupError, TypeError, AttributeError):
+            text = self.text_in(payload) if payload[:1] == b"{" else None
+            if stray or name == "error":
                 text = None
             if run and (text is None or self.channel is not channel):
                 frames.append(run_of(run, texts, channel))
                 run, texts = [], []
             if text is None:
-                frames.extend(self._other(event, name, payload, stray, data))
+                frames.extend(self._other(event, name, payload, stray))
             else:
                 channel = self.channel
                 run.append(event)
@@ -249,9 +243,10 @@ class Reader(ABC):
             frames.append(run_of(run, texts, channel))
         return frames
 
-    def _other(self, event: bytes, name: str, payload: bytes, stray: bytes, data: Json | None) -> list[Frame]:
+    def _other(self, event: bytes, name: str, payload: bytes, stray: bytes) -> list[Frame]:
         frames: list[Frame] = []
         done = payload.startswith(b"[DONE]")
+        data, self._data = self._data if payload[:1] == b"{" else None, None
         if name == "error" and not (done and not stray):
             return [Frame(b"", [told_in_bytes(stray or payload)])]
         if data is not None:
@@ -289,7 +284,7 @@ def _stray_failure(stray: bytes) -> Failure:
 
 def data_of(event: bytes) -> Json:
     """The JSON object in an event that has been read before; empty for a comment or an end marker."""
-    payload = sse.fields(event).data
+    payload = sse.usual_data(event) or sse.fields(event).data
     return loads(payload) if payload[:1] == b"{" else {}
 
 
@@ -315,6 +310,8 @@ class Writer(ABC):
 
     #: Seconds for which the opening events may be kept back. After that the client needs them for its heartbeats.
     opening_patience = float("inf")
+    #: Even events that no guard edited are now written anew.
+    rewriting = False
 
     def __init__(self, request: Request) -> None:
         self.request = request

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from streamward.wire.jsonio import Json, dumps
 
 _BLANK_LINE = re.compile(rb"(?:\r\n|\r(?!\n)|\n){2}")
+DONE = b"data: [DONE]\n\n"
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -74,9 +75,20 @@ class Fields(NamedTuple):
     safe: bytes
 
 
+def usual_data(event: bytes) -> bytes:
+    """The JSON object, if these bytes are exactly one event of the usual form; else nothing. Cheaper than `fields`."""
+    line_end, last_line_end = event.find(10), len(event) - 2
+    if 13 in event or event[-1:] != b"\n":
+        return b""
+    if line_end == last_line_end:
+        return event[6:] if event[:7] == b"data: {" else b""
+    is_named = event[:7] == b"event: " and event[7:12] != b"error" and event[line_end : line_end + 8] == b"\ndata: {"
+    return event[line_end + 7 :] if is_named and event.find(10, line_end + 1) == last_line_end else b""
+
+
 def fields(event: bytes) -> Fields:
-    if event.startswith(b"data: ") and event.find(b"\n") == len(event) - 2 and 13 not in event:
-        return Fields("", event[6:-2], b"", event)
+    if event == DONE:
+        return Fields("", b"[DONE]", b"", event)
     name, data, stray, comments, safe = "", [], [], [], []
     for line in event.removeprefix(_BOM).splitlines(keepends=True):
         field, _, value = line.rstrip(b"\r\n").partition(b":")

@@ -9,7 +9,6 @@ from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int
 
 _TEXT_KEYS = (*REASONING_KEYS, "content")
 _JOINED = frozenset((*_TEXT_KEYS, "refusal", "arguments", "input", "transcript", "data"))
-_DONE = b"data: [DONE]\n\n"
 
 
 def explode(reply: Json, request: Request) -> list[bytes] | None:
@@ -18,7 +17,7 @@ def explode(reply: Json, request: Request) -> list[bytes] | None:
     choices = [_as_delta(choice, position) for position, choice in enumerate(as_dicts(reply["choices"]))]
     whole = reply | {"object": "chat.completion.chunk", "choices": choices}
     if not request.streamed:
-        return [sse.encode(whole), _DONE]
+        return [sse.encode(whole), sse.DONE]
     envelope = {key: whole[key] for key in ("id", "object", "created", "model") if key in whole}
     chunks = [
         envelope | {"choices": [{"index": choice["index"], "delta": delta, "finish_reason": None}]}
@@ -29,7 +28,7 @@ def explode(reply: Json, request: Request) -> list[bytes] | None:
     chunks.append(whole)
     if request.awaits_usage and whole.get("usage"):
         chunks.append(envelope | {"choices": [], "usage": whole.pop("usage")})
-    return [*map(sse.encode, chunks), _DONE]
+    return [*map(sse.encode, chunks), sse.DONE]
 
 
 def _as_delta(choice: Json, position: int) -> Json:

@@ -7,8 +7,6 @@ from streamward.wire.failure import Failure
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int
 from streamward.wire.parts import OUTPUT, Channel, Done, Finish, Fragment, Frame, Opaque, Part, Text, Usage
 
-_DONE = b"data: [DONE]\n\n"
-
 
 class ChatWriter(Writer):
     def __init__(self, request: Request) -> None:
@@ -17,20 +15,19 @@ class ChatWriter(Writer):
         self._identity: Json | None = None
         #: Events that the identity can be read from, should it be needed.
         self._first_sent: list[Frame] = []
-        self._rejoined = False
         self._role_sent = False
 
     def write(self, frames: list[Frame]) -> bytes:
         if not self._first_sent:
             self._first_sent = frames
-        if self._rejoined:
+        if self.rewriting:
             return b"".join([self._rewritten(frame) for frame in frames])
         return b"".join([self._rewritten(frame) if frame.edited else frame.raw for frame in frames])
 
     def end(self, frames: list[Frame], mark: Json | None) -> bytes:
-        done = _DONE
+        done = sse.DONE
         if frames and any(isinstance(part, Done) for part in frames[-1].parts):
-            frames, done = frames[:-1], frames[-1].raw or _DONE
+            frames, done = frames[:-1], frames[-1].raw or sse.DONE
         return with_mark(self.write(frames), mark) + done
 
     def fail(self, failure: Failure, mark: Json | None) -> bytes:
@@ -43,7 +40,7 @@ class ChatWriter(Writer):
     def rejoin(self) -> None:
         self._learn_identity(self._first_sent)
         self._role_sent = bool(self._first_sent)
-        self._rejoined = self._role_sent or self._identity is not None
+        self.rewriting = self._role_sent or self._identity is not None
 
     def _learn_identity(self, frames: list[Frame]) -> None:
         if self._identity is None:
@@ -68,7 +65,7 @@ class ChatWriter(Writer):
         if frame.edited or frame.members:
             _fill(chunk, frame.parts)
         choices = as_dicts(chunk.get("choices"))
-        if self._rejoined:
+        if self.rewriting:
             chunk |= self._identity or {}
             for choice in choices if self._role_sent else ():  # SDKs would join the roles into "assistantassistant"
                 as_dict(choice.get("delta")).pop("role", None)
