@@ -14,11 +14,12 @@ import aiohttp
 import openai
 from aiohttp import web
 
+from rig.command import print_table
 from rig.process import free_port, running
 from rig.proxies import streamward
 
 QUESTION = "Explain in one paragraph why the sky is blue."
-LOOPER = "Write a Kubernetes YAML for twenty microservices."
+LOOPER = "Write a long poem about autumn."
 CUTS = 20
 # Reading a text and writing it round differently, so even a perfect prefill can change a later word. These narrow that.
 EXACT = ["-fa", "off", "-ctk", "f32", "-ctv", "f32"]
@@ -83,9 +84,7 @@ async def get(url):
 
 async def resumes(url, uncut):
     whole, cutter = "".join(uncut), Cutter(url)
-    print(
-        "| Method | Equal to the uncut answer | Whole, worded otherwise | Prefix and error | Bad seam |\n|---|---|---|---|---|"
-    )
+    rows = []
     async with served(cutter.handle) as cut_url:
         for method, resume in (("prefill", "on"), ("ask", "ask")):
             counts = Counter()
@@ -95,7 +94,10 @@ async def resumes(url, uncut):
                     deltas, ending = await ask(proxy.url, QUESTION, max_tokens=400)
                     text, before, last = "".join(deltas), "".join(uncut[:cut]), "".join(cutter.later[-1])
                     counts[verdict(whole, before, last, text, ending)] += 1
-            print(f"| {method} | " + " | ".join(str(counts[key]) for key in ("equal", "other", "error", "bad")) + " |")
+            rows.append([method, *(str(counts[key]) for key in ("equal", "other", "error", "bad"))])
+    print_table(
+        ["Method", "Equal to the uncut answer", "Whole, worded otherwise", "Prefix and error", "Bad seam"], rows
+    )
 
 
 def verdict(whole, before, last_attempt, text, ending):
