@@ -94,6 +94,7 @@ def test_the_tip_is_unique_and_reaches_past_repetition():
     assert tip_of("Short.") == "Short."
     assert tip_of(f"{ANSWER} X{ANSWER}") == f"X{ANSWER}"
     assert "." in tip_of(ANSWER + " na" * 50)
+    assert "." in tip_of(ANSWER + " " * 50 + "= ")
 
 
 def test_a_model_that_only_repeats_the_tip_in_mid_sentence_has_not_finished():

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from streamward.wire.dialect import text_of
 from streamward.wire.jsonio import Json
+from streamward.wire.request import text_of
 
 _QUOTED = re.compile(r"<last_words>(.*?)</last_words>", re.DOTALL)
 

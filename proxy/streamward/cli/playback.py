@@ -12,9 +12,10 @@ from streamward.config.settings import Retry
 from streamward.turn.memory import Memory
 from streamward.turn.turn import Turn
 from streamward.wire import sse
-from streamward.wire.dialect import Dialect, Request
+from streamward.wire.dialect import Dialect
 from streamward.wire.jsonio import Json, dumps, loads
 from streamward.wire.parts import Channel, Finish, Fragment, Part, Text
+from streamward.wire.request import Request
 
 _NOWHERE = base_url("https://provider.invalid/v1")
 

@@ -17,10 +17,11 @@ from streamward.config.plan import Target
 from streamward.observe.text import printable, repair_in_words
 from streamward.turn.intake import MEGABYTE
 from streamward.turn.turn import Turn
-from streamward.wire.dialect import Dialect, Request
+from streamward.wire.dialect import Dialect
 from streamward.wire.dialects import DIALECTS
 from streamward.wire.failure import Failure, told_in_bytes
 from streamward.wire.jsonio import as_dict, loads
+from streamward.wire.request import Request
 
 _BY_NAME = {dialect.name: dialect for dialect in DIALECTS}
 _CHUNK = 4096

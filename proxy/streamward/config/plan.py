@@ -9,7 +9,7 @@ from urllib.parse import SplitResult
 
 from streamward.config.rules import Allowance, Prefill, Provider, Rewrite, Rules, Tag, matches
 from streamward.config.settings import Limits, Policy, Settings, Upstream
-from streamward.wire.dialect import History
+from streamward.wire.request import History
 
 _UNKNOWN_PROVIDER = Provider(name="unknown")
 _PLANS_KEPT = 1024

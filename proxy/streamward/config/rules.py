@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, field
 
 from streamward.config.settings import Count, Name, Seconds, Section
-from streamward.wire.dialect import History
 from streamward.wire.failure import ErrorClass
+from streamward.wire.request import History
 
 Status = Annotated[int, Meta(ge=200, le=599)]
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from streamward.wire.dialect import History
+from streamward.wire.request import History
 
 Seconds = Annotated[float, Meta(gt=0, le=86_400 * 7)]
 SecondsOrZero = Annotated[float, Meta(ge=0, le=86_400 * 7)]

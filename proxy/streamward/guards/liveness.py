@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from streamward.config.plan import Target
 from streamward.config.rules import Allowance
 from streamward.config.settings import Timeouts
-from streamward.wire.dialect import Request
 from streamward.wire.failure import ErrorClass, Failure
+from streamward.wire.request import Request
 
 _DEFAULTS = {"first_output": 180.0, "idle": 90.0, "non_streamed": 1800.0}
 _GROWTH = 1.5

@@ -7,9 +7,9 @@ from functools import partial
 from streamward.guards.calls import CallBook
 from streamward.guards.chain import Guard, Halt
 from streamward.guards.loops import LoopDetector, Watched, asks_for_repetition
-from streamward.wire.dialect import Request
 from streamward.wire.failure import ErrorClass, Failure
 from streamward.wire.parts import Channel, Finish, Fragment, Frame, Part, Reason, Text, said_in
+from streamward.wire.request import Request
 
 # So many calls, of which at most one in eight differs from the others, are a loop too.
 _CALL_FLOOD = 128

@@ -9,8 +9,8 @@ from streamward.config.plan import Target
 from streamward.config.rules import Tag
 from streamward.guards.markers import Markers
 from streamward.guards.textfilter import Scanner, TextFilter
-from streamward.wire.dialect import Request
 from streamward.wire.parts import Channel, Fragment, Opaque, Part, Text
+from streamward.wire.request import Request
 
 _LONGEST_LEADING_SPACE = 1000
 _WITH_ATTRIBUTES = re.compile(r"<(\w+)\s[^<>]{0,200}(>|\Z)")

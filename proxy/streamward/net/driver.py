@@ -13,8 +13,8 @@ import httpx
 from streamward.net.addressing import client_headers
 from streamward.net.exchange import Write
 from streamward.net.upstream import NETWORK_ERRORS, Download, failure_of
-from streamward.turn.attempt import Facts
 from streamward.turn.client import Head
+from streamward.turn.facts import Facts
 from streamward.turn.turn import Call, Turn
 from streamward.wire.failure import ErrorClass, Failure
 

@@ -26,9 +26,10 @@ from streamward.turn.client import Head
 from streamward.turn.intake import MEGABYTE
 from streamward.turn.memory import Memory
 from streamward.turn.turn import Call, Turn
-from streamward.wire.dialect import Dialect, Request
+from streamward.wire.dialect import Dialect
 from streamward.wire.dialects import CHAT, dialect_at
 from streamward.wire.failure import ErrorClass, Failure
+from streamward.wire.request import Request
 
 
 class Gateway:

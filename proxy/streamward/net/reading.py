@@ -11,8 +11,9 @@ from aiohttp import web
 
 from streamward.net.refusals import Refusal
 from streamward.turn.intake import MEGABYTE
-from streamward.wire.dialect import Dialect, Request
+from streamward.wire.dialect import Dialect
 from streamward.wire.jsonio import loads
+from streamward.wire.request import Request
 
 # Each takes the bytes, and the most that it may return.
 _DECODERS: dict[str, Callable[[bytes, int], bytes]] = {

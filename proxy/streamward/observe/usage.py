@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple
 
-from streamward.turn.attempt import Facts
+from streamward.turn.facts import Facts
 from streamward.turn.report import AttemptReport
 from streamward.turn.seam import MISFIT
 from streamward.turn.turn import Turn

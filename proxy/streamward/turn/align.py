@@ -5,6 +5,7 @@ from enum import StrEnum
 from streamward.turn.doubts import DOUBTFUL_OPENING, looks_ended, overlaps, starts_over
 
 TIP = 40
+_SPACES_FORGIVEN = 4
 # After the tip, only so long a repeat of the opening is taken for starting over.
 _SURE_OPENING = 200
 _LONGEST_BLANK = 1000
@@ -26,7 +27,7 @@ class Misfit(Exception):
 def tip_of(text: str) -> str:
     """What a new attempt must repeat: the shortest end of `text` that can be nothing else.
 
-    It is 40 characters or more, less any white space that it starts with, and occurs only once. It also reaches back
+    It is 40 characters or more, less a few spaces that it starts with, and occurs only once. It also reaches back
     past any repetition at the end, within which repeating would look just like carrying on.
     """
     low, high = min(TIP, len(text)), len(text)
@@ -37,8 +38,12 @@ def tip_of(text: str) -> str:
         else:
             low = size + 1
     start = len(text) - low
-    while start > 0 and (not (tip := text[start:].lstrip()) or not _occurs_once(tip, text) or _period_of(tip)):
-        start = max(start - (_period_of(tip) or 1), 0) if tip else len(text[:start].rstrip()) - 1
+    while start > 0:
+        tip = text[start:].lstrip()
+        period = _period_of(tip)
+        if len(tip) >= TIP - _SPACES_FORGIVEN and not period and _occurs_once(tip, text):
+            break
+        start = max(len(text[:start].rstrip()) - (period or 1), 0)
     return text[start:].lstrip()
 
 

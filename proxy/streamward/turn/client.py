@@ -10,10 +10,12 @@ from streamward.turn.ledger import Ledger
 from streamward.turn.recovery import can_pass
 from streamward.turn.report import Report
 from streamward.wire import sse
-from streamward.wire.dialect import Dialect, Request, data_of
+from streamward.wire.dialect import Dialect
 from streamward.wire.failure import Failure
 from streamward.wire.jsonio import Json, dumps, loads
 from streamward.wire.parts import Frame
+from streamward.wire.request import Request
+from streamward.wire.writer import data_of
 
 _JSON = {"content-type": "application/json"}
 _EVENTS = {"content-type": "text/event-stream; charset=utf-8", "cache-control": "no-cache", "x-accel-buffering": "no"}

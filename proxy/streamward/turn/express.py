@@ -5,8 +5,8 @@ and the writer are shown such events later, as one frame, and always before anyt
 """
 
 from streamward.wire import sse
-from streamward.wire.dialect import Reader
 from streamward.wire.parts import Channel, Frame, run_of
+from streamward.wire.reader import Reader
 
 _MOST_EVENTS = 32
 

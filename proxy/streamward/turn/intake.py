@@ -6,10 +6,11 @@ from typing import Any
 
 from streamward.config.settings import Limits
 from streamward.wire import sse
-from streamward.wire.dialect import Dialect, Request
+from streamward.wire.dialect import Dialect
 from streamward.wire.failure import ErrorClass, Failure, failure_in, from_http, told
 from streamward.wire.jsonio import as_dicts, is_json, loads
 from streamward.wire.parts import Done, Frame, Opaque
+from streamward.wire.request import Request
 
 MEGABYTE = 1 << 20
 _LONGEST_ERROR = MEGABYTE

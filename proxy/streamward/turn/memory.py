@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from streamward.config.plan import Plan, Target
 from streamward.config.settings import Retry
-from streamward.wire.dialect import Request
+from streamward.wire.request import Request
 
 _KEPT = 4096
 _HOMES_KEPT = 100_000

@@ -9,8 +9,8 @@ from typing import Literal, cast
 from streamward.config.plan import Plan, Target
 from streamward.guards.errors import is_opaque
 from streamward.turn.memory import Memory
-from streamward.wire.dialect import RUNNING_USAGE, History, Request
 from streamward.wire.failure import ErrorClass, Failure
+from streamward.wire.request import RUNNING_USAGE, History, Request
 
 MAX_RESUMES = 3
 _LONGEST_BACKOFF = 8.0

@@ -7,8 +7,9 @@ from streamward.config.plan import Plan, Target
 from streamward.turn.align import Method, quote_of
 from streamward.turn.ledger import Ledger
 from streamward.turn.seam import Join
-from streamward.wire.dialect import Continuation, Dialect, Request
+from streamward.wire.dialect import Dialect
 from streamward.wire.parts import tokens_in
+from streamward.wire.request import Continuation, Request
 
 _ASK = (
     "Your reply was cut off by a network fault. It ended with these exact characters:\n\n"

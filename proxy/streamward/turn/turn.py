@@ -18,9 +18,10 @@ from streamward.turn.report import REMARKS, AttemptReport, Report
 from streamward.turn.resume import Resumer
 from streamward.turn.seam import MISFIT, Join
 from streamward.turn.watchdog import LINGER, Watchdog
-from streamward.wire.dialect import Dialect, Request
+from streamward.wire.dialect import Dialect
 from streamward.wire.failure import ErrorClass, Failure
 from streamward.wire.parts import Fragment, Frame, Text, said_in, tokens_in
+from streamward.wire.request import Request
 
 _TURNED_AWAY = (ErrorClass.RATE_LIMIT, ErrorClass.OVERLOADED)
 
@@ -110,7 +111,7 @@ class Turn:
                 return
             self.catch_up()
         frames = attempt.feed(chunk)
-        if attempt.progressed:
+        if attempt.facts.progressed:
             watchdog.progress_at = now
         elif attempt.queued:
             watchdog.queued_at = now
@@ -219,7 +220,7 @@ class Turn:
         if attempt and attempt.intake.status < 300:
             usage = attempt.facts.usage
             prompt_tokens = usage.prompt if usage and not self._reworded else None
-            self._resumer.note(target, attempt.intake.headers, bool(attempt.book.by_choice), prompt_tokens)
+            self._resumer.note(target, attempt.intake.headers, bool(attempt.facts.book.by_choice), prompt_tokens)
             if ledger.delivered or self.report.observed:
                 self.report.repairs |= attempt.repairs - {"finish_added"}
         if step := self._next_step(failure, attempt, now):

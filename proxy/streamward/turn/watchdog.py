@@ -7,8 +7,8 @@ from streamward.config.plan import Target
 from streamward.config.settings import Policy
 from streamward.guards.liveness import Patience, shortest_wait, timed_out
 from streamward.turn.attempt import Attempt
-from streamward.wire.dialect import Request
 from streamward.wire.failure import Failure
+from streamward.wire.request import Request
 
 #: After a finish reason, this much silence ends the attempt.
 LINGER = 2.0

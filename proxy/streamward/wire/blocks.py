@@ -12,9 +12,10 @@ from enum import Enum, auto
 from io import StringIO
 
 from streamward.wire import sse
-from streamward.wire.dialect import Request, Writer, data_of, with_mark
 from streamward.wire.jsonio import Json
 from streamward.wire.parts import Channel, Done, Finish, Fragment, Frame, Opaque, Text, Usage
+from streamward.wire.request import Request
+from streamward.wire.writer import Writer, data_of, with_mark
 
 #: Marks reasoning that the proxy made or had to abandon, so that it is known when the client sends it back.
 OWN_MARK = "streamward"

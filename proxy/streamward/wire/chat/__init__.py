@@ -4,8 +4,11 @@ from streamward.wire.chat import bodies
 from streamward.wire.chat.reader import ChatReader
 from streamward.wire.chat.request import ChatRequest
 from streamward.wire.chat.writer import ChatWriter
-from streamward.wire.dialect import Dialect, Reader, Request, Writer
+from streamward.wire.dialect import Dialect
 from streamward.wire.jsonio import Json
+from streamward.wire.reader import Reader
+from streamward.wire.request import Request
+from streamward.wire.writer import Writer
 
 
 class Chat(Dialect):

@@ -4,8 +4,9 @@ from typing import Any
 
 from streamward.wire import sse
 from streamward.wire.chat.reader import REASONING_KEYS
-from streamward.wire.dialect import DELTA_SIZE, Request, pieces
+from streamward.wire.dialect import DELTA_SIZE, pieces
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int
+from streamward.wire.request import Request
 
 _TEXT_KEYS = (*REASONING_KEYS, "content")
 _JOINED = frozenset((*_TEXT_KEYS, "refusal", "arguments", "input", "transcript", "data"))

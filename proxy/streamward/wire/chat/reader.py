@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from streamward.wire.dialect import Reader, text_of
 from streamward.wire.failure import failure_in
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps
 from streamward.wire.parts import Channel, Finish, Fragment, Opaque, Part, Reason, Text, Usage
+from streamward.wire.reader import Reader
+from streamward.wire.request import text_of
 
 #: Several may carry the same text, so only the first that is filled counts.
 REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")

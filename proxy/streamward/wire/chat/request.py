@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from streamward.wire.dialect import RUNNING_USAGE, Continuation, History, Request, as_tagged, text_of
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str
+from streamward.wire.request import RUNNING_USAGE, Continuation, History, Request, as_tagged, text_of
 
 _LIMIT_KEYS = ("max_completion_tokens", "max_tokens")
 _GRAMMAR_KEYS = ("grammar", "json_schema", "guided_json", "guided_regex", "guided_grammar", "structured_outputs")

@@ -2,10 +2,11 @@
 
 from streamward.wire import sse
 from streamward.wire.chat.reader import REASONING_KEYS, other_content, reasoning_in
-from streamward.wire.dialect import Request, Writer, data_of, openai_error, with_mark
 from streamward.wire.failure import Failure
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int
 from streamward.wire.parts import OUTPUT, Channel, Done, Finish, Fragment, Frame, Opaque, Part, Text, Usage
+from streamward.wire.request import Request
+from streamward.wire.writer import Writer, data_of, openai_error, with_mark
 
 
 class ChatWriter(Writer):

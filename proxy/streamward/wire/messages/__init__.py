@@ -1,12 +1,15 @@
 """Anthropic Messages."""
 
-from streamward.wire.dialect import Dialect, Reader, Request, Writer
+from streamward.wire.dialect import Dialect
 from streamward.wire.failure import ErrorClass, Failure
 from streamward.wire.jsonio import Json
 from streamward.wire.messages import bodies
 from streamward.wire.messages.reader import MessagesReader
 from streamward.wire.messages.request import MessagesRequest
 from streamward.wire.messages.writer import MessagesWriter, error_body
+from streamward.wire.reader import Reader
+from streamward.wire.request import Request
+from streamward.wire.writer import Writer
 
 
 class Messages(Dialect):

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from streamward.wire.dialect import Reader, cut_short
 from streamward.wire.failure import failure_in
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps
 from streamward.wire.messages.request import seal_of
 from streamward.wire.parts import Boundary, Channel, Done, Finish, Fragment, Opaque, Part, Reason, Text, Usage
+from streamward.wire.reader import Reader, cut_short
 
 STOP_REASONS = {
     "end_turn": Reason.STOP,

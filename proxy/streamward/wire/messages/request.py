@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from streamward.wire.blocks import OWN_MARK
-from streamward.wire.dialect import Continuation, History, Request, as_tagged, text_of
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str
+from streamward.wire.request import Continuation, History, Request, as_tagged, text_of
 
 LIFTED_SIGNATURE = f"{OWN_MARK}:tags"
 ABANDONED_SIGNATURE = f"{OWN_MARK}:abandoned"

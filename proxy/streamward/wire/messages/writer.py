@@ -2,12 +2,12 @@
 
 from streamward.wire import sse
 from streamward.wire.blocks import Block, BlockWriter, Kind, Role
-from streamward.wire.dialect import Request
 from streamward.wire.failure import Failure
 from streamward.wire.jsonio import Json, as_dict, as_int, as_str
 from streamward.wire.messages.reader import STOP_REASONS
 from streamward.wire.messages.request import ABANDONED_SIGNATURE, LIFTED_SIGNATURE
 from streamward.wire.parts import Finish, Fragment, Frame, Reason, Text, Usage
+from streamward.wire.request import Request
 
 _ROLES = {
     "message_start": Role.OPENING,

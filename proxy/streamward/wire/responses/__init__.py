@@ -1,11 +1,14 @@
 """The OpenAI Responses API."""
 
-from streamward.wire.dialect import Dialect, Reader, Request, Writer
+from streamward.wire.dialect import Dialect
 from streamward.wire.jsonio import Json, as_dict
+from streamward.wire.reader import Reader
+from streamward.wire.request import Request
 from streamward.wire.responses import bodies
 from streamward.wire.responses.reader import ResponsesReader
 from streamward.wire.responses.request import ResponsesRequest
 from streamward.wire.responses.writer import ResponsesWriter
+from streamward.wire.writer import Writer
 
 
 class Responses(Dialect):

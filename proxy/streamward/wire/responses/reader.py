@@ -3,10 +3,11 @@
 from typing import Any
 
 from streamward.wire import sse
-from streamward.wire.dialect import Reader, text_of
 from streamward.wire.failure import failure_in, told
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str
 from streamward.wire.parts import Boundary, Finish, Fragment, Frame, Opaque, Part, Reason, Text, Usage
+from streamward.wire.reader import Reader
+from streamward.wire.request import text_of
 from streamward.wire.responses import gaps
 from streamward.wire.responses.gaps import Item
 from streamward.wire.responses.items import (

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from streamward.wire.blocks import OWN_MARK
-from streamward.wire.dialect import Continuation, History, Request, as_tagged, text_of
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str
+from streamward.wire.request import Continuation, History, Request, as_tagged, text_of
 from streamward.wire.responses.items import runs_at_the_client
 
 RENAMED = f"_{OWN_MARK}_"

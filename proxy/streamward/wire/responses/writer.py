@@ -5,13 +5,14 @@ from io import StringIO
 from secrets import token_hex
 
 from streamward.wire.blocks import OWN_MARK, Block, BlockWriter, Kind, Role
-from streamward.wire.dialect import Request, openai_error, text_of
 from streamward.wire.failure import ErrorClass, Failure
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str
 from streamward.wire.parts import Channel, Finish, Fragment, Frame, Text, Usage
+from streamward.wire.request import Request, text_of
 from streamward.wire.responses import items
 from streamward.wire.responses.items import STREAMED_CALLS, PartKind
 from streamward.wire.responses.request import ABANDONED_CONTENT, LIFTED_ID, RENAMED
+from streamward.wire.writer import openai_error
 
 _ROLES = {
     "response.created": Role.OPENING,

@@ -1,0 +1,65 @@
+"""From frames to the client's bytes."""
+
+from abc import ABC, abstractmethod
+
+from streamward.wire import sse
+from streamward.wire.failure import Failure
+from streamward.wire.jsonio import Json, loads
+from streamward.wire.parts import Frame
+from streamward.wire.request import Request
+
+_NOT_OF_THE_ERROR = ("error", "choices", "sequence_number")
+
+
+def data_of(event: bytes) -> Json:
+    """The JSON object in an event that has been read before; empty for a comment or an end marker."""
+    payload = sse.usual_data(event) or sse.fields(event).data
+    return loads(payload) if payload[:1] == b"{" else {}
+
+
+def with_mark(written: bytes, mark: Json | None) -> bytes:
+    """The events, with the `streamward` object on the last that holds JSON."""
+    events = sse.EventSplitter().feed(written) if mark else []
+    for position in reversed(range(len(events))):
+        if data := data_of(events[position]):
+            events[position] = sse.encode(data | {"streamward": mark}, sse.fields(events[position]).name)
+            return b"".join(events)
+    return written
+
+
+def openai_error(failure: Failure) -> Json:
+    """An `error` object with a string `message` and no `choices`: the only shape that every client raises on."""
+    own = {key: value for key, value in (failure.error or {}).items() if key not in _NOT_OF_THE_ERROR}
+    defaults = {"message": "", "type": "upstream_error", "param": None, "code": failure.kind.value}
+    return {"error": defaults | own | {"message": failure.message}}
+
+
+class Writer(ABC):
+    """Writes one turn to the client, as one message however many attempts it took."""
+
+    #: Seconds for which the opening events may be kept back. After that the client needs them for its heartbeats.
+    opening_patience = float("inf")
+    #: Even events that no guard edited are now written anew.
+    rewriting = False
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+
+    @abstractmethod
+    def write(self, frames: list[Frame]) -> bytes: ...
+
+    @abstractmethod
+    def end(self, frames: list[Frame], mark: Json | None) -> bytes:
+        """The last frames of a whole reply."""
+
+    @abstractmethod
+    def fail(self, failure: Failure, mark: Json | None) -> bytes:
+        """An error in the one shape that every client raises on."""
+
+    @abstractmethod
+    def heartbeat(self, opening: list[Frame]) -> bytes:
+        """An event that means nothing. `opening` is what has come but not been sent."""
+
+    @abstractmethod
+    def rejoin(self) -> None:
+        """What follows comes from another attempt."""
