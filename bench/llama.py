@@ -93,7 +93,9 @@ async def resumes(url, uncut):
                     cutter.cut_after, cutter.later = cut, []
                     deltas, ending = await ask(proxy.url, QUESTION, max_tokens=400)
                     text, before, last = "".join(deltas), "".join(uncut[:cut]), "".join(cutter.later[-1])
-                    counts[verdict(whole, before, last, text, ending)] += 1
+                    counts[outcome := verdict(whole, before, last, text, ending)] += 1
+                    if outcome == "bad":
+                        print(f"Bad seam: {before!r} + {last!r} gave {text!r}, {ending}")
             rows.append([method, *(str(counts[key]) for key in ("equal", "other", "error", "bad"))])
     print_table(
         ["Method", "Equal to the uncut answer", "Whole, worded otherwise", "Prefix and error", "Bad seam"], rows

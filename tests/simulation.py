@@ -5,10 +5,8 @@ import json
 import random
 import tempfile
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
-
-import yaml
 
 from streamward.config.load import load
 from streamward.demo.provider import Received
@@ -29,7 +27,7 @@ def ask(content="Hello", **fields):
 
 def config_of(url=HOSTED, provider=None, **settings):
     main = {"url": url} | ({"provider": provider} if provider else {})
-    return _config(yaml.safe_dump({"upstreams": {"main": main}} | settings, sort_keys=False))
+    return _config(json.dumps({"upstreams": {"main": main}} | settings))
 
 
 @cache
@@ -78,7 +76,7 @@ class Result:
     def wire(self):
         return b"".join(data for _, data in self.writes)
 
-    @property
+    @cached_property
     def events(self):
         return payloads(self.wire) if self.turn.client.head.is_stream else [json.loads(self.wire)]
 

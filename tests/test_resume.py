@@ -240,3 +240,19 @@ def test_a_call_that_is_asked_for_again_keeps_its_seal():
     seal = again.chunk({"reasoning_details": [{"type": "reasoning.encrypted", "data": "sealed"}]})
     result = simulate(first, stream(again.call("run", "{}"), seal, again.ending("tool_calls")))
     assert (result.calls, result.wire.count(b"sealed")) == ([("call_0", "run", "{}")], 1)
+
+
+@pytest.mark.parametrize("after_tip", ["\n\n<last_words>again</last_words>", "</last_words> and on", f"\n\n{ANSWER}"])
+def test_a_model_that_copies_the_request_or_starts_over_after_the_tip_is_discarded(after_tip):
+    result = simulate(cut(ANSWER, 25), lambda request: again.answer(quote_in(request) + after_tip), obey)
+    assert (result.text, len(result.requests)) == (ANSWER, 3)
+
+
+def test_what_only_begins_like_the_proxys_wording_is_delivered():
+    answer = f"{ANSWER} So a < b, <last one> and <last"
+    assert simulate(cut(answer, 50), lambda request: again.answer(obedient(answer, request))).text == answer
+
+
+def test_after_a_single_letter_the_request_is_sent_again_as_it_was():
+    result = simulate(cut("It is so.", 1), again.answer("It is so."))
+    assert (result.text, result.requests[1].body) == ("It is so.", result.requests[0].body)

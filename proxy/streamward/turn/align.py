@@ -147,9 +147,9 @@ class Aligner:
         fresh = self._fresh or ""
         if self._repeated:
             opening = self._old[:_SURE_OPENING]
-            if len(opening) >= TIP and fresh.lstrip().startswith(opening):
+            if len(opening) >= DOUBTFUL_OPENING and fresh.lstrip().startswith(opening):
                 raise Misfit
-            undecided = not fresh.strip() or (len(opening) >= TIP and opening.startswith(fresh.lstrip()))
+            undecided = not fresh.strip() or (len(opening) >= DOUBTFUL_OPENING and opening.startswith(fresh.lstrip()))
             undecided = undecided and len(fresh) < _LONGEST_BLANK
         else:
             undecided = self._may_yet_start_over(fresh, final)

@@ -45,9 +45,8 @@ class Attempt:
         self.queued = False
         self._unreleased = 0
         self._held_limit = plan.limits.held_mb * MEGABYTE
-        self._cut_by = partial(
-            self.facts.cut_by, token_limit=request.max_tokens and request.max_tokens * request.choices
-        )
+        token_limit = request.max_tokens and request.max_tokens * request.choices
+        self._cut_by = partial(self.facts.cut_by, token_limit=token_limit)
         self._tags: ThinkTags | None = None
         self.chain = Chain(list(self._guards(turn_id, join)))
 

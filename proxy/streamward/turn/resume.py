@@ -6,18 +6,20 @@ from dataclasses import replace
 from streamward.config.plan import Plan, Target
 from streamward.turn.align import Method, quote_of
 from streamward.turn.ledger import Ledger
-from streamward.turn.seam import Join
+from streamward.turn.seam import QUOTE_MARKS, Join
 from streamward.wire.dialect import Dialect
 from streamward.wire.parts import tokens_in
 from streamward.wire.request import Continuation, Request
 
 _ASK = (
     "Your reply was cut off by a network fault. It ended with these exact characters:\n\n"
-    "<last_words>{quote}</last_words>\n\n"
+    f"{QUOTE_MARKS[0]}{{quote}}{QUOTE_MARKS[1]}\n\n"
     "Begin your next message by repeating exactly what is between those tags, without the tags, then carry on from "
     "there to the end as if nothing had happened. Keep the same language and format. Write nothing before it, and do "
     "not start again."
 )
+# A refusal, too, could begin with the same letter or two.
+_SHORTEST_TO_CONTINUE = 4
 
 
 class Resumer:
@@ -79,7 +81,8 @@ class Resumer:
     @property
     def _continues(self) -> bool:
         """False where the request is simply sent again."""
-        return bool(self._ledger.answer.strip()) and not (self._awaits_call or self._request.structured)
+        is_telling = len(self._ledger.answer.strip()) >= _SHORTEST_TO_CONTINUE
+        return is_telling and not (self._awaits_call or self._request.structured)
 
     def _tokens_left(self) -> int | None:
         limit = self._request.max_tokens

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from streamward.guards.chain import Guard, Halt
+from streamward.guards.markers import Markers
 from streamward.guards.think import ThinkTags
 from streamward.turn.align import Aligner, Method, Misfit
 from streamward.turn.doubts import shared_start
@@ -12,6 +13,9 @@ from streamward.wire.failure import ErrorClass, Failure
 from streamward.wire.parts import Channel, Finish, Fragment, Frame, Opaque, Part, Reason, Text, Usage, tokens_in
 
 MISFIT = "seam"
+#: They enclose the tip in the proxy's request. A weak model may copy them into its answer.
+QUOTE_MARKS = ("<last_words>", "</last_words>")
+_OWN_WORDING = Markers(QUOTE_MARKS)
 _FORCED = (Reason.LENGTH, Reason.FILTERED)
 
 
@@ -46,9 +50,13 @@ class Seam(Guard):
         self._retread = Retread(join.reasoning)
         self._awaits_call = join.awaits_call and self._has_answer
         self._dropped = 0
+        #: Text that may be the start of a quote mark.
+        self._doubted = ""
 
     def take(self, frame: Frame, out: list[Frame]) -> None:
-        if frame.plain and frame.plain.channel is Channel.ANSWER and self._aligner and self._aligner.joined:
+        text = frame.plain
+        is_past = self._aligner and self._aligner.joined and not self._doubted
+        if is_past and text and text.channel is Channel.ANSWER and not _OWN_WORDING.could_be_in(text.text):
             out.append(frame)
             return
         try:
@@ -81,7 +89,8 @@ class Seam(Guard):
                 raise Misfit
             self._awaits_call, self._aligner.joined = False, True
             return [part]
-        rest = self._aligner.end(more_follows=not isinstance(part, Finish) or part.reason in _FORCED)
+        rest = self._aligner.feed(self._without_own_wording("", final=True)) if self._doubted else ""
+        rest += self._aligner.end(more_follows=not isinstance(part, Finish) or part.reason in _FORCED)
         self._dropped -= len(rest.encode(errors="replace"))
         return [Text(rest), part] if rest else [part]
 
@@ -91,10 +100,20 @@ class Seam(Guard):
         if self._aligner:
             if ThinkTags.name in self.repairs:  # white space may have gone with the tags
                 self._aligner.must_repeat = True
-            return self._aligner.feed(text)
+            return self._aligner.feed(self._without_own_wording(text, final=False))
         same = shared_start(text, self._blank)
         self._blank = self._blank[same:] if same == len(text) else ""
         return text[same:]
+
+    def _without_own_wording(self, text: str, final: bool) -> str:
+        if self._join.method is not Method.ASK:
+            return text
+        text = self._doubted + text
+        found = _OWN_WORDING.find(text, final)
+        if found.marker:
+            raise Misfit
+        self._doubted = text[found.start :]
+        return text[: found.start]
 
     def _reasoning(self, part: Text) -> str:
         if self._aligner is None:
