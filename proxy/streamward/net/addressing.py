@@ -27,6 +27,7 @@ _HARMLESS = re.compile(
     rb"accept(-\w+)?|content-(type|length|encoding)|user-agent|anthropic-(version|beta)|openai-beta|x-stainless-.*"
     rb"|traceparent|tracestate|x-request-id|sec-websocket-.*"
 )
+_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
 _HARMLESS_QUERY = ("api-version=", "beta=")
 _FROM_VERSION_ON = re.compile(r"/v\d+\w*(/.*)?$")
 _FROM_DIALECT_ON = re.compile(rf"^.*((?:{'|'.join(dialect.path for dialect in DIALECTS)})(?:/.*)?)$")
@@ -119,5 +120,6 @@ def client_headers(upstream: RawHeaders, same_bytes: bool) -> CIMultiDict[str]:
             if (lower := name.lower()) not in _NOT_FOR_CLIENTS
             and (same_bytes or lower not in _ABOUT_THE_BYTES)
             and not lower.startswith(b"access-control-")
+            and not _CONTROL_BYTE.search(value)
         ]
     )

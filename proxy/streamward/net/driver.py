@@ -18,6 +18,9 @@ from streamward.turn.facts import Facts
 from streamward.turn.turn import Call, Turn
 from streamward.wire.failure import ErrorClass, Failure
 
+_LATE = 0.1
+_TIME_TO_READ = 0.05
+
 
 class Driver:
     def __init__(
@@ -36,7 +39,7 @@ class Driver:
         self._timer_at = 0.0
         self._heartbeat: asyncio.Task[None] | None = None
         self._writing = 0
-        self._client_was_slow = False
+        self._client_was_slow = self._was_late = False
 
     async def run(self) -> tuple[Head, bytes]:
         """Returns the answer's head, and whatever of its body has not been written."""
@@ -167,7 +170,13 @@ class Driver:
         self._timer = None
         if self._writing:
             self._client_was_slow = True
+        elif monotonic() - self._timer_at > _LATE and not self._was_late:
+            # The process was stopped or busy. What came meanwhile must be read before the provider is called silent.
+            self._was_late, self._timer_at = True, monotonic() + _TIME_TO_READ
+            self._timer = self._loop.call_later(_TIME_TO_READ, self._on_timer)
+            return
         else:
+            self._was_late = False
             try:
                 turn.tick(monotonic())
             except Exception as error:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
 import httpx
-from aiohttp import web
+from aiohttp import HttpVersion11, web
 from multidict import CIMultiDict
 
 from streamward.config.plan import Config, Endpoint
@@ -50,9 +50,12 @@ class Exchange:
         return self.upstreams.send(target.endpoint, "POST", url, headers, httpx.ByteStream(body), connect_timeout)
 
     async def open(self, head: Head) -> Write:
-        self.stream = web.StreamResponse(status=head.status, headers=self._headers(head))
-        writer = await self.stream.prepare(self.request)
+        stream = web.StreamResponse(status=head.status, headers=self._headers(head))
+        if self.request.version < HttpVersion11:  # it has no chunks, so only the close can end the body
+            stream.force_close()
+        writer = await stream.prepare(self.request)
         assert writer is not None
+        self.stream = stream
         return writer.write
 
     def write_at_once(self, data: bytes) -> bool:

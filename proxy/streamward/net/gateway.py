@@ -15,6 +15,7 @@ from streamward.config.binding import base_at
 from streamward.config.plan import Config, provider_of
 from streamward.net import access, passthrough, reading
 from streamward.net.addressing import KEY_HEADERS
+from streamward.net.bystander import Bystander
 from streamward.net.comeback import KeptTurns, gone
 from streamward.net.driver import Driver
 from streamward.net.exchange import Exchange, Write
@@ -215,5 +216,5 @@ class Gateway:
         try:
             yield
         finally:
-            turn.abandon(monotonic())
+            Bystander(turn).left()
             self.observer.closed(turn)

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from time import monotonic
 
 import aiohttp
 import httpx
@@ -13,6 +12,7 @@ from yarl import URL
 from streamward.config.plan import Endpoint
 from streamward.config.rules import Provider
 from streamward.net.addressing import client_headers
+from streamward.net.bystander import Bystander
 from streamward.net.exchange import Exchange
 from streamward.net.refusals import Refusal
 from streamward.net.transport import AiohttpTransport, as_httpx_error, is_socks, outbound_proxy, tls_context
@@ -24,6 +24,7 @@ from streamward.wire.failure import Failure
 _HANDSHAKE = frozenset(b"sec-websocket-" + name for name in (b"key", b"accept", b"version", b"extensions", b"protocol"))
 _HANDSHAKE_SECONDS = 50
 _LONGEST_DECLINE = 1 << 20
+_FILLS_A_BUFFER = 1 << 12
 _LARGEST_MESSAGE = 128 << 20
 
 WebSocket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
@@ -35,40 +36,6 @@ class _Upload(httpx.AsyncByteStream):
 
     def __aiter__(self) -> AsyncIterator[bytes]:
         return self._request.content.iter_any()
-
-
-class Bystander:
-    """Shows a relayed reply to a turn that only observes, and throws away what the turn would have written."""
-
-    def __init__(self, turn: Turn | None) -> None:
-        self._turn = turn
-
-    def sent(self) -> None:
-        if self._turn:
-            self._turn.sent(monotonic())
-
-    def answered(self, response: httpx.Response) -> None:
-        if (turn := self._awake()) is not None:
-            turn.answered(response.status_code, client_headers(response.headers.raw, same_bytes=False), monotonic())
-
-    def received(self, chunk: bytes) -> None:
-        if (turn := self._awake()) is not None:
-            try:
-                turn.received(chunk, monotonic())
-            except Exception as error:
-                turn.crash(error, monotonic())
-
-    def closed(self, cause: Failure | None) -> None:
-        if (turn := self._awake()) is not None:
-            turn.closed(cause, monotonic())
-
-    def _awake(self) -> Turn | None:
-        turn = self._turn
-        if turn is None or turn.call is None:
-            return None
-        turn.tick(monotonic())
-        turn.client.outbox.clear()
-        return turn if turn.call else None
 
 
 async def relay(
@@ -101,7 +68,12 @@ async def relay(
         try:
             async for chunk in response.aiter_raw():
                 bystander.received(chunk)
-                await write(chunk)
+                is_slow = request.protocol.writing_paused
+                try:
+                    await write(chunk)
+                finally:
+                    if is_slow or len(chunk) > _FILLS_A_BUFFER:
+                        bystander.waited_for_the_client()
             bystander.closed(None)
         except httpx.HTTPError as error:
             bystander.closed(failure_of(error, to))

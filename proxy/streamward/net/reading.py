@@ -1,5 +1,6 @@
 """Reads the body of a request that may be guarded, within its limit."""
 
+import asyncio
 import gzip
 import json
 import zlib
@@ -7,13 +8,15 @@ from collections.abc import Callable
 from io import BytesIO
 
 import zstandard
-from aiohttp import web
+from aiohttp import StreamReader, web
 
 from streamward.net.refusals import Refusal
 from streamward.turn.intake import MEGABYTE
 from streamward.wire.dialect import Dialect
 from streamward.wire.jsonio import loads
 from streamward.wire.request import Request
+
+LONGEST_PAUSE = 60.0
 
 # Each takes the bytes, and the most that it may return.
 _DECODERS: dict[str, Callable[[bytes, int], bytes]] = {
@@ -42,11 +45,22 @@ async def read_body(request: web.BaseRequest, megabytes: float) -> bytes:
     limit = int(megabytes * MEGABYTE)
     content, pieces, size = request.content, [], 0
     while not content.at_eof():
-        pieces.append(await content.readany())
+        pieces.append(content.read_nowait() or await _next_piece(content))
         size += len(pieces[-1])
         if size > limit:
             raise _too_large(megabytes)
     return b"".join(pieces)
+
+
+async def _next_piece(content: StreamReader) -> bytes:
+    """With a deadline, since aiohttp also waits for ever after broken chunk framing."""
+    try:
+        async with asyncio.timeout(LONGEST_PAUSE):
+            return await content.readany()
+    except TimeoutError:
+        raise Refusal(
+            408, "request_timeout", f"The request body stopped for {LONGEST_PAUSE:g} s.", passing=True
+        ) from None
 
 
 def decoded(sent: bytes, encoding: str, megabytes: float) -> bytes:

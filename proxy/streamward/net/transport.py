@@ -5,7 +5,7 @@ import os
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
@@ -22,6 +22,7 @@ from streamward.net.stock_transport import StockTransport
 GRACE = 0.5
 # After a larger chunk the parser may have been paused, and reading it may have brought more.
 _NEVER_PAUSED = 1024
+_SLICE = 1 << 13
 _LONGEST_HEADER = 1 << 16
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
@@ -40,6 +41,10 @@ class AiohttpBody(httpx.AsyncByteStream):
             if rest := self.unread():
                 yield rest
             raise httpx.ReadError(type(error).__name__) from error
+
+    def read_in_slices(self) -> None:
+        """For a compressed body, whose every byte can decode to a thousand before any limit is checked."""
+        self.read = partial(self._response.content.read, _SLICE)
 
     async def pour(self, take: Callable[[bytes], bool]) -> None:
         """Give `take` each chunk from the socket's own callback, which spares a task wake-up for every event.

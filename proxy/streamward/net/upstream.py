@@ -65,6 +65,8 @@ class Download:
         body = response.stream
         encoded = any(name.lower() == b"content-encoding" for name, _ in response.headers.raw)
         self._direct = body if isinstance(body, AiohttpBody) and not encoded else None
+        if encoded and isinstance(body, AiohttpBody):
+            body.read_in_slices()
         #: The next bytes, or none at the end.
         self.read: Callable[[], Awaitable[bytes]] = (
             self._direct.read if self._direct else _reader(response.aiter_bytes())
@@ -103,6 +105,11 @@ def failure_of(error: Exception, endpoint: Endpoint) -> Failure:
     where = f"upstream `{endpoint.name}` at {endpoint.url.scheme}://{endpoint.url.netloc}"
     if isinstance(error, httpx.DecodingError):
         return Failure(f"The compressed reply from {where} is damaged.", ErrorClass.CORRUPT_STREAM)
+    if any(isinstance(cause, aiohttp.ClientResponseError) for cause in _causes(error)) and isinstance(
+        error, httpx.ReadError
+    ):
+        fix = f"Check its port; `http2: true` under upstreams.{endpoint.name} selects a more lenient parser."
+        return Failure(f"The reply from {where} is not valid HTTP. {fix}", ErrorClass.CORRUPT_STREAM)
     if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
         return Failure(f"The connection to {where} broke before the reply was whole.", ErrorClass.TRANSPORT)
     why, lasting = _why_unreachable(error, f"upstreams.{endpoint.name}")

@@ -172,6 +172,8 @@ class Turn:
         """End with `failure` and try nothing more."""
         if self.call:
             self.catch_up()
+            if self._watchdog:
+                self.report.attempts[-1].detail = failure.message
             self._give_up(failure, now)
 
     def crash(self, error: Exception, now: float) -> None:
