@@ -109,7 +109,7 @@ def failure_of(error: Exception, endpoint: Endpoint) -> Failure:
         error, httpx.ReadError
     ):
         fix = f"Check its port; `http2: true` under upstreams.{endpoint.name} selects a more lenient parser."
-        return Failure(f"The reply from {where} is not valid HTTP. {fix}", ErrorClass.CORRUPT_STREAM)
+        return Failure(f"The reply from {where} is not valid HTTP. {fix}", ErrorClass.TRANSPORT)
     if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
         return Failure(f"The connection to {where} broke before the reply was whole.", ErrorClass.TRANSPORT)
     why, lasting = _why_unreachable(error, f"upstreams.{endpoint.name}")
