@@ -47,9 +47,15 @@ class TextFilter(Guard):
         text = frame.plain
         if self.spent or not (frame.parts or self.held):
             out.append(frame)
-        elif frame.members and text and text.channel is Channel.ANSWER and not self._scanner(0).treats_alike(text.text):
-            for member in frame.split():
-                self._hold(member, self._scan(member), out)
+        elif (
+            frame.members
+            and not frame.edited
+            and text
+            and text.channel is Channel.ANSWER
+            and not self._scanner(0).treats_alike(text.text)
+        ):
+            for half in frame.halves():  # so that only the events round a marker are taken one by one
+                self.take(half, out)
         else:
             self._hold(frame, self._scan(frame), out)
 

@@ -74,8 +74,8 @@ class ThinkScanner(Scanner):
     def treats_alike(self, text: str) -> bool:
         if self._pending:
             return False
-        if self.inside:
-            return not self._ends.could_be_in(text)
+        if self._state in (_State.INSIDE, _State.UNPROVEN):
+            return self._ends.find(text, final=False).start == len(text)
         prose = text[0].lower() not in self._tags.first_characters and not text[0].isspace()
         return prose and not (self._after_block or self._tags.preopened or self._target.mid_answer)
 

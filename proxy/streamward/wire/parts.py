@@ -139,6 +139,12 @@ class Frame:
         kept = [part for part in self.parts if not isinstance(part, kinds)]
         return self.edit(kept) if len(kept) < len(self.parts) else self
 
+    def halves(self) -> tuple["Frame", "Frame"]:
+        assert self.members and self.plain
+        (events, texts), channel = self.members, self.plain.channel
+        middle = len(events) // 2
+        return run_of(events[:middle], texts[:middle], channel), run_of(events[middle:], texts[middle:], channel)
+
     def split(self) -> list["Frame"]:
         """One frame for each event, for a guard that must change some and not others."""
         if not (self.members and self.plain) or self.edited:
