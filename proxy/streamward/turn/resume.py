@@ -18,8 +18,9 @@ _ASK = (
     "there to the end as if nothing had happened. Keep the same language and format. Write nothing before it, and do "
     "not start again."
 )
-# A refusal, too, could begin with the same letter or two.
-_SHORTEST_TO_CONTINUE = 4
+# A few characters prove little by being repeated: a refusal, or the answer's next words, could begin with them too.
+_SHORTEST_TO_PREFILL = 4
+_SHORTEST_TO_QUOTE = 12
 
 
 class Resumer:
@@ -70,6 +71,8 @@ class Resumer:
         if prefill:
             partial = answer.rstrip() if prefill.trim else answer
             continuation = Continuation(partial, None, left, prefill.request, prefill.message)
+        elif len(answer.strip()) < _SHORTEST_TO_QUOTE:
+            return join, None, None
         else:
             quote = quote_of(answer)
             continuation = Continuation(answer, _ASK.format(quote=quote), left and left + tokens_in(quote), {}, {})
@@ -81,7 +84,7 @@ class Resumer:
     @property
     def _continues(self) -> bool:
         """False where the request is simply sent again."""
-        is_telling = len(self._ledger.answer.strip()) >= _SHORTEST_TO_CONTINUE
+        is_telling = len(self._ledger.answer.strip()) >= _SHORTEST_TO_PREFILL
         return is_telling and not (self._awaits_call or self._request.structured)
 
     def _tokens_left(self) -> int | None:
