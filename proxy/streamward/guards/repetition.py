@@ -13,6 +13,8 @@ from streamward.wire.request import Request
 
 # So many calls, of which at most one in eight differs from the others, are a loop too.
 _CALL_FLOOD = 128
+# No model writes more in a reply. The rest of such a delta is a file, and reading it would hold up other streams.
+_LONGEST_DELTA = 1_000_000
 _WHERE = {Watched.ANSWER: "its answer", Watched.REASONING: "its reasoning", Watched.ARGUMENTS: "a tool call"}
 
 
@@ -23,6 +25,12 @@ class _Watch:
         self.watched = watched
         self.detector = LoopDetector(watched, asked_for)
         self.fed = 0
+
+    def feed(self, text: str) -> LoopDetector:
+        detector = self.detector
+        detector.feed(text[:_LONGEST_DELTA])
+        self.fed += len(text) if detector.confirmed else min(len(text), _LONGEST_DELTA)
+        return detector
 
 
 class Repetition(Guard):
@@ -42,9 +50,7 @@ class Repetition(Guard):
         text = frame.plain
         if text and text.channel is self._plain_channel and not self.held:
             watch = self._current[0]
-            watch.fed += len(text.text)
-            detector = watch.detector
-            detector.feed(text.text)
+            detector = watch.feed(text.text)
             if not (detector.suspect or detector.confirmed):
                 out.append(frame)
                 return
@@ -99,9 +105,7 @@ class Repetition(Guard):
         watch = self._current[part.choice] = self._watch_of(part)
         if not part.choice:
             self._plain_channel = part.channel if isinstance(part, Text) else None
-        text = said_in(part)
-        watch.fed += len(text)
-        watch.detector.feed(text)
+        watch.feed(said_in(part))
         return watch
 
     def _check_for_flood(self, fragment: Fragment) -> None:
