@@ -38,3 +38,12 @@ async def test_what_is_not_to_be_guarded_is_sent_once(provider, start_proxy, htt
         (await start_proxy()).base_url + path, json={"input": "Hi", "role": "user"} | fields
     ) as response:
         assert (response.status, len(provider.requests)) == (500, 1)
+
+
+@pytest.mark.parametrize(
+    ("sent", "status", "kind"), [(b"{", 400, "invalid_request_error"), (b" " * 2000, 413, "request_too_large")]
+)
+async def test_the_proxys_own_refusals_have_anthropics_shape_and_types(start_proxy, http, sent, status, kind):
+    async with http.post((await start_proxy(limits={"request_mb": 0.001})).url + "/v1/messages", data=sent) as response:
+        refusal = await response.json()
+    assert (response.status, refusal["type"], refusal["error"]["type"]) == (status, "error", kind)

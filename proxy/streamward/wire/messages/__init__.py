@@ -37,3 +37,6 @@ class Messages(Dialect):
 
     def status_of(self, failure: Failure) -> int:
         return 529 if failure.kind is ErrorClass.OVERLOADED and not failure.status else failure.http_status
+
+    def refusal_body(self, status: int, code: str, message: str) -> Json:
+        return error_body(Failure(message, ErrorClass.BAD_REQUEST, status, {"code": code}))
