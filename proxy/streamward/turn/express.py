@@ -23,7 +23,7 @@ class Express:
     def takes(self, chunk: bytes) -> bool:
         payload = sse.usual_data(chunk)
         text = self._reader.text_in(payload) if payload else None
-        if text is None or self._reader.channel is not self._channel:
+        if text is None or self._reader.lane is not self._channel:
             return False
         self._leeway -= len(text)
         if self._leeway < 0 or len(self._events) == _MOST_EVENTS:

@@ -6,14 +6,16 @@ from typing import Any
 from streamward.wire import sse
 from streamward.wire.failure import ErrorClass, Failure, told_in_bytes
 from streamward.wire.jsonio import Json, loads
-from streamward.wire.parts import Channel, Done, Frame, Part, run_of
+from streamward.wire.parts import Channel, Done, Fragment, Frame, Part, run_of
 
 
 class Reader(ABC):
     """Reads the events of one attempt."""
 
-    #: The channel of the text that `plain_text` last returned.
-    channel = Channel.ANSWER
+    #: Where the text that `plain_text` last returned belongs: a channel, or the arguments of the call at an index.
+    lane: Channel | int = Channel.ANSWER
+    #: The dialect keeps each call's identity itself.
+    exact_calls = True
     #: It has made up events that the provider left out.
     filled_gaps = False
     #: The first text that was no event at all: perhaps an error in plain words, or a web page.
@@ -39,7 +41,7 @@ class Reader(ABC):
 
     @abstractmethod
     def plain_text(self, data: Any) -> str | None:
-        """The text, if the event is a non-empty delta and means nothing else. It may raise on an odd shape."""
+        """The text, if the event is a non-empty delta of text or arguments and nothing else. An odd shape may raise."""
 
     @abstractmethod
     def parts(self, data: Json) -> list[Part]: ...
@@ -57,7 +59,7 @@ class Reader(ABC):
         frames: list[Frame] = []
         run: list[bytes] = []
         texts: list[str] = []
-        channel = self.channel
+        lane = self.lane
         for event in events:
             name, stray, payload = "", b"", sse.usual_data(event)
             if not payload:
@@ -65,18 +67,25 @@ class Reader(ABC):
             text = self.text_in(payload) if payload[:1] == b"{" else None
             if stray or name == "error":
                 text = None
-            if run and (text is None or self.channel is not channel):
-                frames.append(run_of(run, texts, channel))
+            if run and (text is None or self.lane != lane):
+                frames.append(self._run(run, texts, lane))
                 run, texts = [], []
             if text is None:
                 frames.extend(self._other(event, name, payload, stray))
             else:
-                channel = self.channel
+                lane = self.lane
                 run.append(event)
                 texts.append(text)
         if run:
-            frames.append(run_of(run, texts, channel))
+            frames.append(self._run(run, texts, lane))
         return frames
+
+    def _run(self, events: list[bytes], texts: list[str], lane: Channel | int) -> Frame:
+        if isinstance(lane, Channel):
+            return run_of(events, texts, lane)
+        frame = Frame(b"".join(events), [Fragment(lane, arguments="".join(texts), exact=self.exact_calls)])
+        frame.members = (events, texts) if len(events) > 1 else None
+        return frame
 
     def _other(self, event: bytes, name: str, payload: bytes, stray: bytes) -> list[Frame]:
         frames: list[Frame] = []

@@ -19,7 +19,7 @@ _REASONS = {reason.value: reason for reason in Reason} | {"function_call": Reaso
 
 
 class ChatReader(Reader):
-    _has_calls = False
+    exact_calls = _has_calls = False
 
     def plain_text(self, data: Any) -> str | None:
         choices = data["choices"]
@@ -34,16 +34,31 @@ class ChatReader(Reader):
         for key, value in choice["delta"].items():
             if not value or key in _LABELS:
                 continue
+            if key == "tool_calls" and not found:
+                found = self._plain_arguments(value)
+                if found:
+                    continue
             if found or type(value) is not str:
                 return None
             if key == "content":
-                self.channel = Channel.ANSWER
+                self.lane = Channel.ANSWER
             elif key in REASONING_KEYS:
-                self.channel = Channel.REASONING
+                self.lane = Channel.REASONING
             else:
                 return None
             found = value
         return found
+
+    def _plain_arguments(self, calls: Any) -> str | None:
+        (call,) = calls
+        index, function = call["index"], call["function"]
+        arguments = function["arguments"]
+        if not self._has_calls or call.get("id") or function.get("name") or not call.keys() <= _CALL_KEYS:
+            return None
+        if type(index) is not int or type(arguments) is not str:
+            return None
+        self.lane = index
+        return arguments
 
     def parts(self, data: Json) -> list[Part]:
         parts: list[Part] = []

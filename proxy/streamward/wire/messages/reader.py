@@ -39,9 +39,11 @@ class MessagesReader(Reader):
     def plain_text(self, data: Any) -> str | None:
         delta = data["delta"]
         if delta["type"] == "text_delta":
-            text, self.channel = delta["text"], Channel.ANSWER
+            text, self.lane = delta["text"], Channel.ANSWER
         elif delta["type"] == "thinking_delta":
-            text, self.channel = delta["thinking"], Channel.SIGNED
+            text, self.lane = delta["thinking"], Channel.SIGNED
+        elif delta["type"] == "input_json_delta" and self._open[data["index"]] == "tool_use":
+            text, self.lane = delta["partial_json"], int(data["index"])
         else:
             return None
         return text if text and type(text) is str and "error" not in data else None

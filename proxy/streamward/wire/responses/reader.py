@@ -37,10 +37,11 @@ class ResponsesReader(Reader):
         return not self._finished and any(item.is_open for item in self._items.values())
 
     def plain_text(self, data: Any) -> str | None:
-        channel, text, item = _DELTAS[data["type"]], data["delta"], self._items[data["output_index"]]
+        kind, text, index = data["type"], data["delta"], data["output_index"]
+        item = self._items[index]
         if not text or type(text) is not str or data.get("logprobs") or "error" in data:
             return None
-        self.channel = channel
+        self.lane = int(index) if item.is_call else _DELTAS[kind]
         item.read += len(text)
         item.read_in_part += len(text)
         return text
