@@ -8,6 +8,9 @@ from streamward.wire.failure import ErrorClass, Failure, told_in_bytes
 from streamward.wire.jsonio import Json, loads
 from streamward.wire.parts import Channel, Done, Fragment, Frame, Part, run_of
 
+# A larger event pays the guards little for its size, and would only be copied.
+_LARGEST_IN_A_RUN = 2048
+
 
 class Reader(ABC):
     """Reads the events of one attempt."""
@@ -67,7 +70,7 @@ class Reader(ABC):
             text = self.text_in(payload) if payload[:1] == b"{" else None
             if stray or name == "error":
                 text = None
-            if run and (text is None or self.lane != lane):
+            if run and (text is None or self.lane != lane or len(event) > _LARGEST_IN_A_RUN):
                 frames.append(self._run(run, texts, lane))
                 run, texts = [], []
             if text is None:
@@ -84,7 +87,8 @@ class Reader(ABC):
         if isinstance(lane, Channel):
             return run_of(events, texts, lane)
         frame = Frame(b"".join(events), [Fragment(lane, arguments="".join(texts), exact=self.exact_calls)])
-        frame.members = (events, texts) if len(events) > 1 else None
+        # It is held to the end and never split, so only its first and last events are kept beside its bytes.
+        frame.members = ([events[0], events[-1]], []) if len(events) > 1 else None
         return frame
 
     def _other(self, event: bytes, name: str, payload: bytes, stray: bytes) -> list[Frame]:
