@@ -9,6 +9,7 @@ from streamward.wire.failure import ErrorClass, Failure
 from streamward.wire.request import Request
 
 _DEFAULTS = {"first_output": 180.0, "idle": 90.0, "non_streamed": 1800.0}
+_SOONEST = min(_DEFAULTS.values())
 _GROWTH = 1.5
 # With no attempt left, giving up early could only fail a request that might yet succeed.
 _LAST_CHANCE = 600.0
@@ -47,7 +48,7 @@ def patience(request: Request, target: Target, timeouts: Timeouts, retries: int 
 
 def shortest_wait(timeouts: Timeouts) -> float:
     """No clock runs out sooner, so most attempts end before their patience need be worked out."""
-    return min(timeouts.first_output or 90, timeouts.idle or 90, timeouts.non_streamed or 90)
+    return min(timeouts.first_output or _SOONEST, timeouts.idle or _SOONEST, timeouts.non_streamed or _SOONEST)
 
 
 def timed_out(clock: str, seconds: float) -> Failure:

@@ -20,9 +20,7 @@ from aiohttp import web
 from streamward.config.document import ConfigError
 from streamward.config.plan import Config
 from streamward.net.intercept_trust import write_bundle
-from streamward.net.server import Server, listen_error, local_url
-
-_LAST_WORDS = 0.5
+from streamward.net.server import LAST_WORDS, Server, listen_error, local_url
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,4 +76,4 @@ async def intercepting(server: Server, port: int, ca_dir: Path) -> AsyncIterator
         finally:
             listener.close()
     await server.wait_while(lambda: door.is_delivering)
-    await door.close(_LAST_WORDS)
+    await door.close(LAST_WORDS)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import certifi
 
-# Python's ssl, httpx and Go; requests; curl; Node.
-_CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+from streamward.net.transport import CA_VARIABLES
+
 # Where distributions keep their roots. A Python that was built elsewhere does not know the place.
 _SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
 
@@ -16,7 +16,7 @@ def write_bundle(certificate: bytes, folder: Path) -> Path:
     """Most of the variables replace a client's roots, so the bundle holds all that it might have trusted before."""
     bundle = folder / "ca-bundle.pem"
     usual = (certifi.where(), ssl.get_default_verify_paths().openssl_cafile, *_SYSTEM_BUNDLES)
-    named = (*usual, *map(os.environ.get, _CA_VARIABLES))
+    named = (*usual, *map(os.environ.get, CA_VARIABLES))
     files = {Path(name).resolve() for name in named if name} - {bundle.resolve()}
     roots = [file.read_bytes() for file in sorted(files) if file.is_file()]
     bundle.write_bytes(b"\n".join([certificate, *roots]))
@@ -25,4 +25,4 @@ def write_bundle(certificate: bytes, folder: Path) -> Path:
 
 def client_variables(proxy_url: str, bundle: Path) -> dict[str, str]:
     proxy = {"HTTPS_PROXY": proxy_url, "https_proxy": proxy_url, "NODE_USE_ENV_PROXY": "1"}
-    return proxy | dict.fromkeys(_CA_VARIABLES, str(bundle.resolve()))
+    return proxy | dict.fromkeys(CA_VARIABLES, str(bundle.resolve()))

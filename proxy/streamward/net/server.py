@@ -22,7 +22,7 @@ from streamward.turn.memory import Memory
 _LONGEST_HEADER = 1 << 16
 _DRAIN_POLL = 0.02
 # For the error event of a stream that is ended early.
-_LAST_WORDS = 0.5
+LAST_WORDS = 0.5
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
@@ -72,7 +72,7 @@ class Server:
             max_line_size=_LONGEST_HEADER,
             max_field_size=_LONGEST_HEADER,
         )
-        runner = web.ServerRunner(server, shutdown_timeout=_LAST_WORDS)
+        runner = web.ServerRunner(server, shutdown_timeout=LAST_WORDS)
         await runner.setup()
         await web.TCPSite(runner, host, port, backlog=4096).start()
         self._runners.append(runner)

@@ -6,7 +6,6 @@ from streamward.config.binding import bound_for
 from streamward.config.document import ConfigError
 from streamward.config.plan import Config
 from streamward.net.refusals import Refusal
-from streamward.net.transport import tls_context
 from streamward.net.upstream import Upstreams
 
 # A pattern such as *.openai.azure.com fits any number of hosts, and each has a pool and a metric label.
@@ -15,9 +14,6 @@ _MOST_HOMES = 128
 
 class Setup:
     def __init__(self, config: Config) -> None:
-        for endpoint in config.endpoints[1:]:
-            if endpoint.settings.ca_file:
-                tls_context(endpoint)  # a bad file must fail before the pools ahead of it are opened
         self.config = config
         self.upstreams = Upstreams(config.endpoints)
         #: Requests in progress.

@@ -24,7 +24,8 @@ GRACE = 0.5
 _NEVER_PAUSED = 1024
 _SLICE = 1 << 13
 _LONGEST_HEADER = 1 << 16
-_CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+# Python's ssl, httpx and Go; requests; curl; Node.
+CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 
 class AiohttpBody(httpx.AsyncByteStream):
@@ -174,7 +175,7 @@ def tls_context(endpoint: Endpoint) -> ssl.SSLContext | None:
     """Trusts whatever the client would have: the usual roots, the system's, and those that the environment names."""
     if endpoint.url.scheme != "https":
         return None
-    named = {variable: os.environ.get(variable) for variable in _CA_VARIABLES}
+    named = {variable: os.environ.get(variable) for variable in CA_VARIABLES}
     named[f"upstreams.{endpoint.name}.ca_file"] = endpoint.settings.ca_file
     context = httpx.create_ssl_context(trust_env=False)
     context.load_default_certs()

@@ -9,6 +9,7 @@ from streamward.turn.facts import Facts
 from streamward.turn.report import AttemptReport
 from streamward.turn.seam import MISFIT
 from streamward.turn.turn import Turn
+from streamward.wire.parts import tokens_for
 
 
 class Running(NamedTuple):
@@ -28,7 +29,7 @@ class Running(NamedTuple):
 
 def running(turn: Turn) -> Running:
     turn.catch_up()
-    attempts, delivered = turn.report.attempts, _tokens(turn.ledger.characters)
+    attempts, delivered = turn.report.attempts, tokens_for(turn.ledger.characters)
     facts = turn.attempt.facts if turn.attempt else Facts()
     output, output_estimated = _output(facts)
     reported = facts.usage.prompt if facts.usage else None
@@ -49,7 +50,7 @@ def shares_so_far(turn: Turn) -> Iterator[tuple[AttemptReport, int]]:
     if turn.attempt and (facts := turn.attempt.facts).has_output:
         prompt = (facts.usage and facts.usage.prompt) or turn.request.prompt_tokens
         attempts = [*attempts[:-1], replace(attempts[-1], prompt_tokens=prompt, output_tokens=_output(facts)[0])]
-    return shares(attempts, _tokens(turn.ledger.characters))
+    return shares(attempts, tokens_for(turn.ledger.characters))
 
 
 def shares(attempts: list[AttemptReport], delivered: int) -> Iterator[tuple[AttemptReport, int]]:
@@ -62,12 +63,8 @@ def shares(attempts: list[AttemptReport], delivered: int) -> Iterator[tuple[Atte
 
 
 def _output(facts: Facts) -> tuple[int, bool]:
-    estimate, reported = _tokens(facts.characters), facts.usage and facts.usage.output
+    estimate, reported = tokens_for(facts.characters), facts.usage and facts.usage.output
     # Some providers report with every event. Anthropic reports a token or two at the start, then nothing until the end.
     if reported and (facts.finishes or facts.done or reported * 2 > estimate):
         return reported, False
     return estimate, True
-
-
-def _tokens(characters: int) -> int:
-    return (characters + 3) // 4

@@ -20,7 +20,7 @@ from streamward.turn.seam import MISFIT, Join
 from streamward.turn.watchdog import LINGER, Watchdog
 from streamward.wire.dialect import Dialect
 from streamward.wire.failure import ErrorClass, Failure
-from streamward.wire.parts import Fragment, Frame, Text, said_in, tokens_in
+from streamward.wire.parts import Fragment, Frame, Text, said_in, tokens_for, tokens_in
 from streamward.wire.request import Request
 
 _TURNED_AWAY = (ErrorClass.RATE_LIMIT, ErrorClass.OVERLOADED)
@@ -196,7 +196,7 @@ class Turn:
         if facts.has_output or facts.usage:
             record.prompt_tokens = (facts.usage and facts.usage.prompt) or self.request.prompt_tokens
             reported = facts.usage and (facts.finishes or facts.done) and facts.usage.output
-            record.output_tokens = reported or (facts.characters + 3) // 4
+            record.output_tokens = reported or tokens_for(facts.characters)
 
     def _finish(self, frames: list[Frame], attempt: Attempt, now: float) -> None:
         report = self.report
@@ -294,5 +294,5 @@ class Turn:
 
     def _end(self, now: float) -> None:
         self.report.ended = now
-        self.report.delivered_tokens = (self.ledger.characters + 3) // 4
+        self.report.delivered_tokens = tokens_for(self.ledger.characters)
         self.call = self.attempt = self._watchdog = None

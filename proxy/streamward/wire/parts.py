@@ -159,7 +159,12 @@ def said_in(part: Text | Fragment) -> str:
 
 def tokens_in(text: str) -> int:
     """An estimate. By bytes, since a character of Chinese is near a token and one of English near a quarter."""
-    return (len(text.encode(errors="replace")) + 3) // 4
+    return tokens_for(len(text.encode(errors="replace")))
+
+
+def tokens_for(length: int) -> int:
+    """An estimate, where only the length of the text was kept."""
+    return (length + 3) // 4
 
 
 def run_of(events: list[bytes], texts: list[str], channel: Channel) -> Frame:
