@@ -22,6 +22,8 @@ class Item:
     #: Characters of text or arguments read so far: in all, and in the present part.
     read: int = 0
     read_in_part: int = 0
+    #: Of the arguments read so far, so that they need not be kept twice.
+    checksum: int = 0
 
 
 def filled(event: Json, items: dict[int, Item]) -> list[Json] | None:

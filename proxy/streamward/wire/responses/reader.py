@@ -1,6 +1,7 @@
 """Responses events, read into parts."""
 
 from typing import Any
+from zlib import crc32
 
 from streamward.wire import sse
 from streamward.wire.failure import failure_in, told
@@ -44,6 +45,8 @@ class ResponsesReader(Reader):
         self.lane = int(index) if item.is_call else _DELTAS[kind]
         item.read += len(text)
         item.read_in_part += len(text)
+        if item.is_call:
+            item.checksum = _checksum(text, item.checksum)
         return text
 
     @property
@@ -75,6 +78,7 @@ class ResponsesReader(Reader):
         if item.is_call:
             piece = as_str(data.get("delta"))
             item.read += len(piece)
+            item.checksum = _checksum(piece, item.checksum)
             return [Fragment(index, arguments=piece, exact=True)]
         if item.type in _PROSE:
             return self._inside_prose(item, kind, data)
@@ -111,11 +115,10 @@ class ResponsesReader(Reader):
         if item.is_call:
             # Clients run the arguments in this event, whatever the deltas said.
             final = as_str(given.get(STREAMED_CALLS[item.type][1])) if item.type in STREAMED_CALLS else None
-            restated = final if final is not None and len(final) != item.read else None
+            differs = final is not None and (len(final) != item.read or _checksum(final) != item.checksum)
+            restated = final if differs else None
             name, unclosed = as_str(given.get("name")), given.get("status") == "incomplete"
-            last = Fragment(
-                index, "", name, restated or "", exact=True, unclosed=unclosed, restates=restated is not None
-            )
+            last = Fragment(index, "", name, restated or "", exact=True, unclosed=unclosed, restates=differs)
             parts.append(last)
         elif item.type == "reasoning":
             if given.get("encrypted_content") or not item.read:
@@ -141,6 +144,10 @@ class ResponsesReader(Reader):
         if usage := as_dict(response.get("usage")):
             parts.append(Usage(as_int(usage.get("input_tokens")), as_int(usage.get("output_tokens"))))
         return parts
+
+
+def _checksum(text: str, so_far: int = 0) -> int:
+    return crc32(text.encode(errors="surrogatepass"), so_far)
 
 
 def _work_of(item: Item) -> Opaque:
