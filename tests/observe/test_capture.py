@@ -29,8 +29,8 @@ def capturing(http, start_proxy, tmp_path):
     async def start(**settings):
         server = await start_proxy({"OWN": OWN_KEY}, capture="kept", **settings)
 
-        async def turn(request=None, path="/chat/completions", patience=None):
-            wire, headers = b"", {"Authorization": f"Bearer {KEY}", "Cookie": "session=crumbs"}
+        async def turn(request=None, path="/chat/completions", patience=None, key=KEY):
+            wire, headers = b"", {"Authorization": f"Bearer {key}", "Cookie": "session=crumbs"}
             try:
                 async with (
                     asyncio.timeout(patience),
@@ -90,6 +90,15 @@ async def test_a_failover_in_another_dialect_is_played_on_its_own_targets(provid
         wire, file = await turn(ask(max_tokens=99), "/messages")
         assert payloads(wire)[-1]["streamward"]["attempts"] == attempts
         assert replayed(file, "--wire").stdout_bytes == wire
+
+
+async def test_a_failover_that_the_clients_key_allowed_is_played_too(provider, spare, capturing):
+    provider.play(error(503, "Overloaded."))
+    spare.play(chat.answer(REST))
+    upstreams = {"main": provider.url, "spare": {"url": spare.url, "provider": "openai", "client_key": True}}
+    wire, file = await (await capturing(upstreams=upstreams))(key="sk-proj-0123456789")
+    assert len(spare.requests) == 1
+    assert replayed(file, "--wire").stdout_bytes == wire
 
 
 async def test_a_mend_that_an_earlier_turn_taught_is_shown_from_the_capture(provider, capturing):

@@ -8,6 +8,7 @@ from typing import Literal
 from multidict import CIMultiDict
 
 from streamward.config.plan import Config, Endpoint, Route
+from streamward.config.upstreams import shown
 from streamward.net import unspoken
 from streamward.net.addressing import upstream_url
 from streamward.net.headers import upstream_headers
@@ -91,7 +92,7 @@ async def _reach(endpoint: Endpoint, config: Config, upstreams: Upstreams) -> Fi
         works, words = _verdict(status, endpoint)
     except UpstreamError as error:
         works, words = False, error.failure.message
-    return "ok" if works else "FAIL", f"upstream {endpoint.name} ({endpoint.url._replace(query='').geturl()}): {words}"
+    return "ok" if works else "FAIL", f"upstream {endpoint.name} ({shown(endpoint.url)}): {words}"
 
 
 async def _spoken_by(endpoint: Endpoint, config: Config, upstreams: Upstreams) -> Spoken:

@@ -14,7 +14,7 @@ from streamward.config.binding import origin
 from streamward.config.load import builtin_rules
 from streamward.config.plan import Endpoint, is_loopback
 from streamward.config.rules import matches
-from streamward.config.upstreams import base_url
+from streamward.config.upstreams import base_url, shown
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,10 +80,6 @@ def redirection(
         elif named or (not intercepting and sdk.is_own_key(environ.get(sdk.key_variable, ""))):
             _name_destination(result, sdk, Destination(named.url) if named else Destination(sdk.default, sdk), own)
     return result
-
-
-def shown(url: SplitResult) -> str:
-    return url._replace(query="").geturl()  # which may hold a key
 
 
 def _same_api(one: SplitResult, other: SplitResult) -> bool:

@@ -9,11 +9,10 @@ import msgspec
 from streamward.cli.playback import answer_in, last_try, plain_request, plan_for, play
 from streamward.config.call_formats import CallExample
 from streamward.config.document import Document, Key
-from streamward.config.load import load
 from streamward.config.plan import Config, Route
 from streamward.config.refusal_rules import RefusalExample
 from streamward.config.rules import ErrorExample, ErrorRule, Rules, TextExample
-from streamward.config.settings import Policy
+from streamward.config.settings import Policy, Settings
 from streamward.demo.script import ChatScript
 from streamward.guards.errors import classify
 from streamward.guards.tool_calls.examples import call_problem
@@ -33,8 +32,7 @@ class Trial:
 def run_examples(file: Traversable, in_force: Rules) -> Iterator[Trial]:
     document = Document(file, Rules)
     rules = msgspec.convert(document.data, Rules)
-    blank = load(needs_upstream=False, environ={})
-    config = Config(blank.settings, "", 0, None, [], [Route(("*",), (), Policy(), in_force, None)])
+    config = Config(Settings(), [], [Route(("*",), (), Policy(), in_force, None)])
     for section in Rules.__struct_fields__:
         for position, rule in enumerate(getattr(rules, section)):
             for at, example in enumerate(getattr(rule, "examples", ())):

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from streamward.config.document import ConfigError
-from streamward.config.upstreams import base_url
+from streamward.config.load import upstream_option
 
 _FIRST_URL = re.compile(r"^( +url: )\S+", re.MULTILINE)
 
@@ -20,10 +20,7 @@ def init(file: str, upstream: str | None) -> None:
     """Write a config with every setting explained, by default to streamward.yaml. `-` is standard output."""
     text = (files("streamward.config") / "example.yaml").read_text(encoding="utf-8")
     if upstream:
-        try:
-            url = json.dumps(base_url(upstream).geturl())
-        except ValueError as error:
-            raise ConfigError(f"--upstream: {error}") from None
+        url = json.dumps(upstream_option(upstream))
         text = _FIRST_URL.sub(lambda found: found[1] + url, text, count=1)
     text = text.replace("config.example.yaml", "streamward.yaml" if file == "-" else " ".join(file.splitlines()))
     if file == "-":

@@ -9,9 +9,10 @@ from tempfile import TemporaryDirectory
 from urllib.parse import quote
 
 from streamward.cli.agent_settings import is_known_agent, own_urls
-from streamward.cli.child_environment import Destination, proxy_exemptions, redirection, shown
+from streamward.cli.child_environment import Destination, proxy_exemptions, redirection
 from streamward.config.binding import intercepted_hosts, is_listed, origin
 from streamward.config.plan import Config
+from streamward.config.upstreams import shown
 from streamward.net.intercept.support import bind, bind_door
 from streamward.net.intercept.trust import client_variables, prepare_ca
 from streamward.net.local import local_url

@@ -8,7 +8,8 @@ import msgspec
 
 from streamward.cli.playback import Playback, played
 from streamward.config.document import ConfigError
-from streamward.config.plan import Config, Endpoint, Plan, RouteEntry
+from streamward.config.plan import Config, Endpoint, Plan, RouteEntry, Target, target_for
+from streamward.config.rules import Rules
 from streamward.config.secret import Secret
 from streamward.config.settings import Fields, Policy, Retry, Upstream
 from streamward.config.upstreams import base_url
@@ -85,25 +86,18 @@ def _turn(capture: Capture, config: Config) -> Turn:
 
 
 def _plan(capture: Capture, config: Config, model: str) -> Plan:
-    route = config.routes[-1 if (route := config.plan(model).route) is None else route]
-    entries = tuple(map(_entry, capture.targets))
-    policy = route.policy if config.file else msgspec.convert(capture.policy, Policy)
-    route = replace(route, patterns=("*",), entries=entries, policy=policy)
-    endpoints = [entry.endpoint for entry in entries]
-    return Config(config.settings, config.host, config.port, None, endpoints, [route]).plan(model)
+    """The captured targets are those that the live turn was allowed, so none is left out again for its vendor."""
+    plan = config.plan(model)
+    policy = plan.policy if config.file else msgspec.convert(capture.policy, Policy)
+    return replace(plan, policy=policy, targets=tuple(_target(one, model, plan.rules) for one in capture.targets))
 
 
-def _entry(target: Destination) -> RouteEntry:
-    # An upstream may have fields of its own as well as the route's.
-    fields: list[Fields | None] = [*msgspec.convert(target.fields, list[Fields]), None, None]
-    settings = msgspec.structs.replace(
-        msgspec.convert(target.settings | {"url": target.url}, Upstream), fields=fields[0]
-    )
-    secret = Secret("-", "the capture") if target.has_own_key else None
-    endpoint = Endpoint(
-        target.upstream, base_url(target.url), settings, secret, target.takes_client_key, target.upstream
-    )
-    return RouteEntry(endpoint, target.model, fields=fields[1])
+def _target(captured: Destination, model: str, rules: Rules) -> Target:
+    name, settings = captured.upstream, msgspec.convert(captured.settings | {"url": captured.url}, Upstream)
+    secret = Secret("-", "the capture") if captured.has_own_key else None
+    endpoint = Endpoint(name, base_url(captured.url), settings, secret, captured.takes_client_key, name)
+    target = target_for(RouteEntry(endpoint, captured.model), model, rules)
+    return replace(target, fields=msgspec.convert(captured.fields, tuple[Fields, ...]))
 
 
 def _moves(attempt: Attempt) -> Iterator[Move]:

@@ -11,6 +11,7 @@ import subprocess
 import sys
 from concurrent.futures import Future
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from tempfile import mkstemp
 from threading import Thread
@@ -66,7 +67,7 @@ def run(
     options |= {"host": options["host"] or "127.0.0.1", "port": options["port"] or 0}
     config = load(file, needs_upstream=False, **options)
     if is_loopback(config.host):
-        config.token = None  # the command knows nothing of it
+        config = replace(config, token=None)  # the command knows nothing of it
     if intercept is None and (options["intercept_port"] is not None or options["intercept_hosts"]):
         intercept = True
     if intercept:

@@ -4,6 +4,7 @@ That is a client which uses an upstream's own base URL on the proxy, or whose re
 go to that URL, and not to the config's first upstream.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from urllib.parse import SplitResult
 
@@ -49,18 +50,16 @@ def _bound(config: Config, home: list[Endpoint], is_named: bool = False) -> Conf
         if endpoint.pool != pool
     } | {endpoint.name: endpoint for endpoint in home}
 
-    def rerouted(route: Route) -> Route:
+    def entries_of(route: Route) -> Iterable[RouteEntry]:
         leads = is_first or (route.entries and route.entries[0].endpoint.pool == pool)
-        if leads and not (is_named and route.position is None):
-            entries = (entry for entry in route.entries if entry.endpoint.name in seen_as)
-            return replace(
-                route, entries=tuple(replace(entry, endpoint=seen_as[entry.endpoint.name]) for entry in entries)
-            )
-        return replace(route, entries=tuple(map(RouteEntry, home)))
+        if not leads or (is_named and route.position is None):
+            return map(RouteEntry, home)
+        kept = (entry for entry in route.entries if entry.endpoint.name in seen_as)
+        return (replace(entry, endpoint=seen_as[entry.endpoint.name]) for entry in kept)
 
-    routes = list(map(rerouted, config.routes))
+    routes = [replace(route, entries=tuple(entries_of(route))) for route in config.routes]
     endpoints = list(dict.fromkeys([*home, *(entry.endpoint for route in routes for entry in route.entries)]))
-    return Config(config.settings, config.host, config.port, config.token, endpoints, routes, config.file, (), True)
+    return replace(config, endpoints=endpoints, routes=routes, is_bound=True)
 
 
 def base_at(config: Config, dialled: SplitResult, path: str) -> SplitResult:

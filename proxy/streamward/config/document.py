@@ -41,12 +41,12 @@ class Document:
         self.name = str(file)
         self._lines: dict[Key, int] = {}
         self._values = 0
+        self._constructor = yaml.constructor.SafeConstructor()
         try:
             with file.open("rb") as stream:
                 content = stream.read(_MAX_BYTES + 1)
             if len(content) > _MAX_BYTES:
                 raise ConfigError(f"{self.name}: larger than 1 MB, which no config or rule file is. Check the path.")
-            self._constructor = yaml.constructor.SafeConstructor()
             roots = [root for root in yaml.compose_all(content, yaml.CSafeLoader) if root.tag != _NULL]
             if len(roots) > 1:
                 where = f"{self.name}, line {roots[1].start_mark.line + 1}"
@@ -112,7 +112,10 @@ class Document:
             return {name: self._value(value, shape, (*key, name)) for name, value in self._entries(node, key).items()}
         if isinstance(node, yaml.SequenceNode):
             return [self._value(item, shape, (*key, at)) for at, item in enumerate(node.value)]
-        return self._constructor.construct_object(node) if node.tag.endswith(_JSON_SCALARS) else node.value
+        try:
+            return self._constructor.construct_object(node) if node.tag.endswith(_JSON_SCALARS) else node.value
+        except (ValueError, LookupError):
+            raise self.mistake(key, "is not the number or switch that YAML takes it for. Put it in quotes.") from None
 
     def _entries(self, node: yaml.Node, key: Key) -> dict[str, yaml.Node]:
         if not isinstance(node, yaml.MappingNode):
@@ -183,9 +186,10 @@ def _key_hint(name: str, shape: shapes.StructType) -> str:
     if name in ("api_key", "key", "token"):
         return "Secrets do not go in the file: name the variable that holds it, with `api_key_env` or `token_env`."
     names = [field.encode_name for field in shape.fields]
-    for field in () if f"{name}s" in names else shape.fields:
-        if isinstance(field.type, shapes.StructType) and name in (inner.name for inner in field.type.fields):
-            return f"It belongs under `{field.name}:`; indent it there."
+    if f"{name}s" not in names:  # `timeout` more likely means `timeouts` than `probe.timeout`
+        for field in shape.fields:
+            if isinstance(field.type, shapes.StructType) and name in (inner.name for inner in field.type.fields):
+                return f"It belongs under `{field.name}:`; indent it there."
     return suggestion(name, names)
 
 

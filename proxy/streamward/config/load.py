@@ -20,8 +20,9 @@ from streamward.config.settings import Destination, Intercept, Policy, Settings,
 from streamward.config.upstreams import Surroundings, base_url, members_of
 
 
-def read_rules(file: Traversable) -> Rules:
-    return msgspec.convert(Document(file, Rules).data, Rules)
+def read_rules(*paths: Traversable) -> Rules:
+    """The first file's are consulted first."""
+    return reduce(Rules.then, (msgspec.convert(Document(path, Rules).data, Rules) for path in paths), Rules())
 
 
 def builtin_rule_files() -> list[Traversable]:
@@ -31,7 +32,7 @@ def builtin_rule_files() -> list[Traversable]:
 
 @cache
 def builtin_rules() -> Rules:
-    return reduce(Rules.then, map(read_rules, builtin_rule_files()), Rules())
+    return read_rules(*builtin_rule_files())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +53,14 @@ class Options:
     needs_upstream: bool = True
 
 
+def upstream_option(text: str) -> str:
+    """The base URL that `--upstream` gives."""
+    try:
+        return base_url(text).geturl()
+    except ValueError as error:
+        raise ConfigError(f"--upstream: {error}") from None
+
+
 def load(file: Path | None = None, *, environ: Mapping[str, str] = os.environ, **options: Any) -> Config:
     """`options` are the fields of `Options`."""
     return _Loader(file, environ, Options(**options)).config()
@@ -66,18 +75,19 @@ class _Loader:
             self._data["mode"] = options.mode
         self._settings = msgspec.convert(self._data, Settings)
         self._around = Surroundings(environ, file.parent if file else Path(), self._mistake)
-        self._first_rules = reduce(Rules.then, map(read_rules, options.rules), Rules())
+        self._first_rules = read_rules(*options.rules)
         #: Every rule file that the config names.
         self._rule_files = list(options.rules)
 
     def config(self) -> Config:
         options = self._options
-        settings = self._settings = msgspec.structs.replace(
-            self._settings, intercept=self._intercept(), capture=self._capture()
-        )
+        settings = msgspec.structs.replace(self._settings, intercept=self._intercept(), capture=self._capture())
         shared_rules = self._rules(settings.rules, ("rules",)).then(builtin_rules())
         rules = self._first_rules.then(shared_rules)
-        pools = self._pools(options.upstream, rules)
+        pools = self._pools(rules)
+        if not pools and options.needs_upstream and settings.intercept.port is None:
+            fix = "Give --upstream URL, or `upstreams: {main: {url: https://api.openai.com/v1}}` in a config file."
+            raise self._mistake(("upstreams",), f"no upstream is named. {fix}")
         routes = [self._route(position, pools, shared_rules) for position in range(len(settings.routes))]
         # Without routes the upstreams are a failover list. With them, an unmatched model goes where it would have gone.
         rest = chain(*list(pools.values())[: 1 if routes else None])
@@ -86,7 +96,7 @@ class _Loader:
         host = options.host.strip("[]") if options.host else listen_host
         port = listen_port if options.port is None else options.port
         upstreams, rule_files = list(chain(*pools.values())), list(dict.fromkeys(self._rule_files))
-        return Config(settings, host, port, self._token(host), upstreams, routes, self._file, rule_files)
+        return Config(settings, upstreams, routes, host, port, self._token(host), self._file, rule_files)
 
     def _intercept(self) -> Intercept:
         given, options = self._settings.intercept, self._options
@@ -109,12 +119,11 @@ class _Loader:
         folder = Path(given).absolute()
         nearest = next(place for place in (folder, *folder.parents) if os.access(place, os.F_OK))
         if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-            problem = (
-                f"captures cannot be written to {folder}, as {nearest} is not a folder that this user may write in."
-            )
-            raise (
-                ConfigError(f"--capture: {problem}") if self._options.capture else self._mistake(("capture",), problem)
-            )
+            cause = f"{nearest} is not a folder that this user may write in"
+            problem = f"captures cannot be written to {folder}, as {cause}."
+            if self._options.capture:
+                raise ConfigError(f"--capture: {problem}")
+            raise self._mistake(("capture",), problem)
         return str(folder)
 
     def _mistake(self, key: Key, problem: str) -> ConfigError:
@@ -142,21 +151,16 @@ class _Loader:
     def _rules(self, names: list[str], key: Key) -> Rules:
         paths = [self._around.file(name, (*key, position)) for position, name in enumerate(names)]
         self._rule_files += paths
-        return reduce(Rules.then, map(read_rules, paths), Rules())
+        return read_rules(*paths)
 
-    def _pools(self, first_url: str | None, rules: Rules) -> dict[str, list[Endpoint]]:
+    def _pools(self, rules: Rules) -> dict[str, list[Endpoint]]:
+        first_url = self._options.upstream
         given = self._settings.upstreams or ({"main": first_url} if first_url else {})
-        if not given and self._options.needs_upstream and self._settings.intercept.port is None:
-            fix = "Give --upstream URL, or `upstreams: {main: {url: https://api.openai.com/v1}}` in a config file."
-            raise self._mistake(("upstreams",), f"no upstream is named. {fix}")
         pools: dict[str, list[Endpoint]] = {}
         for name, entry in given.items():
             settings = entry if isinstance(entry, Upstream) else Upstream(entry)
             if first_url and not pools:
-                try:
-                    settings = msgspec.structs.replace(settings, url=base_url(first_url).geturl())
-                except ValueError as error:
-                    raise ConfigError(f"--upstream: {error}") from None
+                settings = msgspec.structs.replace(settings, url=upstream_option(first_url))
             pools[name] = members_of(name, settings, not pools, rules, self._around)
             if taken := [member.name for member in pools[name] if member.name != name and member.name in given]:
                 problem = f"is also the name of a member of `{name}`. Rename it."

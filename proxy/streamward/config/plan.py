@@ -134,37 +134,29 @@ class Route:
     position: int | None
 
 
+@dataclass(eq=False, repr=False)
 class Config:
     """A loaded config. It never changes; a reload makes another."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        host: str,
-        port: int,
-        token: str | None,
-        endpoints: list[Endpoint],
-        routes: list[Route],
-        file: Path | None = None,
-        rule_files: Sequence[Path] = (),
-        is_bound: bool = False,
-    ) -> None:
-        #: Its clients chose the first endpoint themselves, so their keys are that one's (`config.binding`).
-        self.is_bound = is_bound
-        self.file = file
-        #: The user's own.
-        self.rule_files = rule_files
-        self.settings = settings
-        self.host = host
-        self.port = port
-        self.token = token
-        #: Empty only where every client brings its own destination (`config.binding`).
-        self.endpoints = endpoints
-        #: The last one matches every model.
-        self.routes = routes
+    settings: Settings
+    #: Empty only where every client brings its own destination (`config.binding`).
+    endpoints: list[Endpoint]
+    #: The last one matches every model.
+    routes: list[Route]
+    host: str = ""
+    port: int = 0
+    token: str | None = None
+    file: Path | None = None
+    #: The user's own.
+    rule_files: Sequence[Path] = ()
+    #: Its clients chose the first endpoint themselves, so their keys are that one's (`config.binding`).
+    is_bound: bool = False
+
+    def __post_init__(self) -> None:
+        endpoints = self.endpoints
         #: Each upstream's endpoints, by its name.
         self.pools = {name: list(members) for name, members in groupby(endpoints, lambda endpoint: endpoint.pool)}
-        self.providers = {endpoint: provider_of(endpoint, routes[-1].rules) for endpoint in endpoints}
+        self.providers = {endpoint: _provider_of(endpoint, self.routes[-1].rules) for endpoint in endpoints}
         #: For each endpoint that is sent the client's key, whose key that must be. A pool has one vendor.
         self.vendors = {
             member: _vendor_of(members[0], self.providers[members[0]])
@@ -173,7 +165,7 @@ class Config:
             if member.needs_client_key
         }
         #: A client's key could reach one upstream while it is meant for another.
-        self.has_choice_of_vendor = bool(self.vendors) and len(self.pools) > 1 and not is_bound
+        self.has_choice_of_vendor = bool(self.vendors) and len(self.pools) > 1 and not self.is_bound
         self._plans: dict[tuple[str, str | None], Plan] = {}
 
     def plan(self, model: str, vendor: str | None = None) -> Plan:
@@ -183,7 +175,7 @@ class Config:
             if len(self._plans) >= _PLANS_KEPT:
                 self._plans.clear()
             route = next(route for route in self.routes if matches(route.patterns, model))
-            targets = tuple(_target(entry, model, route.rules) for entry in self.entries_for(route, vendor))
+            targets = tuple(target_for(entry, model, route.rules) for entry in self.entries_for(route, vendor))
             plan = Plan(route.policy, route.rules, self.settings.limits, targets, route.position)
             self._plans[model, vendor] = plan
         return plan
@@ -212,7 +204,7 @@ class Config:
         return self.providers[endpoint].local or self.providers[endpoint] is _UNKNOWN_PROVIDER
 
 
-def provider_of(endpoint: Endpoint, rules: Rules) -> Provider:
+def _provider_of(endpoint: Endpoint, rules: Rules) -> Provider:
     named, url = endpoint.settings.provider, endpoint.url
     for provider in rules.providers:
         if named and provider.name.lower() == named.strip().lower():
@@ -234,9 +226,10 @@ def _vendor_of(endpoint: Endpoint, provider: Provider) -> str:
     return provider.name if provider is not _UNKNOWN_PROVIDER else endpoint.url.hostname or ""
 
 
-def _target(entry: RouteEntry, asked_for: str, rules: Rules) -> Target:
+def target_for(entry: RouteEntry, asked_for: str, rules: Rules) -> Target:
+    """`asked_for` is the model that the client named."""
     endpoint, model = entry.endpoint, entry.model or asked_for
-    provider = provider_of(endpoint, rules)
+    provider = _provider_of(endpoint, rules)
     known = [rule for rule in rules.models if matches(rule.match, model)]
     closer_rule = next((rule for rule in known if rule.closer_only), None)
     histories = (endpoint.settings.history, provider.history, *(rule.history for rule in known))

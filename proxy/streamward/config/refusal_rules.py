@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
-from streamward.config.settings import Name, Section
+from streamward.config.settings import Name, Section, Status
 
 MendName = Literal[
     "surrogates",
@@ -48,7 +48,7 @@ MendName = Literal[
 
 class RefusalExample(Section, frozen=True):
     body: Any
-    status: Annotated[int, Meta(ge=200, le=599)] = 400
+    status: Status = 400
     #: The refused request, or the fields of it that matter. If given, one of the rule's mends must change it.
     request: dict[str, Any] | None = None
     dialect: Literal["chat", "responses", "messages"] = "chat"

@@ -4,17 +4,15 @@ import re
 from collections.abc import Iterable
 from fnmatch import translate
 from functools import lru_cache
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from msgspec import Meta, field
+from msgspec import field
 
 from streamward.config.call_formats import CallFormat
 from streamward.config.refusal_rules import RefusalRule
-from streamward.config.settings import Count, Name, Seconds, Section
+from streamward.config.settings import Count, Name, Seconds, Section, Status
 from streamward.wire.failure import ErrorClass
 from streamward.wire.request import History
-
-Status = Annotated[int, Meta(ge=200, le=599)]
 
 
 class ErrorExample(Section, frozen=True):

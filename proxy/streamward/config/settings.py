@@ -10,6 +10,7 @@ Seconds = Annotated[float, Meta(gt=0, le=86_400 * 7)]
 SecondsOrZero = Annotated[float, Meta(ge=0, le=86_400 * 7)]
 Count = Annotated[int, Meta(ge=1)]
 Megabytes = Annotated[float, Meta(gt=0, le=1_000_000)]
+Status = Annotated[int, Meta(ge=200, le=599)]
 Name = Annotated[str, Meta(min_length=1)]
 
 

@@ -1,10 +1,12 @@
 """From an entry under `upstreams` to endpoints: one for each of its replicas or keys."""
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
+from stat import S_ISREG
 from urllib.parse import SplitResult, urlsplit
 
 import msgspec
@@ -45,7 +47,13 @@ class Surroundings:
 
     def file(self, name: str, place: Key) -> Path:
         path = self.located(name)
-        if not path.is_file():
+        try:
+            is_file = S_ISREG(path.stat().st_mode)
+        except (FileNotFoundError, ValueError):
+            is_file = False
+        except OSError as error:  # such as a folder on the way that this user may not enter
+            raise self.mistake(place, f"{path} cannot be reached ({error.strerror}). Check its folders.") from None
+        if not is_file:
             raise self.mistake(place, f"there is no file {path}. A relative path starts at the config file's folder.")
         return path
 
@@ -93,7 +101,7 @@ def _urls(settings: Upstream, place: Key, around: Surroundings) -> list[SplitRes
 def _keys(settings: Upstream, place: Key, around: Surroundings) -> list[Secret | None]:
     keys: list[Secret | None] = [around.secret(*each) for each in _each(settings.api_key_env, (*place, "api_key_env"))]
     for name, at in _each(settings.api_key_file, (*place, "api_key_file")):
-        if re.fullmatch(r"[\w-]{32,}", name.strip()) and not around.located(name).is_file():
+        if re.fullmatch(r"[\w-]{32,}", name.strip()) and not os.access(around.located(name), os.F_OK):
             raise around.mistake(at, "takes the path of a file, not the secret itself.")
         path = around.file(name, at)
         try:
@@ -120,6 +128,11 @@ def _check_header_name(name: str, place: Key, around: Surroundings) -> None:
         raise around.mistake(place, f"`{name}` is not a header's name. Write it like X-Team, with no space or colon.")
     if name.lower() in _SET_BY_THE_PROXY:
         raise around.mistake(place, f"`{name}` is set by the proxy for each request. Remove it.")
+
+
+def shown(url: SplitResult) -> str:
+    """Without its query, which may hold a key."""
+    return url._replace(query="").geturl()
 
 
 def base_url(text: str) -> SplitResult:

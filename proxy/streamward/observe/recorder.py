@@ -10,6 +10,7 @@ import msgspec
 
 from streamward.config.plan import Target
 from streamward.config.settings import Policy
+from streamward.config.upstreams import shown
 from streamward.observe import capture
 from streamward.observe.blanking import CREDENTIAL
 from streamward.observe.text import printable
@@ -64,7 +65,7 @@ class Recorder:
             targets=self._targets,
             is_repeat=self._is_repeat,
             is_signed=request.is_signed,
-            headers=_shown({name: request.headers[name] for name in _REQUEST_HEADERS if name in request.headers}, mask),
+            headers=_safe({name: request.headers[name] for name in _REQUEST_HEADERS if name in request.headers}, mask),
             request=_payload(mask(request.body)),
             attempts=[self._attempt(opened, order, mask) for opened, order in self._orders],
             client_left=next(left, None) if turn.report.outcome == "client_left" else None,
@@ -82,7 +83,7 @@ class Recorder:
         for event in self._events:
             moment = capture.Moment(at=round(event.now - opened, 6))
             if isinstance(event, events.Answered) and event.attempt == order.attempt:
-                moment.status, moment.headers = event.status, _shown(event.headers, mask)
+                moment.status, moment.headers = event.status, _safe(event.headers, mask)
             elif isinstance(event, events.Received) and event.attempt == order.attempt:
                 moment.write(next(masked))
             elif (isinstance(event, events.Ended) and event.attempt == order.attempt) or (
@@ -112,7 +113,7 @@ def _destination(target: Target, turn: Turn, memory: Memory) -> capture.Destinat
     patience = {clock: memory.races.learned(target, clock) for clock in ("first_output", "idle")}
     return capture.Destination(
         upstream=endpoint.name,
-        url=endpoint.url._replace(query="").geturl(),
+        url=shown(endpoint.url),
         model=target.model,
         settings={name: value for name, value in settings.items() if value},
         fields=list(msgspec.to_builtins(target.fields)),
@@ -136,6 +137,6 @@ def _payload(data: bytes) -> capture.Payload:
     return payload
 
 
-def _shown(headers: Mapping[str, str], mask: Callable[[bytes], bytes]) -> dict[str, str]:
+def _safe(headers: Mapping[str, str], mask: Callable[[bytes], bytes]) -> dict[str, str]:
     kept = ((name.lower(), printable(value)) for name, value in headers.items() if not CREDENTIAL.search(name))
     return {name: mask(value.encode()).decode() for name, value in kept}
