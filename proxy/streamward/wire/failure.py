@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
-from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps, loads
+from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps, is_filled, loads
 
 
 class ErrorClass(StrEnum):
@@ -70,6 +70,15 @@ _MESSAGE_KEYS = ("message", "error_message", "msg", "status_msg", "detail", "err
 _WORDING_KEYS = (*_MESSAGE_KEYS, "metadata", "raw", "details", "param", "loc", "innererror")
 _CODE_KEYS = ("code", "type", "status", "error_type", "error_code", "reason", "status_code")
 _PLAIN_TEXT_SHOWN = 2000
+_NO_TEXT = "The provider sent an error with no text."
+# An error can be an ordinary event with a mark on it. These fields hold what the model wrote, and those name the reply.
+_OUTPUT_KEYS = frozenset(("choices", "delta", "arguments", "content_block", "item", "part"))
+_ENVELOPE_KEYS = frozenset(
+    (
+        *("id", "object", "created", "model", "provider", "system_fingerprint", "service_tier", "obfuscation", "usage"),
+        *("role", "stop_reason", "index", "item_id", "output_index", "content_index", "sequence_number"),
+    )
+)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -79,7 +88,7 @@ class Failure:
     message: str
     kind: ErrorClass = ErrorClass.SERVER_ERROR
     status: int | None = None
-    #: The provider's own error object. None when the proxy noticed the failure; only then is `message` fit for a log.
+    #: The provider's own error object. None when `message` is in the proxy's words; only then is that fit for a log.
     error: Json | None = None
     #: The whole HTTP error reply, where there was one, so that it can be passed on unchanged.
     body: bytes | None = None
@@ -156,18 +165,34 @@ def failure_in(data: Json) -> Failure | None:
 
 def told(data: Any) -> Failure:
     """Read something that is known to be an error."""
-    if isinstance(data, list) and as_dicts(data):  # Gemini wraps its errors in a list
-        data = as_dicts(data)[0]
+    if items := as_dicts(data):  # Gemini sends a list, in which the error can follow pieces of the answer
+        data = next((item for item in items if item.get("error")), items[0])
     if not isinstance(data, dict):
-        data = {"message": str(data)[:_PLAIN_TEXT_SHOWN]}
-    error = as_dict(data.get("error")) or data
-    said = (as_str(node.get(key)) for node in _nested(error) for key in _MESSAGE_KEYS)
-    message = next(filter(None, said), "") or dumps(error).decode()[:_PLAIN_TEXT_SHOWN]
+        data = {"message": str(data or "")[:_PLAIN_TEXT_SHOWN]}
+    error = as_dict(data.get("error")) or {key: value for key, value in data.items() if not _is_output(key, value)}
+    said = (as_str(node.get(key)) for node in (*_nested(error), data) for key in _MESSAGE_KEYS)
+    message = next(filter(None, said), "") or _words_in_unknown_fields(error)
     numbers = (
         as_int(node.get(key)) for node in (error, data) for key in ("status_code", "status", "http_status", "code")
     )
     status = next((number for number in numbers if number and 400 <= number <= 599), None)
-    return Failure(message, status=status, error=error, origin=Origin.PROVIDER)
+    if not (message or status):
+        return Failure(_NO_TEXT, origin=Origin.PROVIDER)
+    return Failure(message or _NO_TEXT, status=status, error=error, origin=Origin.PROVIDER)
+
+
+def _is_output(key: str, value: object) -> bool:
+    return key in _OUTPUT_KEYS or (key in ("content", "output") and isinstance(value, list))
+
+
+def _words_in_unknown_fields(error: Json) -> str:
+    """As JSON, the fields that say more than that there was an error."""
+    telling = {
+        key: value
+        for key, value in error.items()
+        if key not in _ENVELOPE_KEYS and is_filled(value) and value is not True and value != "error"
+    }
+    return dumps(telling).decode()[:_PLAIN_TEXT_SHOWN] if telling else ""
 
 
 def told_in_bytes(payload: bytes) -> Failure:
@@ -177,8 +202,10 @@ def told_in_bytes(payload: bytes) -> Failure:
         text = payload.decode(errors="replace").strip()
         # The rest of a web page is navigation and scripts, whose words would mislead the rules.
         title = text.partition("<title>")[2].partition("</title>")[0].strip()
-        return told(title or text or "The provider sent an error with no text.")
+        return told(title or text)
 
 
 def from_http(status: int, headers: Mapping[str, str], body: bytes) -> Failure:
-    return replace(told_in_bytes(body), status=status, headers=headers, body=body)
+    failure = told_in_bytes(body)
+    error = failure.error or {"message": failure.message}  # a status is the provider's word, even with no text
+    return replace(failure, status=status, error=error, headers=headers, body=body)

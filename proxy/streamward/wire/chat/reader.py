@@ -82,7 +82,11 @@ class ChatReader(Reader):
             parts.append(Usage(as_int(usage.get("prompt_tokens")), as_int(usage.get("completion_tokens"))))
         says_error = (chunk.error and is_filled(chunk.error)) or chunk.object == "error" or chunk.type == "error"
         if says_error or not chunk.choices:
-            failure = failure_in(object_in(payload) | ({} if says_error or not usage else {"error": None})) or failure
+            data = object_in(payload)
+            if usage and not says_error:
+                data.pop("error", None)  # it is blank
+            if (outer := failure_in(data)) and (outer.error or not failure):  # else only the choice's has words
+                failure = outer
         if failure:
             parts.append(failure)
         return parts

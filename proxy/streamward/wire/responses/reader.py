@@ -5,7 +5,7 @@ from zlib import crc32
 
 from msgspec import Struct
 
-from streamward.wire.failure import Failure, failure_in, told
+from streamward.wire.failure import Failure, Origin, failure_in, told
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps, is_filled, object_in
 from streamward.wire.parts import Boundary, Finish, Fragment, Frame, Opaque, Part, Reason, Text, Usage, WholeBlock
 from streamward.wire.reader import Reader, Reading, begun_again
@@ -212,7 +212,9 @@ class ResponsesReader(Reader):
 
 
 def _failed(response: Response) -> Failure:
-    return told({"error": response.error or "The provider failed the response and gave no reason."})
+    if response.error:
+        return told({"error": response.error})
+    return Failure("The provider failed the response and gave no reason.", origin=Origin.PROVIDER)
 
 
 def _checksum(text: str, so_far: int = 0) -> int:
