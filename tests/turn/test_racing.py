@@ -201,3 +201,9 @@ def test_a_client_that_has_the_racers_stored_id_is_led_to_the_first_attempts():
     result = simulate(first, racer, dialect=RESPONSES, request=request_in(RESPONSES, store=True))
     (command,) = result.simulator.superseded
     assert (command.successors[0][1:], command.subpath) == (("resp_racer", "resp_one"), "/resp_racer")
+
+
+@pytest.mark.parametrize("breaks_at", [61, 73, 104, 117])
+def test_a_racer_whose_rival_fails_is_itself_raced_on_time(breaks_at):
+    result = simulate(stream(chat.opening(), breaks_at, RESET), SILENT, OK, timeouts={"heartbeat": 17})
+    assert (result.text, [request.at for request in result.requests]) == (ANSWER, [0, 60, 120])

@@ -273,7 +273,9 @@ class Turn:
         if has_racer and not racer_goes_on:
             self._attempts.drop_all(now)
         history.append(outcome)
-        if not racer_goes_on:
+        if racer_goes_on:
+            self._arm(now)  # alone now, it can be raced in its turn
+        else:
             self._follow(decide(self._situation(history, self._attempts.stalled, now)), now)
 
     def _arm(self, at: float) -> None:
