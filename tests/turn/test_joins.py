@@ -179,3 +179,40 @@ def test_a_model_that_always_skips_to_its_call_when_asked_gets_a_replay():
     whole = "It is safe to drop the table only after the backup."
     result = simulate(cut(whole[:28]), lambda request: calls("drop") if quote_in(request) else calls("backup", whole))
     assert (result.text, [call[2] for call in result.calls]) == (whole, ['{"c": "backup"}'])
+
+
+def test_another_answer_that_begins_like_the_last_line_is_not_joined():
+    partial = "You need two things.\n<li>Flour"
+    result = simulate(cut(partial), again.answer("<li>Flourless cakes are dense.</li>"))
+    assert (result.text, result.finishes) == (partial, [])
+
+
+@pytest.mark.parametrize("finish", ["stop", "length"])
+@pytest.mark.parametrize(("opener", "half"), [("```\n", "\n`"), ("```\n", "\n``"), ("**", "*")])
+def test_half_of_the_mark_that_closes_a_wrapping_never_reaches_the_client(opener, half, finish):
+    def reply(request):
+        return stream(again.text(opener + obedient(PROSE, request) + half), again.ending(finish))
+
+    result = simulate(cut(PROSE[:80]), reply, obeys(PROSE))
+    assert (result.text, result.finishes) == (PROSE, ["stop"])
+
+
+@pytest.mark.parametrize("closer", ["`", "``", "```", "```\n"])
+def test_an_ask_that_only_closes_the_fence_proves_nothing(closer):
+    partial = CODE[: CODE.index("    return")]
+    result = simulate(cut(partial), says(lambda request: quote_in(request) + closer), obeys(CODE))
+    assert (result.text, result.finishes) == (CODE, ["stop"])
+
+
+def test_an_apology_may_end_as_the_text_before_the_tip_does():
+    answer = "It was no mistake. The stretchy gluten around each bubble holds it in."
+    result = simulate(cut(answer[:55]), says(lambda request: "My mistake. " + obedient(answer, request)))
+    assert (result.text, len(result.requests)) == (answer, 2)
+
+
+def test_text_that_repeats_at_the_cut_is_asked_for_and_not_prefilled_on_the_spare_too():
+    answer = 'These are the tags: ["grain", "grain", "table"]'
+    upstreams = {name: {"url": HOSTED, "provider": "deepseek"} for name in ("main", "spare")}
+    replies = cut(answer[:30]), obeys(answer), again.answer("No."), obeys(answer)
+    result = simulate(*replies, upstreams=upstreams)
+    assert (result.text, list(map(is_prefill, result.requests[1:]))) == (answer, [True, False, False])

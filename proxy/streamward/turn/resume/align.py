@@ -15,7 +15,7 @@ _DOUBTFUL_OVERLAP = 3
 _SURE_REPEAT = 24
 _QUOTES = {'"': '"', "'": "'", "“": "”", "「": "」", "`": "`", "**": "**", '"""': '"""', "```": "```"}
 _WRAPPING = re.compile(
-    r"(?P<apology>[^`\n]*(?:\n|[:：]|[.!] )\s*)??"
+    r"\s*+(?P<apology>[^`\n]*(?:\n|[:：]|[.!] )\s*)??"
     r"(?:(?P<fence>```)[\w+#-]*\s*|(?P<quote>\"\"\"|\*\*|[\"'“「`]))?"
     r"(?:\.\.\.|…|>)?\s*"
 )
@@ -133,11 +133,10 @@ class Asked(Aligner):
             self._follow_old(max(self._searched, _LONGEST_WRAPPING))
             return False
         end = at + len(self._tip)
-        repeat = new[end - shared_start(new[:end][::-1], old[::-1]) : end]
-        repeat = repeat.lstrip(".!:： \t\r\n")  # an apology may end as the line before the tip does
-        before = new[: min(end - len(repeat), at)]
-        wrapping = _WRAPPING.fullmatch(before.lstrip()) if len(before) <= _LONGEST_WRAPPING else None
-        if wrapping is None or (wrapping["apology"] and len(repeat) < min(_SURE_REPEAT, len(old))):
+        # A lead-in may end as the old text before the tip does, so the repeat can begin anywhere in what they share.
+        starts = range(min(end - shared_start(new[:end][::-1], old[::-1]), at), min(at, _LONGEST_WRAPPING) + 1)
+        wrapping = next(filter(None, (_WRAPPING.fullmatch(new, 0, start) for start in starts)), None)
+        if wrapping is None or (wrapping["apology"] and end - wrapping.end() < min(_SURE_REPEAT, len(old))):
             raise Misfit("it said other things before the last words")
         reopens = wrapping["fence"] and self._in_fence  # the model's own closing fence will serve the old one
         self._closer = "" if reopens else _QUOTES.get(wrapping["fence"] or wrapping["quote"], "")
@@ -167,11 +166,11 @@ class Asked(Aligner):
         return sees_next_line or not self._in_fence
 
     def _unwrapped(self, added: str) -> str:
-        closer = self._closer
-        if not closer or closer not in added:
+        closer, trimmed = self._closer, added.rstrip()
+        if not closer or not (closer in added or trimmed.endswith(closer[0])):
             return added
-        inner = added.rstrip().removesuffix(closer)
-        if inner == added.rstrip() or inner.lstrip().startswith(closer) or (closer == "```" and closer in inner):
+        inner = trimmed.removesuffix(closer)
+        if inner == trimmed or inner.lstrip().startswith(closer) or (closer == "```" and closer in inner):
             raise Misfit("its own quotes or fence could not be told from the answer")
         return inner.removesuffix("\n") if closer == "```" else inner
 
@@ -179,8 +178,10 @@ class Asked(Aligner):
         old, visible = self.old, added.lstrip()
         if len(old) >= _SHORTEST_OPENING and visible.startswith(old[:_SURE_OPENING]):
             raise Misfit("it started again")
-        if visible.startswith((self._tip, *_ELLIPSES)) or (self._in_fence and visible in ("`", "``") and "\n" in added):
+        if visible.startswith((self._tip, *_ELLIPSES)):
             raise Misfit("it said the last words twice, or trailed off")
+        if self._in_fence and visible and not visible.strip("` \t\r\n") and not old.endswith("`"):
+            raise Misfit("it only closed the fence, as a model that stops early does too")
         if added[:1] == '"' and not added[1:2].strip() and old.count('"') % 2 == 0:
             raise Misfit("it copied a quote mark from the proxy's request")
         if (self._in_fence and _REOPENED.match(added)) or (visible.startswith("```") and not self._fence_fits(added)):
@@ -196,8 +197,7 @@ class Asked(Aligner):
         if not self._in_fence:
             return line_is_over or ends_a_sentence(old)
         language, _, rest = after.partition("\n")
-        closes = not (language.strip() or rest.lstrip().startswith("```") or _is_in_fence(rest))
-        return closes and (line_is_over or bool(rest.strip()))
+        return not (language.strip() or rest.lstrip().startswith("```") or _is_in_fence(rest))
 
 
 class Prefilled(Aligner):

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 _TIP = 40
 _SPACES_FORGIVEN = 4
-_SHORTEST_QUOTE, _LONGEST_QUOTE = 8, 240
+# Another answer may well begin with a shorter tip, such as `<li>The` or `def main(`.
+_SHORTEST_QUOTE, _LONGEST_QUOTE = 16, 240
 # Small models repeat a line or a sentence from its start, and seldom anything else.
-_START = re.compile(r"\A\s*|\n\s*|(?<=[^\d][.!?]) +|[。！？]")
+_START = re.compile(r"\A\s*|\n\s*|(?<=[^\d][.!?]) \s*|[。！？]\s*")
 _CONTINUE = 'Continue your answer to the end{calls}. Your reply must start with "{tip}"'
 _WITH_CALLS = ", with any tool call that it leads to"
 _CALL = 'Now make the tool call that was to follow. If you write any text, it must start with "{tip}"'

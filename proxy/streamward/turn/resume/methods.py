@@ -49,7 +49,11 @@ def prefill_form(now: Situation, target: Target) -> Prefill | None:
     if now.plan.policy.resume != "on" or delivered.call_due or len(delivered.answer.strip()) < _SHORTEST_TO_PREFILL:
         return None
     here = [outcome for outcome in now.history if outcome.step.target is target]
-    if target.provider.router or any(outcome.step.method is Method.PREFILL and _spurned(outcome) for outcome in here):
+    was_refused = any(one.step.method is Method.PREFILL and one.is_turned_down for one in here)
+    # The text may be why one did not fit, so no other target is tried while asking is possible.
+    telling = here if request.structured else now.history
+    did_not_fit = any(one.step.method is Method.PREFILL and one.is_misfit for one in telling)
+    if target.provider.router or was_refused or did_not_fit:
         return None
     headers = next((outcome.headers for outcome in here if outcome.headers), {})
     form = now.plan.prefill(target, headers) or (None if target.provider.prefill else _PLAIN_PREFILL)
@@ -118,8 +122,3 @@ def _join(
         preface=preface,
         prompt_tokens=next(filter(None, reported), None),
     )
-
-
-def _spurned(outcome: Outcome) -> bool:
-    """The reply shows that the target cannot be relied on for a prefill."""
-    return outcome.is_misfit or outcome.is_turned_down
