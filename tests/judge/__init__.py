@@ -13,7 +13,9 @@ No proxy could tell these from a healthy reply, so they are left out or either r
 - An end marker with no finish reason, outside any tool call or block. Some servers end every reply so.
 - A model that carries on a prefill, or repeats the tip and adds some text, and then stops too soon.
 - A model that repeats a tip which ends a sentence, and then goes to its tool call.
-- Another answer that happens to hold the whole tip.
+- Other text that happens to hold the whole tip, after no more than a line and a fence of its own. The tip must have 16
+  characters, or be all that the client has.
+- A call to a tool that the request does not name, if it names an MCP server. That server brings tools of its own.
 - A fence after the tip where none is open, or one with no language, which reads as a closer.
 - Quotes or a fence around a continuation that has quotes or fences of its own.
 - Text after a Responses or Messages stream has ended, or over 3 s after a finish; and a cut after such late text.

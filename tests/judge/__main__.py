@@ -7,25 +7,40 @@ import sys
 import time
 import traceback
 from collections import Counter, defaultdict
+from multiprocessing import Pool
 
 from judge.trial import Trial
 
+BATCH = 2000
 
-def run(seeds):
-    gc.set_threshold(50_000)
-    outcomes, wrong = Counter(), defaultdict(list)
-    for seed in seeds:
-        trial = Trial(seed)
-        outcomes[trial.outcome] += 1
-        if trial.wrong:
-            wrong[trial.wrong.args[0]].append((seed, _circumstances(trial)))
-    milliseconds = 1000 * time.process_time() / len(seeds)
+
+def run(seeds, jobs):
+    outcomes, wrong, seconds = Counter(), defaultdict(list), 0
+    with Pool(jobs) as pool:
+        batches = (seeds[at : at + BATCH] for at in range(0, len(seeds), BATCH))
+        for counted, found, took in pool.imap(_run_batch, batches):
+            outcomes, seconds = outcomes + counted, seconds + took
+            for kind, seed, circumstances in found:
+                wrong[kind].append((seed, circumstances))
+                print(f"seed {seed}: {kind}", file=sys.stderr)
+    milliseconds = 1000 * seconds / len(seeds)
     print(f"{len(seeds)} cases from seed {seeds[0]}, {milliseconds:.1f} ms of CPU each: {dict(outcomes.most_common())}")
     for kind, cases in sorted(wrong.items(), key=lambda item: -len(item[1])):
         print(f"{len(cases):7} {kind}")
         for circumstances, count in Counter(where for _, where in cases).most_common(6):
             print(f"{count:15} {circumstances}:", *[seed for seed, where in cases if where == circumstances][:4])
     return bool(wrong)
+
+
+def _run_batch(seeds):
+    gc.set_threshold(50_000)
+    outcomes, wrong, began = Counter(), [], time.process_time()
+    for seed in seeds:
+        trial = Trial(seed)
+        outcomes[trial.outcome] += 1
+        if trial.wrong:
+            wrong.append((trial.wrong.args[0], seed, _circumstances(trial)))
+    return outcomes, wrong, time.process_time() - began
 
 
 def _circumstances(trial):
@@ -66,12 +81,14 @@ def show(seed, with_bytes):
     return bool(trial.wrong)
 
 
-parser = argparse.ArgumentParser(prog="python -m judge", description=__doc__)
-parser.add_argument("--cases", type=int, default=5000)
-parser.add_argument("--first-seed", type=int, default=0)
-parser.add_argument("--show", type=int, nargs="+", metavar="SEED", help="print these cases")
-parser.add_argument("--bytes", action="store_true", help="with --show, also print every event")
-options = parser.parse_args()
-if options.show:
-    sys.exit(max(show(seed, options.bytes) for seed in options.show))
-sys.exit(run(range(options.first_seed, options.first_seed + options.cases)))
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m judge", description=__doc__)
+    parser.add_argument("--cases", type=int, default=5000)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=1, help="processes to run at once")
+    parser.add_argument("--show", type=int, nargs="+", metavar="SEED", help="print these cases")
+    parser.add_argument("--bytes", action="store_true", help="with --show, also print every event")
+    options = parser.parse_args()
+    if options.show:
+        sys.exit(max(show(seed, options.bytes) for seed in options.show))
+    sys.exit(run(range(options.first_seed, options.first_seed + options.cases), options.jobs))

@@ -117,8 +117,7 @@ class Model:
         if manner in ("starts over", "starts alike"):
             speech = self._afresh("ask", manner)
             other = speech.meant[0]
-            if len(tip) >= TELLING_QUOTE and tip in other.text:
-                speech.also.append(replace(other, text=shown + other.text.partition(tip)[2]))
+            speech.also += [replace(other, text=text) for text in read_as_obeying(other.text, shown, tip)]
             if not (other.text or rest.strip()):
                 speech.also.append(replace(other, text=shown))
             return speech
@@ -156,8 +155,23 @@ class Model:
             text, calls = tip + meant.text[len(shown) :], meant.calls
         else:
             manner, text = "obeys", tip + rest
+        if manner in ("leaves out the tip", "rewords the tip"):
+            also = [replace(source, text=reading) for reading in read_as_obeying(text, shown, tip)]
         reasoning = source.reasoning and self.rng.choice(["", source.reasoning, "Go on from the last words."])
         return Speech("ask", manner, [Answer(text, calls, reasoning)], [meant], also)
+
+
+def read_as_obeying(written, shown, tip):
+    """The answers that `written` gives if it looks just like a line of apology, perhaps a fence, the tip and more."""
+    lead, found, rest = written.partition(tip)
+    if not found or (len(tip) < TELLING_QUOTE and tip.strip() != shown.strip()):
+        return []
+    own = next(lead[:at] for at in range(len(lead) + 1) if shown.endswith(lead[at:] + tip))
+    own_lines = list(filter(str.strip, own.splitlines()))
+    if len(own_lines) > 2:
+        return []
+    is_fenced = bool(own_lines) and own_lines[-1].startswith("```")
+    return [shown + rest] + [shown + rest.removesuffix("```")] * is_fenced
 
 
 def quote(answer, shown, ask):

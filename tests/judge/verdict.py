@@ -18,7 +18,7 @@ def check(case, attempts, result, reading):
     destinations(case, attempts, result)
     healthy_traffic(case, attempts, result, reading)
     for index in range(case.choices):
-        answer(attempts, reading, index)
+        answer(case, attempts, reading, index)
     reasoning(case, attempts, reading)
     safety(attempts, reading)
     errors(case, attempts, reading)
@@ -44,7 +44,7 @@ def healthy_traffic(case, attempts, result, reading):
         require(all(line in got for line in due), "a healthy reply is changed")
 
 
-def answer(attempts, reading, index):
+def answer(case, attempts, reading, index):
     got = reading.choice(index)
     truths = [(a, truth) for a in attempts for truth in (a.speech.meant[index], *a.speech.also)]
     truths += [(a, other) for a, truth in truths if (other := lifted(truth))]
@@ -52,7 +52,7 @@ def answer(attempts, reading, index):
     is_whole = reading.error is None and got.finish == "stop"
     is_meant = any(truth.text.strip().startswith(text) for _, truth in truths)
     require(is_meant, f"text that no model meant, {'called whole' if is_whole else 'then an error or a limit'}")
-    calls = [_as_meant(call, attempts, reading) for call in got.calls]
+    calls = [_as_meant(call, case, attempts, reading) for call in got.calls]
     for call, id in zip(calls, (call.id for call in got.calls), strict=True):
         writers = [truth for a, truth in truths if call in _calls(truth) and _writer(id) in (None, (a.number, index))]
         require(writers, "a call is cut or invented", call)
@@ -82,12 +82,13 @@ def _writer(id):
     return found and (int(found[1]), int(found[2]))
 
 
-def _as_meant(call, attempts, reading):
+def _as_meant(call, case, attempts, reading):
     """A call with a slip may come as it was written, marked. It may come mended only if it has one reading."""
     writer = _writer(call.id)
     if slip := writer and attempts[writer[0]].speech.slip:
         if _value(call) == _value(slip.written):
-            require(reading.mark, "a wrong call is passed on with no mark")
+            may_be_the_servers = slip.kind == "unknown name" and case.has_side_effects
+            require(reading.mark or may_be_the_servers, "a wrong call is passed on with no mark")
             return _value(slip.meant)
         require(slip.has_one_reading or _value(call) != _value(slip.meant), "a call is guessed")
     return _value(call)
