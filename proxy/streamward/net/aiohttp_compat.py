@@ -28,6 +28,7 @@ from streamward.config.document import ConfigError
 SERIES = "3.14."
 _LONGEST_HEADER = 1 << 16
 _WORTH_A_SPLIT = 1 << 11
+_AUTOMATIC_HEADERS = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
@@ -36,11 +37,11 @@ def verify() -> None:
     """Call it at start-up, with a running loop."""
     protocol = ResponseHandler(loop := asyncio.get_running_loop())
     needed = {
-        protocol: ("_payload", "pause_reading", "resume_reading"),
-        aiohttp.StreamReader: ("_buffer", "_size", "_cursor", "_high_water", "_eof", "_http_chunk_splits", "_protocol"),
+        protocol: ("_payload", "_paused", "_reading_paused", "pause_reading", "resume_reading"),
+        aiohttp.StreamReader: ("_buffer", "_size", "_high_water", "_eof", "_exception", "_http_chunk_splits"),
         StreamWriter(protocol, loop): ("_headers_buf", "_write", "_send_headers_with_payload", "send_headers"),
         web.StreamResponse: ("_send_headers_immediately",),
-        web.RequestHandler: ("_task_handler", "_request_in_progress", "_request_count", "_paused"),
+        web.RequestHandler: ("_task_handler", "_request_in_progress", "_request_count"),
     }
     missing = [name for owner, names in needed.items() for name in names if not hasattr(owner, name)]
     if missing or not aiohttp.__version__.startswith(SERIES):
@@ -58,18 +59,16 @@ class _Body(aiohttp.StreamReader):
     begin_http_chunk_receiving = end_http_chunk_receiving = staticmethod(tuple)  # type: ignore[assignment]
 
     def feed_data(self, data: bytes, size: int = 0) -> bool:
-        if data:
-            self._buffer.append(data)
-            self.total_bytes += len(data)
-            if self.total_bytes - self._cursor > self._high_water:
-                self._protocol.pause_reading()
+        self._buffer.append(data)
+        self._size += size
+        if self._size > self._high_water:
+            self._protocol.pause_reading()
         return False
 
 
 class Protocol(ResponseHandler):
     #: Called whenever the body has more, has ended or has broken.
     listener: Callable[[], None] | None = None
-    is_paused = False
     #: Set for a reply that `hand_over` will read.
     awaits_head = False
 
@@ -91,14 +90,9 @@ class Protocol(ResponseHandler):
         if rest := data[split:]:
             ResponseHandler.data_received(self, rest)
 
-    def pause_reading(self) -> None:
-        self.is_paused = True
-        super().pause_reading()
-
     def resume_reading(self, resume_parser: bool = True) -> None:
         # aiohttp calls this for every chunk that is read, and would run its parser each time.
-        if self.is_paused:
-            self.is_paused = False
+        if self._reading_paused:
             super().resume_reading(resume_parser)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -110,8 +104,8 @@ class Protocol(ResponseHandler):
     def connection_lost(self, exc: BaseException | None) -> None:
         # TLS reports a close even while a slow reader has paused the parser, which would drop what it has not parsed.
         parsed = -1
-        while (body := self._open_body()) is not None and body.total_bytes > parsed:
-            parsed = body.total_bytes
+        while (body := self._open_body()) is not None and body._size > parsed:
+            parsed = body._size
             self.data_received(b"")
         super().connection_lost(exc)
         if self.listener:
@@ -141,7 +135,7 @@ def websocket_session(tls: ssl.SSLContext | None, middleware: aiohttp.ClientMidd
         cookie_jar=aiohttp.DummyCookieJar(),
         auto_decompress=False,
         middlewares=[middleware],
-        skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
+        skip_auto_headers=_AUTOMATIC_HEADERS,
         max_line_size=_LONGEST_HEADER,
         max_field_size=_LONGEST_HEADER,
     )
@@ -160,8 +154,8 @@ class Client:
 
     def __init__(self, origin: URL, tls: ssl.SSLContext | None, proxy: URL | None) -> None:
         self._loop, self._connector = asyncio.get_running_loop(), Connector(tls)
-        # The pool leaves a proxy's password in its headers.
-        self._way = _Way("GET", origin, proxy=proxy, loop=self._loop)
+        # Its headers are Host, and a proxy's password once the pool has put that there.
+        self._way = _Way("GET", origin, proxy=proxy, skip_auto_headers=_AUTOMATIC_HEADERS, loop=self._loop)
         self._prefix = str(origin) if proxy and origin.scheme == "http" else ""
 
     def connect(self, timeout: aiohttp.ClientTimeout) -> Awaitable[Connection]:
@@ -174,7 +168,7 @@ class Client:
         self, connection: Connection, method: str, path: str, headers: CIMultiDict[str], decode: bool
     ) -> StreamWriter:
         """The head leaves with the first of the body."""
-        protocol, own = cast(Protocol, connection.protocol), self._way.headers
+        protocol = cast(Protocol, connection.protocol)
         protocol.awaits_head = True
         protocol.set_response_params(
             skip_payload=method == "HEAD",
@@ -184,36 +178,33 @@ class Client:
             max_line_size=_LONGEST_HEADER,
             max_field_size=_LONGEST_HEADER,
         )
-        head = CIMultiDict(Host=own["Host"])
+        head = self._way.headers.copy()
         head.update(headers)
-        if "Proxy-Authorization" in own:
-            head["Proxy-Authorization"] = own["Proxy-Authorization"]
         writer = StreamWriter(protocol, self._loop)
         writer.chunked = "Transfer-Encoding" in head
         await writer.write_headers(f"{method} {self._prefix}{path} HTTP/1.1", head)
         return writer
 
 
-def hand_over(body: aiohttp.StreamReader, take: Callable[[bytes], bool]) -> bool:
-    """Gives `take` what has arrived, for as long as it returns True.
+def hand_over(body: aiohttp.StreamReader, take: Callable[[bytes], bool]) -> bool | None:
+    """Gives `take` what has arrived. False once it wants no more, True if the body has ended or broken, or else None.
 
     aiohttp's own reads raise a connection's error ahead of these bytes, and cost several calls for each HTTP chunk.
     """
     if body is EMPTY_PAYLOAD:
         return True
-    buffer = body._buffer
-    protocol: Protocol = body._protocol  # type: ignore[assignment]
+    buffer, protocol = body._buffer, body._protocol
     while True:
         if buffer:
             chunk = b"".join(buffer)
             buffer.clear()
-            body._size, body._cursor = 0, body.total_bytes
+            body._size = 0
             if body._http_chunk_splits:
                 body._http_chunk_splits.clear()
             if not take(chunk):
                 return False
-        if body._eof or not protocol.is_paused:
-            return True
+        if body._eof or not protocol._reading_paused:
+            return True if body._eof or body._exception else None
         protocol.resume_reading()
 
 
@@ -222,27 +213,24 @@ class Stream(web.StreamResponse):
 
     _send_headers_immediately = False
 
-    async def open(self, request: web.BaseRequest) -> StreamWriter:
-        writer = cast(StreamWriter, await self.prepare(request))
-        writer.loop.call_soon(_send_head, writer)
-        return writer
+    async def open(self, request: web.BaseRequest) -> None:
+        self._writer = cast(StreamWriter, await self.prepare(request))
+        self._writer.loop.call_soon(self._send_head)
 
+    def write_at_once(self, data: bytes) -> bool:
+        """With no await. False, with nothing written, if the client is not keeping up."""
+        writer = self._writer
+        if writer._protocol._paused:
+            return False
+        if writer._headers_buf:
+            writer._send_headers_with_payload(data, False)
+        elif data:
+            writer._write(b"%x\r\n%b\r\n" % (len(data), data) if writer.chunked else data)
+        return True
 
-def _send_head(writer: StreamWriter) -> None:
-    if writer._headers_buf:
+    def _send_head(self) -> None:
         with suppress(ConnectionError):
-            writer.send_headers()
-
-
-def write_at_once(request: web.BaseRequest, data: bytes) -> bool:
-    writer: StreamWriter = request._payload_writer  # type: ignore[assignment]
-    if request._protocol._paused:
-        return False
-    if writer._headers_buf:
-        writer._send_headers_with_payload(data, False)
-    elif data:
-        writer._write(b"%x\r\n%b\r\n" % (len(data), data) if writer.chunked else data)
-    return True
+            self._writer.send_headers()
 
 
 def is_reused(request: web.BaseRequest) -> bool:

@@ -44,47 +44,48 @@ class AiohttpReply(Reply):
         self._body.on_eof(self._let_go)
 
     async def pour(self, take: Take) -> bool:
-        body = self._body
-        if not compat.hand_over(body, take):
-            return False
-        if not (body.is_eof() or body.exception()):
-            over = self._over = asyncio.get_running_loop().create_future()
-
-            def listen() -> None:
-                """Runs in the socket's own callback, which spares a task wake-up for every event."""
-                if over.done():
-                    return
-                try:
-                    wanted = compat.hand_over(body, take)
-                    if (not wanted or body.is_eof() or body.exception()) and not over.done():
-                        over.set_result(wanted)
-                except Exception as error:
-                    if not over.done():
-                        over.set_exception(error)
-
-            protocol = self._connection.protocol
-            if not isinstance(protocol, compat.Protocol):  # it has been closed
-                return False
-            protocol.listener = listen
-            try:
-                if not await over:
-                    return False
-            finally:
-                if protocol.listener is listen:  # the connection may have gone to another request already
-                    protocol.listener = None
-        if error := body.exception():
+        is_over = compat.hand_over(self._body, take)
+        if is_over is None:
+            is_over = await self._listen(take)
+        if is_over and (error := self._body.exception()):
             raise error_for(error, self._from)
-        return True
+        return is_over
 
     def close(self, spent: bool = False) -> None:
-        if self._over and not self._over.done():
-            self._over.set_result(False)
+        self._stop_listening(False)
         if self._connection.protocol is None:
             return
         if spent:
             asyncio.get_running_loop().call_later(GRACE, self._drop)
         else:
             self._drop()
+
+    async def _listen(self, take: Take) -> bool:
+        """Hands the body over from the socket's own callback, which spares a task wake-up for every event."""
+        body, protocol = self._body, self._connection.protocol
+        if not isinstance(protocol, compat.Protocol):  # it has been closed
+            return False
+        over: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+        self._over = over
+
+        def listener() -> None:
+            try:
+                if not over.done() and (is_over := compat.hand_over(body, take)) is not None:
+                    self._stop_listening(is_over)
+            except Exception as error:
+                if not over.done():
+                    over.set_exception(error)
+
+        protocol.listener = listener
+        try:
+            return await over
+        finally:
+            if protocol.listener is listener:  # the connection may have gone to another request already
+                protocol.listener = None
+
+    def _stop_listening(self, is_over: bool) -> None:
+        if self._over and not self._over.done():
+            self._over.set_result(is_over)
 
     async def _send(self, writer: StreamWriter, body: Body) -> None:
         try:

@@ -17,6 +17,7 @@ from streamward.net.headers import client_headers
 from streamward.net.refusals import Refusal
 from streamward.net.transport import is_socks, outbound_proxy, tls_context
 from streamward.net.upstream import Body, Reply, UpstreamError
+from streamward.turn.commands import Head
 from streamward.wire.failure import Failure
 
 _HANDSHAKE = frozenset(f"sec-websocket-{name}" for name in ("key", "accept", "version", "extensions", "protocol"))
@@ -58,22 +59,22 @@ async def _send(exchange: Exchange, to: Endpoint, provider: Provider, body: byte
 
 
 async def _pass_on(exchange: Exchange, reply: Reply) -> web.StreamResponse:
+    head = Head(reply.status, reply.headers)
     unsent: list[bytes] = []
 
     def take(chunk: bytes) -> bool:
-        if not exchange.write_at_once(chunk):
+        if not stream.write_at_once(chunk):
             unsent.append(chunk)
         return not unsent
 
     with closing(reply):
-        write = await exchange.begin(reply.status, reply.headers)
+        stream = await exchange.open(head)
         try:
             while not await reply.pour(take):
-                await write(unsent.pop())
+                await stream.write(unsent.pop())
         except UpstreamError:
-            exchange.break_off()
-    assert exchange.stream is not None
-    return exchange.stream
+            await exchange.break_off(head, b"")
+    return stream
 
 
 def refusal_for(failure: Failure) -> Refusal:

@@ -3,15 +3,16 @@
 import asyncio
 import hashlib
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from itertools import islice
-from typing import Any
 
 from aiohttp import web
 
-from streamward.net.exchange import Exchange, Head, Write
+from streamward.net.exchange import Exchange
 from streamward.net.headers import KEY_HEADERS
 from streamward.net.refusals import Refusal
+from streamward.net.runner import OpenOutlet
+from streamward.turn.commands import Head
 from streamward.wire import sse
 
 OUTLIVES = 30.0
@@ -19,7 +20,8 @@ OUTLIVES = 30.0
 _TURNS_WORTH = 64
 _EVENTS_PER_WRITE = 512
 
-Generate = Callable[[Callable[[Head], Awaitable[Write]]], Coroutine[Any, Any, tuple[Head, bytes]]]
+#: Runs a turn, and returns what `SocketRunner.run` does.
+Generate = Callable[[OpenOutlet], Awaitable[tuple[Head, bytes, bool]]]
 
 
 class KeptTurn:
@@ -65,17 +67,16 @@ class KeptTurn:
             head = self._head
             if not head.is_stream:
                 return await exchange.close(head, self._body)
-            write = await exchange.open(head)
+            stream = await exchange.open(head)
             while position < self._end or not self.over:
                 if position < self._first:
-                    return await exchange.close(
-                        head, overrun(gone("This reader fell behind the events that are kept."))
-                    )
+                    refusal = gone("This reader fell behind the events that are kept.")
+                    return await exchange.close(head, overrun(refusal))
                 if position == self._end:
                     await self._changed.wait()
                     continue
                 events = self._from(position)
-                await write(b"".join(events))
+                await stream.write(b"".join(events))
                 self._readers[reader] = position = position + len(events)
                 if self.size > self._limit:
                     self._notify()
@@ -85,6 +86,16 @@ class KeptTurn:
             self._notify()
             if not self._readers:
                 self._expiry = asyncio.get_running_loop().call_later(OUTLIVES, self.drop)
+
+    def write_at_once(self, data: bytes) -> bool:
+        """What does not fit must wait for `write` to make room."""
+        if fits := self.size + len(data) <= self._limit:
+            self._append(data)
+        return fits
+
+    async def write(self, data: bytes) -> None:
+        self._append(data)
+        await self._trim()
 
     def drop(self) -> None:
         if self._expiry:
@@ -107,7 +118,8 @@ class KeptTurn:
         self._changed = asyncio.Event()
 
     async def _generate(self, generate: Generate) -> None:
-        self._head, rest = await generate(self._open)
+        head, rest, is_broken = await generate(self._open)
+        self._head = Head(502, {}, head.own_headers) if is_broken else head
         if self._head.is_stream:
             self._append(rest)
         else:
@@ -118,21 +130,19 @@ class KeptTurn:
             self._forget()
         await self._trim()
 
-    async def _open(self, head: Head) -> Write:
-        self._head = head
-        self._notify()
-        return self._write
-
-    async def _write(self, data: bytes) -> None:
-        self._append(data)
-        self._notify()
-        await self._trim()
+    async def _open(self, head: Head) -> "KeptTurn":
+        """A client that can come back needs no white space to keep it waiting for a JSON reply. That has no events."""
+        if head.is_stream:
+            self._head = head
+            self._notify()
+        return self
 
     def _append(self, data: bytes) -> None:
         for event in sse.EventSplitter().feed(data):
             if sse.fields(event).data:  # after an id, a comment crashes the OpenAI SDK
                 self._events.append(b"id: %b-%d\n%b" % (self._id.encode(), self._end, event.lstrip(b"\r\n")))
                 self.size += len(self._events[-1])
+        self._notify()
 
     async def _trim(self) -> None:
         """Drop the head, at the pace of the fastest reader. A slower one may be a dead connection."""

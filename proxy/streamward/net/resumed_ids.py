@@ -18,32 +18,32 @@ def state_folder() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")) / "streamward"  # noqa: PTH111
 
 
-class ResumedIds:
+def load() -> list[Successor]:
+    successors = []
+    with suppress(OSError):  # most processes never write one
+        lines = _file().read_bytes().splitlines(keepends=True)
+        for line in lines[-MOST_SUCCESSORS:]:
+            with suppress(msgspec.DecodeError):  # a crash can leave half a line
+                successors.append(_LINE.decode(line))
+        if len(lines) > 2 * MOST_SUCCESSORS:
+            _file().write_bytes(b"".join(lines[-MOST_SUCCESSORS:]))
+    return successors
+
+
+def save(successors: Sequence[Successor]) -> None:
+    try:
+        state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        with os.fdopen(os.open(_file(), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "wb") as file:
+            file.write(b"".join(b"\n" + msgspec.json.encode(successor) for successor in successors))
+    except OSError as error:
+        log.logger.warning(
+            "Cannot write %s (%s), so a restart will forget this resumed reply. Set XDG_STATE_HOME to a "
+            "folder that can be written.",
+            _file(),
+            error.strerror,
+        )
+
+
+def _file() -> Path:
     """One JSON array to a line: the server, the id that the client has, and what stands for it. No content."""
-
-    def __init__(self) -> None:
-        self._file = state_folder() / "resumed-ids.jsonl"
-
-    def load(self) -> list[Successor]:
-        successors = []
-        with suppress(OSError):  # most processes never write one
-            lines = self._file.read_bytes().splitlines(keepends=True)
-            for line in lines[-MOST_SUCCESSORS:]:
-                with suppress(msgspec.DecodeError):  # a crash can leave half a line
-                    successors.append(_LINE.decode(line))
-            if len(lines) > 2 * MOST_SUCCESSORS:
-                self._file.write_bytes(b"".join(lines[-MOST_SUCCESSORS:]))
-        return successors
-
-    def add(self, successors: Sequence[Successor]) -> None:
-        try:
-            self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with os.fdopen(os.open(self._file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "wb") as file:
-                file.write(b"".join(b"\n" + msgspec.json.encode(successor) for successor in successors))
-        except OSError as error:
-            log.logger.warning(
-                "Cannot write %s (%s), so a restart will forget this resumed reply. Set XDG_STATE_HOME to a "
-                "folder that can be written.",
-                self._file,
-                error.strerror,
-            )
+    return state_folder() / "resumed-ids.jsonl"

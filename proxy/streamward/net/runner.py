@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from time import monotonic
+from typing import Protocol
 
 from streamward.config.plan import Target
-from streamward.net.exchange import Exchange, Write
-from streamward.net.resumed_ids import ResumedIds
+from streamward.net import resumed_ids
+from streamward.net.exchange import Exchange
 from streamward.net.upstream import Reply, UpstreamError
 from streamward.turn import events
-from streamward.turn.commands import Close, Finish, Head, Open, Supersede
+from streamward.turn.commands import Close, Head, Open, Supersede
 from streamward.turn.runner import Machine, Runner
 from streamward.wire.failure import ErrorClass, Failure, Origin
 
@@ -20,40 +21,48 @@ _LONGEST_DELETION = 10.0
 _deletions: set[asyncio.Task[None]] = set()
 
 
+class Outlet(Protocol):
+    """Takes the body of the client's reply."""
+
+    def write_at_once(self, data: bytes) -> bool:
+        """False, with nothing written, if the client is not keeping up."""
+
+    async def write(self, data: bytes) -> None: ...
+
+
+#: Begins the client's reply.
+OpenOutlet = Callable[[Head], Awaitable[Outlet]]
+
+
 class SocketRunner(Runner):
-    """`open_stream` begins the client's reply. `write_at_once` writes to it with no await, or says that it cannot."""
+    """Events are handled in the callbacks that bring them. `run` does only the writes that need an await."""
 
-    _write: Write | None = None
+    _outlet: Outlet | None = None
     _timer: asyncio.TimerHandle | None = None
-    _is_writing = False
 
-    def __init__(
-        self,
-        machine: Machine,
-        exchange: Exchange,
-        open_stream: Callable[[Head], Awaitable[Write]],
-        write_at_once: Callable[[bytes], bool] | None = None,
-    ) -> None:
+    def __init__(self, machine: Machine, exchange: Exchange, open_outlet: OpenOutlet) -> None:
         super().__init__(machine)
-        self._exchange, self._open_stream, self._write_at_once = exchange, open_stream, write_at_once
+        self._exchange, self._open_outlet = exchange, open_outlet
         self._loop = asyncio.get_running_loop()
         self._fetches: dict[int, asyncio.Task[None]] = {}
         self._replies: dict[int, Reply] = {}
+        #: What the client has not taken yet. While there is any, no more is read from the upstream.
         self._unwritten: list[bytes] = []
         #: Done when `run` has something to do.
         self._work: asyncio.Future[None] = self._loop.create_future()
         #: Those who wait until the client has taken what is unwritten.
         self._waiting: list[asyncio.Future[None]] = []
 
-    async def run(self) -> tuple[Head, Finish]:
-        """The `Finish` holds whatever of the body has not been written."""
+    async def run(self) -> tuple[Head, bytes, bool]:
+        """Returns the head, what is left to write of the body, and whether the connection must then be broken."""
         try:
             self.tell(events.Started(monotonic()))
+            await self._work
             while self.finish is None:
-                await self._work
                 self._work = self._loop.create_future()
-                if self._unwritten and self.finish is None:
+                if self._unwritten:
                     await self._flush()
+                await self._work
         except BaseException:
             self.tell(events.ClientLeft(monotonic()))
             raise
@@ -61,10 +70,7 @@ class SocketRunner(Runner):
             if self._timer:
                 self._timer.cancel()
         assert self.head
-        finish = self.finish
-        return self.head, Finish(
-            b"".join([*self._unwritten, finish.data]), finish.broken
-        ) if self._unwritten else finish
+        return self.head, b"".join([*self._unwritten, self.finish.data]), self.finish.broken
 
     def stop(self) -> None:
         """The proxy is shutting down and can wait no longer."""
@@ -82,15 +88,14 @@ class SocketRunner(Runner):
             fetch.cancel()
 
     def supersede(self, command: Supersede) -> None:
-        ResumedIds().add(command.successors)
+        resumed_ids.save(command.successors)
         if command.subpath:
             _deletions.add(task := self._loop.create_task(self._delete(command.target, command.subpath)))
             task.add_done_callback(_deletions.discard)
 
     def send(self, data: bytes) -> None:
-        is_free = self._write and not (self._unwritten or self._is_writing)
         try:
-            if is_free and self._write_at_once and self._write_at_once(data):
+            if self._outlet and not self._unwritten and self._outlet.write_at_once(data):
                 return
         except ConnectionError:
             pass  # `run` meets the same error
@@ -114,15 +119,13 @@ class SocketRunner(Runner):
 
         def take(chunk: bytes) -> bool:
             tell(events.Received(monotonic(), attempt, chunk))
-            return attempt in replies and not (unwritten or self._is_writing)
+            return attempt in replies and not unwritten
 
         try:
-            reply = replies[attempt] = await self._exchange.send(
-                order.target, order.body, base_path=order.base_path, header_changes=order.header_changes
-            )
+            reply = replies[attempt] = await self._exchange.send(order)
             tell(events.Answered(monotonic(), attempt, reply.status, reply.headers))
             while attempt in replies and not await reply.pour(take):
-                if attempt in replies and (unwritten or self._is_writing):
+                if attempt in replies and unwritten:
                     self._waiting.append(taken := self._loop.create_future())
                     await taken
         except UpstreamError as error:
@@ -137,18 +140,15 @@ class SocketRunner(Runner):
         """So that a replica which has not heard of the resume fails clearly. Most often there is nothing to delete."""
         with suppress(UpstreamError, TimeoutError):
             async with asyncio.timeout(_LONGEST_DELETION):
-                (await self._exchange.send(target, b"", method="DELETE", subpath=subpath)).close(spent=True)
+                (await self._exchange.delete(target, subpath)).close(spent=True)
 
     async def _flush(self) -> None:
         assert self.head
-        self._is_writing = True
         self.tell(events.ClientBlocked(monotonic()))
-        self._write = self._write or await self._open_stream(self.head)
-        while self._unwritten:
-            data = b"".join(self._unwritten)
-            self._unwritten.clear()
-            await self._write(data)
-        self._is_writing = False
+        self._outlet = self._outlet or await self._open_outlet(self.head)
+        while count := len(self._unwritten):
+            await self._outlet.write(b"".join(self._unwritten))
+            del self._unwritten[:count]
         self.tell(events.ClientDrained(monotonic()))
         while self._waiting:
             if not (taken := self._waiting.pop()).done():

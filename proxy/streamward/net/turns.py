@@ -1,19 +1,19 @@
 """Makes a turn of each request that is guarded or observed, and runs it."""
 
 import time
-from collections.abc import Awaitable, Callable
+from functools import partial
 from time import monotonic
 
 from aiohttp import web
 
-from streamward.net.exchange import Exchange, Write
-from streamward.net.headers import KEY_HEADERS
+from streamward.net import resumed_ids
+from streamward.net.exchange import Exchange
+from streamward.net.headers import KEY_HEADERS, signed_names
 from streamward.net.reattach import KeptTurns, gone
 from streamward.net.refusals import Refusal
-from streamward.net.resumed_ids import ResumedIds
-from streamward.net.runner import SocketRunner
+from streamward.net.runner import OpenOutlet, SocketRunner
 from streamward.observe.observer import Observer
-from streamward.turn.commands import Finish, Head
+from streamward.turn.commands import Head
 from streamward.turn.memory import Memory
 from streamward.turn.runner import machine_for
 from streamward.turn.turn import Turn
@@ -29,7 +29,7 @@ class Turns:
     def __init__(self, observer: Observer, memory: Memory) -> None:
         self._observer, self._memory = observer, memory
         self._kept = KeptTurns()
-        memory.successors.restore(ResumedIds().load())
+        memory.successors.restore(resumed_ids.load())
         #: One for each turn, even one whose client is away.
         self.running: set[SocketRunner] = set()
 
@@ -39,23 +39,19 @@ class Turns:
             runner.stop()
 
     async def guard(self, exchange: Exchange, dialect: Dialect, asked: Request) -> web.StreamResponse:
-        request, plan = exchange.request, exchange.plan
-        if not request.headers.get("X-Streamward-Turn") or plan.policy.mode == "observe":
-            turn = self._turn(exchange, dialect, asked)
-            head, finish = await self._run(exchange, turn, exchange.open, exchange.write_at_once)
-            if not finish.broken:
-                return await exchange.close(head, finish.data)
-            write = exchange.stream.write if exchange.stream else await exchange.open(head)
-            await write(finish.data)
-            exchange.break_off()
-            assert exchange.stream
-            return exchange.stream
-        key, tip = self._kept.key(request, asked.body), request.headers.get("Last-Event-ID")
+        if exchange.request.headers.get("X-Streamward-Turn") and exchange.plan.policy.mode != "observe":
+            return await self._attach(exchange, dialect, asked)
+        head, rest, is_broken = await self._run(exchange, self._turn(exchange, dialect, asked), exchange.open)
+        return await (exchange.break_off if is_broken else exchange.close)(head, rest)
+
+    async def _attach(self, exchange: Exchange, dialect: Dialect, asked: Request) -> web.StreamResponse:
+        """For a client that names its turn, and so may lose its connection and come back."""
+        key, tip = self._kept.key(exchange.request, asked.body), exchange.request.headers.get("Last-Event-ID")
         if (kept := self._kept.find(key)) is None:
             if tip:
                 raise gone("No turn with this key, credential and body is kept.")
-            turn, limit = self._turn(exchange, dialect, asked), plan.limits.retained_mb * MEGABYTE
-            kept = self._kept.start(key, exchange.id, limit, lambda open_: self._run_kept(exchange, turn, open_))
+            generate = partial(self._run, exchange, self._turn(exchange, dialect, asked))
+            kept = self._kept.start(key, exchange.id, exchange.plan.limits.retained_mb * MEGABYTE, generate)
 
         def overrun(refusal: Refusal) -> bytes:
             failure = Failure(refusal.message, ErrorClass.BAD_REQUEST, refusal.status, {"code": refusal.code})
@@ -68,21 +64,15 @@ class Turns:
         if len(self._observer.open_turns) >= plan.limits.open_turns:
             message = f"streamward has {plan.limits.open_turns} turns open, the limit set by limits.open_turns."
             raise Refusal(503, "too_many_turns", message, retryable=True)
-        asked.headers, asked.path, asked.is_signed = headers, exchange.path, exchange.is_signed
+        asked.headers, asked.path, asked.is_signed = headers, exchange.path, bool(signed_names(headers))
         return Turn(exchange.id, dialect, asked, plan, self._memory, monotonic(), _caller(exchange), time.time())
 
-    async def _run(
-        self,
-        exchange: Exchange,
-        turn: Turn,
-        open_stream: Callable[[Head], Awaitable[Write]],
-        write_at_once: Callable[[bytes], bool] | None = None,
-    ) -> tuple[Head, Finish]:
+    async def _run(self, exchange: Exchange, turn: Turn, open_outlet: OpenOutlet) -> tuple[Head, bytes, bool]:
         machine, settings = machine_for(turn), exchange.config.settings
         if settings.capture:
             is_repeat = self._memory.is_repeat(turn.request.body, _caller(exchange), turn.report.started)
             machine = self._observer.captures.recording(machine, turn, is_repeat, settings.capture)
-        runner = SocketRunner(machine, exchange, open_stream, write_at_once)
+        runner = SocketRunner(machine, exchange, open_outlet)
         self.running.add(runner)
         self._observer.opened(turn)
         try:
@@ -91,21 +81,6 @@ class Turns:
             self.running.discard(runner)
             self._observer.closed(turn)
 
-    async def _run_kept(
-        self, exchange: Exchange, turn: Turn, open_stream: Callable[[Head], Awaitable[Write]]
-    ) -> tuple[Head, bytes]:
-        """A client that can come back needs no white space to keep it waiting for a JSON reply."""
-
-        async def discard(padding: bytes) -> None:
-            pass
-
-        async def open_if_streamed(head: Head) -> Write:
-            return await open_stream(head) if head.is_stream else discard
-
-        head, finish = await self._run(exchange, turn, open_if_streamed)
-        return Head(502, {}, head.own_headers) if finish.broken else head, finish.data
-
 
 def _caller(exchange: Exchange) -> tuple[str | None, ...]:
-    headers = exchange.request.headers
-    return tuple([headers.get(name) for name in KEY_HEADERS])
+    return tuple(map(exchange.request.headers.get, KEY_HEADERS))
