@@ -17,6 +17,10 @@ def encoded(event: Json, name: str = "") -> bytes:
     return sse.event(dumps_whole(event), name)
 
 
+def mark_field(mark: Json | None) -> Json:
+    return {"streamward": mark} if mark else {}
+
+
 def with_mark(written: bytes, mark: Json | None) -> bytes:
     """The events, with the `streamward` object on the last that holds JSON."""
     if not mark:
@@ -24,7 +28,7 @@ def with_mark(written: bytes, mark: Json | None) -> bytes:
     events = sse.EventSplitter().feed(written)
     for position in reversed(range(len(events))):
         if data := sse.data_of(events[position]):
-            events[position] = sse.encode(data | {"streamward": mark}, sse.fields(events[position]).name)
+            events[position] = sse.encode(data | mark_field(mark), sse.fields(events[position]).name)
             return b"".join(events)
     return written
 
@@ -34,7 +38,7 @@ def marked(body: bytes, mark: Json | None) -> bytes:
     if not mark or not (data := object_in(body)):
         return body
     if "streamward" in data:  # from another such proxy
-        return dumps(data | {"streamward": mark})
+        return dumps(data | mark_field(mark))
     inside, _, rest = body.rpartition(b"}")
     return b'%b,"streamward":%b}%b' % (inside, dumps(mark), rest)
 
@@ -82,7 +86,7 @@ class Writer(ABC):
             reply = self.revised(object_in(given), frames)
         else:
             return marked(given, mark)
-        return dumps_whole(reply | {"streamward": mark} if mark else reply)
+        return dumps_whole(reply | mark_field(mark))
 
     @abstractmethod
     def revised(self, reply: Json, frames: list[Frame]) -> Json:

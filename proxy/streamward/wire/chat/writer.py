@@ -4,15 +4,18 @@ from collections import defaultdict
 
 from streamward.wire import sse
 from streamward.wire.chat import bodies
-from streamward.wire.chat.reader import REASONING_KEYS, other_content, reasoning_in
+from streamward.wire.chat.choices import fill
+from streamward.wire.chat.stencil import Stencil
 from streamward.wire.failure import Failure
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int
 from streamward.wire.offsets import Offsets
-from streamward.wire.parts import OUTPUT, Channel, Done, Finish, Fragment, Frame, Opaque, Part, Text, Usage
+from streamward.wire.parts import OUTPUT, Channel, Done, Finish, Frame, Opaque, Part, Text, Usage
 from streamward.wire.request import Request, text_of
-from streamward.wire.writer import Writer, encoded, openai_error, with_mark
+from streamward.wire.writer import Writer, encoded, mark_field, openai_error, with_mark
 
-_ANSWER = Channel.ANSWER
+_ANSWER = Channel.ANSWER  # a look-up in an enum is slow
+_GIVEN_AS_ANSWER = (Channel.ANSWER, Channel.LIFTED)
+_OF_A_CHOICE = (*OUTPUT, Finish)
 # The OpenAI SDK for Python and the AI SDK name a completion after its first chunk, unless that is as blank as the
 # first that Azure sends. A made-up id would have to replace the real one, which users look up later.
 _NAMELESS = {"id": "", "object": "", "created": 0, "model": ""}
@@ -22,6 +25,7 @@ class ChatWriter(Writer):
     #: The fields that name this completion, as the client first saw them.
     _identity: Json | None = None
     _role_sent = False
+    _stencil: Stencil | None = None
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
@@ -54,13 +58,14 @@ class ChatWriter(Writer):
     def revised(self, reply: Json, frames: list[Frame]) -> Json:
         chunk = reply | {"choices": bodies.as_deltas(reply)}
         self._revise(chunk, [part for frame in frames for part in frame.parts])
+        self._move_citations(chunk["choices"])
         return bodies.fold([chunk])
 
     def fold(self, events: list[Json]) -> Json:
         return bodies.fold(events)
 
     def fail(self, failure: Failure, mark: Json | None) -> bytes:
-        return sse.encode(openai_error(failure) | ({"streamward": mark} if mark else {}))
+        return sse.encode(openai_error(failure) | mark_field(mark))
 
     def heartbeat(self, opening: list[Frame]) -> bytes:
         self._learn_identity(self._first_sent or opening)
@@ -71,6 +76,7 @@ class ChatWriter(Writer):
         self._learn_identity(self._first_sent)
         self._role_sent = bool(self._first_sent)
         self.rewriting = self._role_sent or self._identity is not None
+        self._stencil = None
         for choice, offsets in self._offsets.items():
             self._offsets[choice] = Offsets(offsets.sent)
 
@@ -85,27 +91,28 @@ class ChatWriter(Writer):
         blank = _NAMELESS | {"object": "chat.completion.chunk", "model": self.request.model}
         return blank | (self._identity or {}) | self._labels
 
-    def _revise(self, chunk: Json, parts: list[Part] | None) -> None:
-        """Make the chunk say what the parts say, if there are new ones, and keep its citations on their words."""
-        if parts is not None:
-            given = {index: text_of(delta.get("content")) for index, delta in _deltas_in(chunk)}
-            _fill(chunk, parts)
-        for index, delta in _deltas_in(chunk):
-            if parts is not None:
-                self._offsets[index].note(given.get(index, ""), text_of(delta.get("content")))
-            if delta.get("annotations"):
-                delta["annotations"] = self._offsets[index].moved(delta["annotations"])
-
     def _rewritten(self, frame: Frame) -> bytes:
+        stencil = self._stencil = self._stencil or Stencil()
+        if written := stencil.apply(frame):
+            if frame.edited and (text := frame.plain) and text.channel in _GIVEN_AS_ANSWER:
+                self._offsets[0].note(text.text, text.text if text.channel is _ANSWER else "")
+            return written
         if frame.members:
             return b"".join(map(self._rewritten, frame.split()))
+        written = self._written_anew(frame)
+        stencil.cut(frame, written)
+        return written
+
+    def _written_anew(self, frame: Frame) -> bytes:
         if not (chunk := sse.data_of(frame.raw)):
             if not frame.parts:
                 return frame.raw
             self._learn_identity(self._first_sent)
             chunk = self._envelope()
-        self._revise(chunk, frame.parts if frame.edited else None)
+        if frame.edited:
+            self._revise(chunk, frame.parts)
         choices = as_dicts(chunk.get("choices"))
+        self._move_citations(choices)
         if self.rewriting:
             chunk |= self._identity or {}
             for choice in choices if self._role_sent else ():  # SDKs would join the roles into "assistantassistant"
@@ -114,76 +121,32 @@ class ChatWriter(Writer):
             return b""
         return encoded(chunk)
 
+    def _revise(self, chunk: Json, parts: list[Part]) -> None:
+        """Make the chunk say what the parts say."""
+        chunk.pop("error", None)
+        choices = {as_int(choice.get("index")) or 0: choice for choice in as_dicts(chunk.get("choices"))}
+        owned: dict[int, list[Part]] = {index: [] for index in choices}
+        for part in parts:
+            if isinstance(part, _OF_A_CHOICE):
+                owned.setdefault(part.choice, []).append(part)
+            elif isinstance(part, Usage):
+                _count(chunk, part)
+        for index, own in owned.items():
+            choice = choices.setdefault(index, {"index": index})
+            given = text_of(as_dict(choice.get("delta")).get("content"))
+            self._offsets[index].note(given, fill(choice, own))
+        chunk["choices"] = list(choices.values())
 
-def _deltas_in(chunk: Json) -> list[tuple[int, Json]]:
-    return [(as_int(one.get("index")) or 0, as_dict(one.get("delta"))) for one in as_dicts(chunk.get("choices"))]
-
-
-def _fill(chunk: Json, parts: list[Part]) -> None:
-    """Make the chunk say what the parts say, and keep every field that they know nothing of."""
-    chunk.pop("error", None)
-    choices = {as_int(choice.get("index")) or 0: choice for choice in as_dicts(chunk.get("choices"))}
-    owned: dict[int, list[Part]] = {index: [] for index in choices}
-    for part in parts:
-        if isinstance(part, (*OUTPUT, Finish)):
-            owned.setdefault(part.choice, []).append(part)
-        elif isinstance(part, Usage) and part.prompt is not None and part.output is not None:
-            usage = as_dict(chunk.get("usage"))
-            if (usage.get("prompt_tokens"), usage.get("completion_tokens")) != (part.prompt, part.output):
-                counts = {"prompt_tokens": part.prompt, "completion_tokens": part.output}
-                chunk["usage"] = usage | counts | {"total_tokens": part.prompt + part.output}
-    chunk["choices"] = [_filled_choice(choices.get(index, {"index": index}), own) for index, own in owned.items()]
-
-
-def _filled_choice(choice: Json, parts: list[Part]) -> Json:
-    delta = choice["delta"] = as_dict(choice.get("delta"))
-    choice.pop("error", None)
-    choice.pop("tool_calls", None)
-    texts = dict.fromkeys(Channel, "")
-    fragments, finish, is_signed = [], None, False
-    for part in parts:
-        if isinstance(part, Text):
-            texts[part.channel] += part.text
-        elif isinstance(part, Fragment):
-            fragments.append(part)
-        elif isinstance(part, Finish):
-            finish = part.word or part.reason.value
-        elif isinstance(part, Opaque):
-            is_signed = is_signed or part.is_signature
-    _fill_texts(delta, texts[Channel.ANSWER], texts[Channel.REASONING] + texts[Channel.SIGNED], is_signed)
-    if texts[Channel.LIFTED]:
-        delta["reasoning_content"] = texts[Channel.LIFTED]
-    if not fragments:
-        delta.pop("tool_calls", None)
-        delta.pop("function_call", None)
-    elif fragments[0].exact or (as_dict(delta.get("function_call")).get("name") and not delta.get("tool_calls")):
-        delta["function_call"] = _tool_call(fragments[0])["function"]
-    else:
-        delta["tool_calls"] = [_tool_call(fragment) for fragment in fragments]
-    choice["finish_reason"] = finish
-    return choice
+    def _move_citations(self, choices: list[Json]) -> None:
+        for choice in choices:
+            if notes := as_dict(choice.get("delta")).get("annotations"):
+                choice["delta"]["annotations"] = self._offsets[as_int(choice.get("index")) or 0].moved(notes)
 
 
-def _fill_texts(delta: Json, answer: str, reasoning: str, is_signed: bool) -> None:
-    content = delta.get("content")
-    field = next((key for key in REASONING_KEYS if delta.get(key)), None)
-    if reasoning != reasoning_in(delta) or not (reasoning or is_signed):
-        for key in (*REASONING_KEYS, "reasoning_details"):
-            delta.pop(key, None)
-        if reasoning and (field or not isinstance(content, list)):
-            delta[field or "reasoning_content"] = reasoning
-    if isinstance(content, list):
-        thoughts = [{"type": "thinking", "thinking": [{"type": "text", "text": reasoning}]}]
-        items = (thoughts if reasoning and not field else []) + other_content(content)
-        delta["content"] = [*items, {"type": "text", "text": answer}] if items and answer else items or answer
-    elif answer or content:
-        delta["content"] = answer
-
-
-def _tool_call(fragment: Fragment) -> Json:
-    kind, payload = ("custom", "input") if fragment.freeform else ("function", "arguments")
-    call: Json = {"index": fragment.index}
-    if fragment.id:
-        call |= {"id": fragment.id, "type": kind}
-    call[kind] = ({"name": fragment.name} if fragment.name else {}) | {payload: fragment.arguments}
-    return call | (fragment.extras or {})
+def _count(chunk: Json, usage: Usage) -> None:
+    if usage.prompt is None or usage.output is None:
+        return
+    given = as_dict(chunk.get("usage"))
+    if (given.get("prompt_tokens"), given.get("completion_tokens")) != (usage.prompt, usage.output):
+        counts = {"prompt_tokens": usage.prompt, "completion_tokens": usage.output}
+        chunk["usage"] = given | counts | {"total_tokens": usage.prompt + usage.output}

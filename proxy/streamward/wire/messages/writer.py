@@ -10,6 +10,7 @@ from streamward.wire.messages.reader import STOP_REASONS
 from streamward.wire.messages.request import ABANDONED_SIGNATURE, LIFTED_SIGNATURE
 from streamward.wire.parts import Finish, Fragment, Frame, Reason, Text, Usage
 from streamward.wire.request import Request
+from streamward.wire.writer import mark_field
 
 _ROLES = {
     "message_start": Role.OPENING,
@@ -139,7 +140,7 @@ class MessagesWriter(BlockWriter):
         return done.raw if done and b"message_stop" in done.raw else _STOP
 
     def fail(self, failure: Failure, mark: Json | None) -> bytes:
-        return sse.encode(error_body(failure) | ({"streamward": mark} if mark else {}), "error")
+        return sse.encode(error_body(failure) | mark_field(mark), "error")
 
     def heartbeat(self, opening: list[Frame]) -> bytes:
         is_claude_code = self.request.headers.get("user-agent", "").startswith("claude-cli/")

@@ -13,7 +13,7 @@ from streamward.wire.request import Request, text_of
 from streamward.wire.responses import bodies, items
 from streamward.wire.responses.items import STREAMED_CALLS, PartKind
 from streamward.wire.responses.request import ABANDONED_CONTENT, LIFTED_ID, RENAMED
-from streamward.wire.writer import openai_error
+from streamward.wire.writer import mark_field, openai_error
 
 _ROLES = {
     "response.created": Role.OPENING,
@@ -237,8 +237,7 @@ class ResponsesWriter(BlockWriter):
         error["code"] = as_str((failure.error or {}).get("code")) or code
         details = {key: value for key, value in error.items() if key in (failure.error or ()) or key == "message"}
         response = self._snapshot({}) | {"status": "failed", "error": details | {"code": code}}
-        marked = {"streamward": mark} if mark else {}
-        self.emit({"type": "response.failed", "response": response, "error": error} | marked)
+        self.emit({"type": "response.failed", "response": response, "error": error} | mark_field(mark))
         return self.emitted()
 
     def own_opening(self) -> bytes:
