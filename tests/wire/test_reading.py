@@ -4,11 +4,11 @@ import json
 import random
 
 import pytest
-from wire_tools import ASKED, DIALECT, accumulated, decoded, text_and_calls, told
+from wire_tools import ASKED, DIALECT, accumulated, decoded, request_in, text_and_calls, told
 
 from simulation import ask, chat, scattered, simulate
 from streamward.demo.dialect_scripts import Said
-from streamward.demo.script import DONE, body, stream
+from streamward.demo.script import DONE, HANG, Reply, body, stream
 from streamward.wire import sse
 from streamward.wire.offsets import Offsets
 from streamward.wire.parts import Fragment, Text
@@ -183,3 +183,16 @@ def test_only_what_was_removed_before_a_citation_moves_it():
         offsets.note(given, written)
     places = ["ab<x>cd<y>e<z>".index(letter) for letter in "abcde"]
     assert [offsets.moved({"index": place})["index"] for place in places] == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("pieces", [[b"\n"], [b" ", b"\r\n"]])
+def test_a_body_that_is_left_open_is_whole_though_white_space_follows_it(pieces):
+    whole = json.dumps(chat.completion("All of it.")).encode()
+    result = simulate(Reply([whole, *pieces, HANG]), request=ask(stream=False))
+    assert (result.text, result.now) == ("All of it.", 2)
+
+
+@pytest.mark.parametrize(("kind", "structured"), [(None, False), ("text", False), ("json_object", True)])
+def test_a_format_whose_type_is_null_is_plain_text(kind, structured):
+    assert request_in("chat", response_format={"type": kind}).structured is structured
+    assert request_in("responses", text={"format": {"type": kind}}).structured is structured

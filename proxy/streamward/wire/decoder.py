@@ -35,6 +35,8 @@ class Decoder:
         self._is_stream: bool | None = False if status >= 300 else None
         self._pieces: list[bytes] = []
         self._size = 0
+        self._ends_in_brace = False
+        #: The size at which the body was last tried as JSON, and whether it was.
         self._parsed = 0, False
         #: Set when the reply turns out to be one JSON value.
         self.body: bytes | None = None
@@ -45,13 +47,9 @@ class Decoder:
         return self._is_stream is False
 
     @property
-    def is_between_events(self) -> bool:
-        return self._is_stream is True and not self._splitter.pending
-
-    @property
     def has_whole_body(self) -> bool:
         """It is all here, though the provider has not ended it."""
-        if not (self.is_body and self._pieces and self._pieces[-1].rstrip().endswith(b"}")):
+        if not (self.is_body and self._ends_in_brace):
             return False
         if self._parsed[0] != self._size:
             self._parsed = self._size, is_json(b"".join(self._pieces))
@@ -63,15 +61,13 @@ class Decoder:
             if self._is_stream and self._pieces:
                 chunk, self._pieces = b"".join([*self._pieces, chunk]), []
         if self._is_stream:
-            splitter, longest = self._splitter, self._longest_event
-            if splitter.pending + len(chunk) <= longest:
-                return self.reader.read(splitter.feed(chunk))
-            events = splitter.feed(chunk)
-            fitting = list(takewhile(lambda event: len(event) <= longest, events))
-            exceeds = len(fitting) < len(events) or splitter.pending > longest
-            return self.reader.read(fitting) + [too_large("One event", "event_mb", self._event_mb)] * exceeds
+            fits = self._splitter.pending + len(chunk) <= self._longest_event
+            events = self._splitter.feed(chunk)
+            return self.reader.read(events) if fits else self._read_within_limit(events)
         self._pieces.append(chunk)
         self._size += len(chunk)
+        if last := chunk.rstrip()[-1:]:
+            self._ends_in_brace = last == b"}"
         if self.status >= 300 and self._size > _LONGEST_ERROR:
             return self.end()
         if self._size > self._held_mb * MEGABYTE:
@@ -92,6 +88,13 @@ class Decoder:
             return frames
         rest = self._splitter.flush()
         return self.reader.read_last(rest) if rest else []
+
+    def _read_within_limit(self, events: list[bytes]) -> list[Frame]:
+        fitting = list(takewhile(lambda event: len(event) <= self._longest_event, events))
+        frames = self.reader.read(fitting)
+        if len(fitting) < len(events) or self._splitter.pending > self._longest_event:
+            frames.append(too_large("One event", "event_mb", self._event_mb))
+        return frames
 
     def _as_events(self, body: bytes) -> list[Frame]:
         """A stream can open with bare JSON."""

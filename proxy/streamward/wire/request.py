@@ -11,8 +11,6 @@ from streamward.wire.jsonio import Json, as_dict, as_dicts, as_str, dumps
 
 #: What a provider wants done with reasoning that the client sends back.
 History = Literal["keep", "drop", "rename", "inline", "require"]
-#: The key in `stream_options` with which a client asks for usage in every event.
-RUNNING_USAGE = "continuous_usage_stats"
 _ATTACHMENT = re.compile(rb"[A-Za-z0-9+/]{100}")
 _ATTACHMENT_SIZE = 4000
 
@@ -45,9 +43,6 @@ class Continuation:
 class Request(ABC):
     """A client's request, and what the core needs to know of it."""
 
-    model: str
-    streamed: bool
-    has_tools: bool
     max_tokens: int | None
     choices = 1
     #: The client asked for a usage event after the finish.
@@ -159,13 +154,9 @@ class Request(ABC):
         return False
 
     @property
-    def joinable(self) -> bool:
-        return self.unjoinable is None
-
-    @property
-    @abstractmethod
     def unjoinable(self) -> str | None:
         """Why the answers of two attempts cannot be made one, if they cannot."""
+        return None
 
     @property
     def json_schema(self) -> Json | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str
-from streamward.wire.request import RUNNING_USAGE, Continuation, Request, text_of
+from streamward.wire.request import Continuation, Request, text_of
 
 _LIMIT_KEYS = ("max_completion_tokens", "max_tokens")
 _GRAMMAR_KEYS = ("grammar", "json_schema", "guided_json", "guided_regex", "guided_grammar", "structured_outputs")
@@ -17,7 +17,7 @@ class ChatRequest(Request):
         self.choices = as_int(data.get("n")) or 1
         options = as_dict(data.get("stream_options"))
         self.awaits_usage = bool(options.get("include_usage"))
-        self.wants_running_usage = self.streamed and bool(options.get(RUNNING_USAGE))
+        self.wants_running_usage = self.streamed and bool(options.get("continuous_usage_stats"))
         # OpenAI answers a named tool with `stop`, and the older `functions` have a finish reason of their own.
         self.stops_after_calls = "function" in as_dict(data.get("tool_choice")) or "functions" in data
 
@@ -35,8 +35,8 @@ class ChatRequest(Request):
 
     @property
     def structured(self) -> bool:
-        response_type = as_dict(self.data.get("response_format")).get("type", "text")
-        return response_type != "text" or any(self.data.get(key) for key in _GRAMMAR_KEYS)
+        response_type = as_dict(self.data.get("response_format")).get("type")
+        return response_type not in (None, "text") or any(map(self.data.get, _GRAMMAR_KEYS))
 
     def spoken(self) -> Iterator[tuple[str, str]]:
         for message in as_dicts(self.data["messages"]):

@@ -17,10 +17,6 @@ class MessagesRequest(Request):
         self.max_tokens = as_int(data.get("max_tokens"))
 
     @property
-    def unjoinable(self) -> str | None:
-        return None
-
-    @property
     def is_stored(self) -> bool:
         return bool(self.data.get("thread"))
 

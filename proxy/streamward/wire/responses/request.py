@@ -44,7 +44,7 @@ class ResponsesRequest(Request):
 
     @property
     def structured(self) -> bool:
-        return bool(as_dict(as_dict(self.data.get("text")).get("format")).get("type", "text") != "text")
+        return as_dict(as_dict(self.data.get("text")).get("format")).get("type") not in (None, "text")
 
     @property
     def repeatable(self) -> bool:
