@@ -13,17 +13,7 @@ from enum import Enum, auto
 from streamward.wire import sse
 from streamward.wire.journal import Journal
 from streamward.wire.jsonio import Json
-from streamward.wire.parts import (
-    Channel,
-    Done,
-    Finish,
-    Fragment,
-    Frame,
-    Opaque,
-    Text,
-    Usage,
-    WholeBlock,
-)
+from streamward.wire.parts import Channel, Done, Finish, Fragment, Frame, Opaque, Text, Usage, WholeBlock
 from streamward.wire.request import Request
 from streamward.wire.writer import Writer, encoded, is_edited, with_mark
 
@@ -220,8 +210,8 @@ class BlockWriter(Writer):
         elif role is Role.ENDING:
             self._end_reply(event, frame)
         elif role is not Role.OPENING:
-            kind = self._kinds.get(index, Kind.ANSWER)
-            (self._pass if kind is Kind.OTHER else self._follow_prose)(event, role, index, frame)
+            follow = self._pass if self._kinds.get(index) is Kind.OTHER else self._follow_prose
+            follow(event, role, index, frame)
 
     def _announce(self, event: Json, index: int) -> None:
         kind = self._kinds[index] = self.kind_of(event)
@@ -274,9 +264,9 @@ class BlockWriter(Writer):
         self.write_start(block)
         return block
 
-    def _close(self, blocks: Iterable[Block | None], event: Json | None = None) -> None:
+    def _close(self, blocks: Iterable[Block], event: Json | None = None) -> None:
         for block in blocks:
-            if block and block.is_open:
+            if block.is_open:
                 self.write_end(block, event or {})
                 block.is_open = False
                 self._prose.pop(block.kind, None)
@@ -288,8 +278,10 @@ class BlockWriter(Writer):
         if (block := self._passing.get(index)) is None:
             return  # a guard dropped it
         fragment = kept if isinstance(kept, Fragment) else None
-        if fragment:
-            block.arguments[0 if fragment.restates else len(block.arguments) :] = [fragment.arguments]
+        if fragment and fragment.restates:
+            block.arguments = [fragment.arguments]
+        elif fragment:
+            block.arguments.append(fragment.arguments)
         if role is Role.INSIDE and not frame.plain:
             self.write_inside(block, event, fragment)
         elif role is Role.END:

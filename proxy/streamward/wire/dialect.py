@@ -24,16 +24,12 @@ class Dialect(ABC):
     side_paths: ClassVar[tuple[str, ...]] = ()
     #: A second attempt's reasoning can stand apart from the first's.
     has_blocks: ClassVar[bool] = True
+    reader: ClassVar[type[Reader]]
+    writer: ClassVar[type[Writer]]
 
     @abstractmethod
     def request(self, body: bytes, data: Json) -> Request | None:
         """None if the body is not this dialect's, or is one that must not be guarded."""
-
-    @abstractmethod
-    def reader(self) -> Reader: ...
-
-    @abstractmethod
-    def writer(self, request: Request) -> Writer: ...
 
     @abstractmethod
     def explode(self, reply: Json, request: Request) -> list[bytes] | None:

@@ -153,12 +153,10 @@ class Frame:
 
     def halves(self) -> tuple["Frame", "Frame"]:
         assert self.members and self.plain
-        (events, texts), middle = self.members, len(self.members[0]) // 2
-        first, second = (
-            run_of(saying(self.plain, texts[half][0]), events[half], texts[half])
-            for half in (slice(middle), slice(middle, None))
-        )
-        return first, second
+        events, texts = self.members
+        middle = len(events) // 2
+        first = run_of(saying(self.plain, texts[0]), events[:middle], texts[:middle])
+        return first, run_of(saying(self.plain, texts[middle]), events[middle:], texts[middle:])
 
     def split(self) -> list["Frame"]:
         """One frame for each event. Edited text goes back to the events that brought it, with their other fields."""

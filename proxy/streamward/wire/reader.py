@@ -71,6 +71,7 @@ class Reader(ABC):
         parts: Reading
         for event in events:
             head, _, payload = event[:-2].partition(b"data: ")
+            # The numbers are `{` and the two line ends, which are found far faster so than as bytes.
             is_one_object = payload and payload[0] == 123 and 10 not in payload and 13 not in payload
             if not is_one_object or (head and (len(head) > 80 or not is_name(head))):
                 event, parts = self._unusual(event)
@@ -162,8 +163,9 @@ class Reader(ABC):
         self.stray_text = self.stray_text or stray
         if stray[:1] not in (b"{", b"["):
             return event, parts
-        said = () if is_done else parts if isinstance(parts, tuple) else (Frame(event, parts),)
-        return b"", (*said, Frame(b"", [_stray_failure(stray)]))
+        said = parts if isinstance(parts, tuple) else (Frame(event, parts),)
+        failure = Frame(b"", [_stray_failure(stray)])
+        return b"", (failure,) if is_done else (*said, failure)
 
 
 def cut_short() -> Failure:

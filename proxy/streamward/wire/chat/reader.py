@@ -112,9 +112,8 @@ class ChatReader(Reader):
 
 def numbered(indexes: list[Any]) -> list[int]:
     """The numbers of a body's choices: their own, unless those cannot tell them apart."""
-    return (
-        indexes if len({index for index in indexes if type(index) is int}) == len(indexes) else [*range(len(indexes))]
-    )
+    distinct = {index for index in indexes if type(index) is int}
+    return indexes if len(distinct) == len(indexes) else list(range(len(indexes)))
 
 
 def as_delta(message: Json) -> Json:

@@ -7,30 +7,20 @@ from streamward.wire.messages import bodies
 from streamward.wire.messages.reader import MessagesReader
 from streamward.wire.messages.request import MessagesRequest
 from streamward.wire.messages.writer import MessagesWriter, error_body
-from streamward.wire.reader import Reader
 from streamward.wire.request import Request
-from streamward.wire.writer import Writer
 
 
 class Messages(Dialect):
     name = "messages"
     path = "/messages"
     side_paths = ("/messages/count_tokens",)
+    reader = MessagesReader
+    writer = MessagesWriter
+    explode = staticmethod(bodies.explode)
+    error_body = staticmethod(error_body)
 
     def request(self, body: bytes, data: Json) -> Request | None:
         return MessagesRequest(body, data) if isinstance(data.get("messages"), list) else None
-
-    def reader(self) -> Reader:
-        return MessagesReader()
-
-    def writer(self, request: Request) -> Writer:
-        return MessagesWriter(request)
-
-    def explode(self, reply: Json, request: Request) -> list[bytes] | None:
-        return bodies.explode(reply)
-
-    def error_body(self, failure: Failure) -> Json:
-        return error_body(failure)
 
     def status_of(self, failure: Failure) -> int:
         return 529 if failure.kind is ErrorClass.OVERLOADED and not failure.status else failure.http_status

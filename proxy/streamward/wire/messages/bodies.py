@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from streamward.wire import sse
 from streamward.wire.dialect import pieces
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps, is_filled, is_json, loads
+from streamward.wire.request import Request
 
 _STOP_KEYS = ("stop_reason", "stop_sequence", "stop_details")
 
@@ -33,7 +34,7 @@ def bounds(block: Json, index: int) -> tuple[Json, Json]:
     return start, {"type": "content_block_stop", "index": index}
 
 
-def explode(reply: Json) -> list[bytes] | None:
+def explode(reply: Json, request: Request) -> list[bytes] | None:
     if not is_reply(reply):
         return None
     opening, ending = outline(reply)

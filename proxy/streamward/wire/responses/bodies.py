@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from streamward.wire import sse
 from streamward.wire.dialect import pieces
 from streamward.wire.jsonio import Json, as_dicts, as_str, is_filled
+from streamward.wire.request import Request
 from streamward.wire.responses.items import (
     ENDINGS,
     ITEM_ADDED,
@@ -29,7 +30,7 @@ def bounds(block: Json, index: int) -> tuple[Json, Json]:
     return {"type": ITEM_ADDED, **where}, {"type": ITEM_DONE, **where}
 
 
-def explode(reply: Json) -> list[bytes] | None:
+def explode(reply: Json, request: Request) -> list[bytes] | None:
     opening, ending = outline(reply)
     if ending["type"] == "response.failed":
         return [sse.encode(ending)]

@@ -35,11 +35,8 @@ def filled(event: Json, items: dict[int, Item]) -> list[Json] | None:
         return None
     given, item = as_int(event.get("output_index")), as_dict(event.get("item"))
     item_id = as_str(item.get("id") or event.get("item_id"))
-    index = (
-        _index_of(item_id, kind, as_str(item.get("type")) or _ITEM_OF_DELTA.get(kind), items)
-        if given is None
-        else given
-    )
+    item_type = as_str(item.get("type")) or _ITEM_OF_DELTA.get(kind)
+    index = _index_of(item_id, kind, item_type, items) if given is None else given
     placed = event | {"output_index": index}
     if index not in items and kind == ITEM_DONE and item:
         return list(item_events(item, index))
@@ -52,7 +49,8 @@ def filled(event: Json, items: dict[int, Item]) -> list[Json] | None:
 def _index_of(item_id: str, kind: str, item_type: str | None, items: dict[int, Item]) -> int:
     if kind != ITEM_ADDED:
         for index, item in reversed(items.items()):
-            if item.id == item_id if item.id and item_id else item.is_open and item_type in (None, item.type):
+            could_be_it = item.is_open and item_type in (None, item.type)
+            if (item.id == item_id) if item.id and item_id else could_be_it:
                 return index
     return _next_index(items)
 

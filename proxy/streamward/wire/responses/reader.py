@@ -150,17 +150,18 @@ class ResponsesReader(Reader):
     def _start(self, given: Json, index: int) -> list[Part]:
         item = self._items[index] = Item(as_str(given.get("id")), as_str(given.get("type")), is_for_the_client(given))
         item.has_part = item.type != "message" or bool(given.get("content"))
+        if not item.is_call and item.type in _PROSE:
+            return [Boundary(opens_answer=item.type == "message")]
         if not item.is_call:
-            return (
-                [Boundary(opens_answer=item.type == "message")] if item.type in _PROSE else [_work_of(item), Boundary()]
-            )
+            return [_work_of(item), Boundary()]
         freeform = item.type != "function_call"
         name = as_str(given.get("name")) or (item.type if freeform else "")
         return [Fragment(index, as_str(given.get("call_id")), name, freeform=freeform, exact=True)]
 
     def _beside_text(self, item: Item, kind: str, event: Event) -> list[Part]:
         if channel := _TEXT_ENDS.get(kind):
-            text, item.part_has_text = "" if item.part_has_text else as_str(event.text), False
+            text = "" if item.part_has_text else as_str(event.text)  # some providers send no deltas
+            item.part_has_text = False
             item.read += len(text)
             return [Text(text, channel), Boundary()] if text else [Boundary()]
         if kind.endswith(("part.added", "part.done")):

@@ -230,12 +230,12 @@ class ResponsesWriter(BlockWriter):
     def fail(self, failure: Failure, mark: Json | None) -> bytes:
         """Codex reads `response.error`. The OpenAI SDKs raise only on the copy at the top level."""
         self.catch_up()
-        error = openai_error(failure)["error"]
+        error, given = openai_error(failure)["error"], failure.error or {}
         # A code that the provider gave in a stream is one that the client would have got without the proxy.
-        told = "" if failure.is_http else as_str((failure.error or {}).get("code"))
-        code = told or _CODES.get(failure.kind) or str(error["code"] or failure.kind.value)
-        error["code"] = as_str((failure.error or {}).get("code")) or code
-        details = {key: value for key, value in error.items() if key in (failure.error or ()) or key == "message"}
+        code = "" if failure.is_http else as_str(given.get("code"))
+        code = code or _CODES.get(failure.kind) or str(error["code"] or failure.kind.value)
+        error["code"] = as_str(given.get("code")) or code
+        details = {key: value for key, value in error.items() if key in given or key == "message"}
         response = self._snapshot({}) | {"status": "failed", "error": details | {"code": code}}
         self.emit({"type": "response.failed", "response": response, "error": error} | mark_field(mark))
         return self.emitted()
@@ -258,13 +258,8 @@ class ResponsesWriter(BlockWriter):
         return self.emitted()
 
     def _blank_response(self) -> Json:
-        known = {
-            "id": _OWN_ID + token_hex(8),
-            "object": "response",
-            "created_at": 0,
-            "model": self.request.model,
-        }
-        return known | {"status": "in_progress", "output": []}
+        identity = {"id": _OWN_ID + token_hex(8), "object": "response", "created_at": 0, "model": self.request.model}
+        return identity | {"status": "in_progress", "output": []}
 
     def _snapshot(self, given: Json) -> Json:
         first = self._response or self._blank_response()
