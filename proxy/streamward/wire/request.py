@@ -83,7 +83,7 @@ class Request(ABC):
             at = body.find(b"base64", max(end, at + 1))
         return size // 4
 
-    @property
+    @cached_property
     def thinking_off(self) -> bool:
         data = self.data
         switches = as_dict(data.get("chat_template_kwargs")) | data
