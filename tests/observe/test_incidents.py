@@ -4,6 +4,7 @@ import asyncio
 import io
 import json
 import random
+import sys
 
 import pytest
 
@@ -94,6 +95,15 @@ def test_neither_repairs_nor_one_clients_mistakes_push_a_failure_out():
     assert observer.find("the-failure")["error"] == "overloaded"
     assert observer.incidents.newest_first()[-1]["request_id"] == "the-failure"
     assert [one["request_id"] for one in observer.incidents.search("failure")] == ["the-failure"]
+
+
+def test_a_clean_turn_is_remembered_without_the_whole_of_a_huge_model_name():
+    observer, name = Observer(Memory()), "m" * 100_000
+    turn = simulate(chat.answer("Hi"), request=ask(model=name)).turn
+    holders = sys.getrefcount(turn.report.model), sys.getrefcount(turn.report)
+    observer.closed(turn)
+    assert (sys.getrefcount(turn.report.model), sys.getrefcount(turn.report)) == holders
+    assert observer.find(turn.report.id)["model"] == "m" * 99 + "…"
 
 
 def test_a_mend_says_what_was_changed_and_why():

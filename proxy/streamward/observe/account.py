@@ -6,8 +6,7 @@ from pathlib import PurePath
 
 from streamward.mends.mender import DEFECT, REMEMBERED
 from streamward.observe.blanking import Blanker
-from streamward.observe.catalogue import RECOVERIES
-from streamward.observe.results import is_unanswered, mode_of, races_in, result_of, sighting_in
+from streamward.observe.results import is_unanswered, mode_of, races_in, repairs_made, result_of, sighting_in
 from streamward.observe.text import ADVICE, model_name, printable, repair_in_words, shortened, step_in_words
 from streamward.turn.report import AttemptReport, Report
 from streamward.turn.turn import Turn
@@ -81,9 +80,7 @@ def _verdict(report: Report) -> str:
 
 
 def _things_done(report: Report) -> list[str]:
-    """A recovery that did not end in a whole answer shows only among the attempts."""
-    worked = report.outcome == "mended"
-    done = [repair_in_words(repair) for repair in sorted(report.repairs) if worked or repair not in RECOVERIES]
+    done = [repair_in_words(repair) for repair in repairs_made(report)]
     if report.observed:
         steps = [f"would {step_in_words(step)}" for step in report.would_try]
         return [*steps, *(f"would be: {one}" for one in done)]

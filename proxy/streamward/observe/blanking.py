@@ -59,11 +59,9 @@ class Blanker:
     def __init__(self, turn: Turn) -> None:
         self._turn = turn
         self._done: dict[str, str] = {}
-        self._names: set[str] = set()
-        self._values: set[str] = set()
 
-    def words(self, failure: Failure | None) -> str:
-        if failure is None or failure.error is None:
+    def words(self, failure: Failure) -> str:
+        if failure.error is None:
             return ""
         words = failure.message
         if raw := as_str(as_dict(failure.error.get("metadata")).get("raw")):  # OpenRouter's own message says nothing
@@ -74,8 +72,8 @@ class Blanker:
             words = re.sub(r"[{<].+", BLANK, words)
         return self._blanked(words)
 
-    def code(self, failure: Failure | None) -> str:
-        error = (failure and failure.error) or {}
+    def code(self, failure: Failure) -> str:
+        error = failure.error or {}
         keys = ("code", "type", "status", "error_type", "error_code")
         codes = (error.get(key) for key in keys if error.get(key) != "error")
         code = next((one for one in codes if isinstance(one, str) and re.fullmatch(r"[\w.:-]{1,80}", one)), "")
@@ -85,18 +83,37 @@ class Blanker:
     def _blanked(self, words: str) -> str:
         if words not in self._done:
             text = words
-            for secret in secrets_of(self._turn):
+            for secret in self._secrets:
                 text = text.replace(secret, BLANK)
             text = shortened(text, _LONGEST_WORDS)
             if 4 * self._turn.request.prompt_tokens * len(_WORD.findall(text)) > _MOST_SEARCHED:
                 text = f"{BLANK} (the request is too large to be searched for what they quote)"
             else:
-                text = _without(text, sorted(self._quotations(text)))
+                text = _without(text, sorted(self._request.quoted_in(text)))
             self._done[words] = printable(text)
         return self._done[words]
 
-    def _quotations(self, text: str) -> Iterator[tuple[int, int]]:
-        request, words = self._request, list(_WORD.finditer(text))
+    @cached_property
+    def _secrets(self) -> list[str]:
+        return secrets_of(self._turn)
+
+    @cached_property
+    def _request(self) -> "_RequestText":
+        return _RequestText(self._turn, self._secrets)
+
+
+class _RequestText:
+    """All the text of a request, and its keys, ready to be searched."""
+
+    def __init__(self, turn: Turn, secrets: list[str]) -> None:
+        #: Words that may be shown: the names of models and fields, and the API's vocabulary.
+        self._names = {target.model.lower() for target in turn.plan.targets}
+        texts = [*secrets, *self._strings(turn.request.data)]
+        self._values = {text.strip(" \n.!?").lower() for text in texts if len(text) < 80} - self._names
+        self._text = _bare("\0".join(texts))
+
+    def quoted_in(self, text: str) -> Iterator[tuple[int, int]]:
+        request, words = self._text, list(_WORD.finditer(text))
         for first, last in zip(words, words[_RUN - 1 :], strict=False):
             if _bare(text[first.start() : last.end()]) in request:
                 yield first.start(), last.end()
@@ -112,15 +129,8 @@ class Blanker:
                     yield first.start(), last.end()
         yield from (key.span() for key in _KEY.finditer(text) if key[0].lower() not in self._names)
 
-    @cached_property
-    def _request(self) -> bytes:
-        """Its text, and the keys. Reading it also fills `_names` and `_values`."""
-        texts = [*secrets_of(self._turn), *self._strings(self._turn.request.data)]
-        self._names.update(target.model.lower() for target in self._turn.plan.targets)
-        self._values = {text.strip(" \n.!?").lower() for text in texts if len(text) < 80} - self._names
-        return _bare("\0".join(texts))
-
     def _strings(self, data: Json) -> Iterator[str]:
+        """It adds to `_names` on the way."""
         waiting: list[tuple[str, Any]] = list(data.items())
         while waiting:
             name, value = waiting.pop()

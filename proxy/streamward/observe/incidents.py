@@ -6,8 +6,11 @@ from collections.abc import Iterable
 from itertools import chain, islice
 from typing import NamedTuple
 
+from msgspec import structs
+
 from streamward.observe.account import outline
 from streamward.observe.catalogue import CALLERS_FAULT
+from streamward.observe.text import LONGEST_NAME, model_name
 from streamward.turn.report import Report
 from streamward.wire.jsonio import Json
 
@@ -38,16 +41,21 @@ class Incidents:
         self._kept: dict[str, deque[Json]] = {kind: deque(maxlen=room.kept) for kind, room in ROOMS.items()}
         self._count = 0
         #: Each with its trace id and its Unix time.
-        self.quiet: deque[tuple[Report, str | None, float]] = deque(maxlen=QUIET_TURNS_KEPT)
+        self._quiet: deque[tuple[Report, str | None, float]] = deque(maxlen=QUIET_TURNS_KEPT)
 
     def add(self, incident: Json, wall_time: float) -> None:
         self._count += 1
         self._kept[_kind(incident)].appendleft(incident | {"number": self._count, "time": wall_time})
 
+    def add_quiet(self, report: Report, trace_id: str | None, wall_time: float) -> None:
+        if len(report.model) > LONGEST_NAME:  # it can be as long as a request
+            report = structs.replace(report, model=model_name(report.model))
+        self._quiet.append((report, trace_id, wall_time))
+
     def find(self, request_id: str) -> Json | None:
         if incident := next((one for one in chain(*self._kept.values()) if one["request_id"] == request_id), None):
             return incident
-        quiet = (entry for entry in self.quiet if entry[0].id == request_id)
+        quiet = (entry for entry in self._quiet if entry[0].id == request_id)
         return next((outline(report, trace_id) | {"time": time} for report, trace_id, time in quiet), None)
 
     def newest_first(self) -> list[Json]:

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from itertools import accumulate
 from time import monotonic
 
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
@@ -21,13 +21,10 @@ _VERSION = version("streamward")
 
 
 def exposition(observer: Observer) -> tuple[bytes, str]:
-    registry = CollectorRegistry()
-    registry.register(_Turns(observer))
-    ProcessCollector(registry=registry)
-    return generate_latest(registry), CONTENT_TYPE_PLAIN_0_0_4
+    return generate_latest(_Scrape(observer)), CONTENT_TYPE_PLAIN_0_0_4
 
 
-class _Turns(Collector):
+class _Scrape(Collector):
     def __init__(self, observer: Observer) -> None:
         self._observer, self._tally = observer, observer.tally
         self._now = monotonic()
@@ -40,6 +37,7 @@ class _Turns(Collector):
         yield from self._histograms()
         yield from self._targets()
         yield from self._proxy()
+        yield from ProcessCollector(registry=None).collect()
 
     def _open_turns(self) -> Iterator[Metric]:
         streams: Counter[Row] = Counter()

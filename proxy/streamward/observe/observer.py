@@ -51,7 +51,7 @@ class Observer:
         self.tally.count(turn, told is not None)
         trace_id = (self._traces and self._traces.record(turn, told)) or trace_id_of(turn)
         if told is None:
-            self.incidents.quiet.append((report, trace_id, now))
+            self.incidents.add_quiet(report, trace_id, now)
             return
         told["trace_id"] = trace_id
         told["capture"] = self.captures.keep(turn, told)

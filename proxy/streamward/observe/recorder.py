@@ -3,8 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Mapping
-from importlib.metadata import version
-from itertools import accumulate
+from io import BytesIO
 
 import msgspec
 
@@ -23,7 +22,6 @@ from streamward.wire.jsonio import Json, dumps_whole, loads
 
 _REQUEST_HEADERS = ("anthropic-beta", "anthropic-version", "openai-beta", "user-agent", "originator")
 _EVENT_OVERHEAD = 160
-_VERSION = version("streamward")
 
 
 class Recorder:
@@ -47,6 +45,8 @@ class Recorder:
 
     def encoded(self, account: Json, secrets: list[str]) -> bytes:
         """For a turn that is over, so it may be called from any thread."""
+        from importlib.metadata import version  # which would slow every start
+
         turn, request, mask = self._turn, self._turn.request, _masker(secrets)
         left = (event.now - turn.report.started for event in self._events if type(event) is events.ClientLeft)
         policy = {name: getattr(turn.plan.policy, name) for name in Policy.__struct_fields__ if name != "rules"}
@@ -57,7 +57,7 @@ class Recorder:
             target.fields = loads(mask(dumps_whole(target.fields)))
         whole = capture.Capture(
             streamward_capture=capture.VERSION,
-            streamward_version=_VERSION,
+            streamward_version=version("streamward"),
             incident=account,
             time=self._time,
             dialect=turn.dialect.name,
@@ -75,25 +75,20 @@ class Recorder:
 
     def _attempt(self, opened: float, order: Open, mask: Callable[[bytes], bytes]) -> capture.Attempt:
         report, record = self._turn.report, self._turn.report.attempts[order.attempt]
-        # A key may lie across two chunks.
-        chunks = [one.data for one in self._events if type(one) is events.Received and one.attempt == order.attempt]
-        body = mask(b"".join(chunks))
-        masked = (body[end - len(one) : end] for one, end in zip(chunks, accumulate(map(len, chunks)), strict=True))
+        own = [event for event in self._events if getattr(event, "attempt", order.attempt) == order.attempt]
+        # They are masked as one, since a key may lie across two chunks.
+        body = BytesIO(mask(b"".join(event.data for event in own if type(event) is events.Received)))
         reply = []
-        for event in self._events:
+        for event in own:
             moment = capture.Moment(at=round(event.now - opened, 6))
-            if isinstance(event, events.Answered) and event.attempt == order.attempt:
+            if type(event) is events.Answered:
                 moment.status, moment.headers = event.status, _safe(event.headers, mask)
-            elif isinstance(event, events.Received) and event.attempt == order.attempt:
-                moment.write(next(masked))
-            elif (isinstance(event, events.Ended) and event.attempt == order.attempt) or (
-                isinstance(event, events.Aborted) and record.dropped == event.now
-            ):
+            elif type(event) is events.Received:
+                moment.write(body.read(len(event.data)))
+            elif type(event) is events.Ended or (type(event) is events.Aborted and record.dropped == event.now):
                 moment.end = True
-                if why := event.failure:
-                    moment.broke = capture.Break(
-                        message=why.message, kind=why.kind, origin=why.origin, status=why.status
-                    )
+                if event.failure:
+                    moment.broke = msgspec.convert(event.failure, capture.Break, from_attributes=True)
             else:
                 continue
             reply.append(moment)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from streamward.observe.catalogue import RECOVERIES
 from streamward.turn.report import AttemptReport, Report
 from streamward.turn.turn import Turn
 from streamward.wire.failure import ErrorClass, Origin
@@ -38,6 +39,11 @@ def is_incident(report: Report) -> bool:
     if report.repairs or report.error or report.guard_faults or report.would_try or len(report.attempts) != 1:
         return True
     return bool(report.attempts[0].failure or report.attempts[0].call_defects) or is_unanswered(report)
+
+
+def repairs_made(report: Report) -> list[str]:
+    """A recovery that did not end in a whole answer shows only among the attempts."""
+    return sorted(repair for repair in report.repairs if report.outcome == "mended" or repair not in RECOVERIES)
 
 
 class Race(NamedTuple):

@@ -44,6 +44,7 @@ class Row:
 
     def __init__(self, labels: Labels, health: Health) -> None:
         self.labels, self.health = labels, health
+        self.target = labels.upstream, labels.model
         self.counts: defaultdict[Series, float] = defaultdict(int)
         for counter in (one for one in COUNTERS if one.mode in (None, labels.mode)):
             for values in product(*counter.labels.values()):
@@ -77,7 +78,7 @@ class Rows:
         return row
 
     def _admit(self, labels: Labels, served: bool) -> Row:
-        if labels in self._rows:
+        if labels in self._rows:  # under the name as it is shown
             return self._rows[labels]
         if self._named < MOST_ROWS and (served or len(self._unserved) < MOST_UNSERVED):
             self._named += 1

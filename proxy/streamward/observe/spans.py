@@ -13,6 +13,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from streamward.config.binding import origin
 from streamward.observe.account import outline
 from streamward.observe.catalogue import NO_FAULT
 from streamward.turn.turn import Turn
@@ -66,14 +67,15 @@ class Spans:
         target = next(one for one in turn.plan.targets if one.endpoint.name == attempt["upstream"])
         context, start = trace.set_span_in_context(parent), began + _nanoseconds(attempt["start"])
         span = self._tracer.start_span("chat", context, trace.SpanKind.CLIENT, start_time=start)
-        url, provider = target.endpoint.url, target.provider.name
+        _, host, port = origin(target.endpoint.url)
+        provider = target.provider.name
         # Usage is on the attempts alone, so that a sum over a trace counts each token once.
         attributes = {
             "gen_ai.provider.name": attempt["upstream"] if provider == "unknown" else provider,
             "gen_ai.usage.input_tokens": attempt["prompt_tokens"],
             "gen_ai.usage.output_tokens": attempt["output_tokens"],
-            "server.address": url.hostname,
-            "server.port": url.port or (443 if url.scheme == "https" else 80),
+            "server.address": host,
+            "server.port": port,
             "http.response.status_code": attempt["status"],
             "streamward.mends": [mend["name"] for mend in attempt["mends"]],
             "streamward.call_defects": attempt["call_defects"],

@@ -10,7 +10,6 @@ from streamward.observe import catalogue as metric
 from streamward.observe.health import Health
 from streamward.observe.observer import Observer
 from streamward.observe.results import mode_of
-from streamward.observe.rows import Row
 from streamward.observe.summary import guarded, observed_models, repairs
 from streamward.observe.tally import Tally, Totals
 from streamward.observe.text import model_name
@@ -74,7 +73,7 @@ def silences(tally: Tally, open_turns: Mapping[Turn, Snapshot], now: float) -> d
         if waited is None:
             continue
         row = tally.row_for(waited, turn.report)
-        key = row.labels.upstream, row.labels.model
+        key = row.target
         if snapshot.silence_excused or waited.output_tokens:
             quiet_for[key] = min(quiet_for[key], 0 if snapshot.silence_excused else snapshot.silence)
         if turn.report.streamed or snapshot.silence >= _USUAL_WAIT_FOR_A_BODY:
@@ -83,14 +82,10 @@ def silences(tally: Tally, open_turns: Mapping[Turn, Snapshot], now: float) -> d
 
 
 def targets(observer: Observer, open_turns: Mapping[Turn, Snapshot], now: float) -> list[Json]:
-    silent = silences(observer.tally, open_turns, now)
-    rows: defaultdict[tuple[str, str], list[Row]] = defaultdict(list)
-    for row in observer.tally.rows:
-        rows[row.labels.upstream, row.labels.model].append(row)
-    found = [
-        {"upstream": key[0], "model": key[1]} | _target(health, Totals(rows[key]), silent.get(key, 0), now)
-        for key, health in sorted(observer.targets().items())
-    ]
+    silent, found = silences(observer.tally, open_turns, now), []
+    for key, health in sorted(observer.targets().items()):
+        totals = Totals(row for row in observer.tally.rows if row.target == key)
+        found.append({"upstream": key[0], "model": key[1]} | _target(health, totals, silent.get(key, 0), now))
     return sorted(found, key=lambda target: _WORST_FIRST.index(target["state"]))
 
 

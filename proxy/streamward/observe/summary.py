@@ -1,9 +1,6 @@
 """What became of the turns so far: in a few lines for the end of `run`, and for each model that is only observed."""
 
-from collections import defaultdict
-
 from streamward.observe import catalogue as metric
-from streamward.observe.rows import Row
 from streamward.observe.tally import Tally, Totals
 from streamward.observe.text import counted, listed, repair_in_words, step_in_words
 from streamward.wire.jsonio import Json
@@ -15,24 +12,23 @@ def guarded(tally: Tally) -> Totals:
 
 def observed_models(tally: Tally) -> list[Json]:
     """The basis for turning guarding on. The model with the most faults comes first."""
-    rows: defaultdict[str, list[Row]] = defaultdict(list)
-    for row in tally.rows:
-        if row.labels.mode == "observe":
-            rows[row.labels.model].append(row)
-    models: list[Json] = [
-        {
-            "model": model,
-            "turns": (totals := Totals(its_rows)).sum(metric.TURNS),
-            "faults": totals.by(metric.FAULTS_SEEN),
-            "taken_for_success": totals.by(metric.FAULTS_SEEN, 1).get("whole", 0),
-            "would_try": {step_in_words(step): count for step, count in totals.by(metric.WOULD_TRY).items()},
-            "would_repair": repairs(totals),
-            "would_cost_tokens": totals.sum(metric.WOULD_COST),
-            "tokens": totals.sum(metric.PROMPT_TOKENS) + totals.sum(metric.GENERATED_TOKENS),
-        }
-        for model, its_rows in rows.items()
-    ]
-    return sorted(models, key=lambda one: (-sum(one["faults"].values()), one["model"]))
+    rows = [row for row in tally.rows if row.labels.mode == "observe"]
+    names = sorted({row.labels.model for row in rows})
+    models = (_observed_model(name, Totals(row for row in rows if row.labels.model == name)) for name in names)
+    return sorted(models, key=lambda model: -sum(model["faults"].values()))
+
+
+def _observed_model(name: str, totals: Totals) -> Json:
+    return {
+        "model": name,
+        "turns": totals.sum(metric.TURNS),
+        "faults": totals.by(metric.FAULTS_SEEN),
+        "taken_for_success": totals.by(metric.FAULTS_SEEN, 1).get("whole", 0),
+        "would_try": {step_in_words(step): count for step, count in totals.by(metric.WOULD_TRY).items()},
+        "would_repair": repairs(totals),
+        "would_cost_tokens": totals.sum(metric.WOULD_COST),
+        "tokens": totals.sum(metric.PROMPT_TOKENS) + totals.sum(metric.GENERATED_TOKENS),
+    }
 
 
 def repairs(totals: Totals) -> dict[str, int]:
@@ -57,7 +53,7 @@ def summary(tally: Tally) -> str:
         )
     if models:
         lines.append(f"streamward observed {counted(sum(one['turns'] for one in models), 'turn')}, and changed none.")
-        lines += [line for model in models for line in _observed(model)]
+        lines += [line for model in models for line in _in_words(model)]
     own = {"Passed unguarded": dict(+tally.unguarded), "Refused by streamward": dict(+tally.refusals)}
     return "\n".join([*(lines or ["streamward saw no LLM turns."]), *_details(own)])
 
@@ -66,7 +62,7 @@ def _details(counts: dict[str, dict[str, int]], indent: str = "  ") -> list[str]
     return [f"{indent}{title}: {listed(each)}." for title, each in counts.items() if each]
 
 
-def _observed(model: Json) -> list[str]:
+def _in_words(model: Json) -> list[str]:
     faults, cost = sum(model["faults"].values()), model["would_cost_tokens"]
     head = f"  {model['model']}: {counted(faults, 'fault')} in {counted(model['turns'], 'turn')}"
     if not faults:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from itertools import zip_longest
 
 from streamward.observe import catalogue as metric
-from streamward.observe.results import is_unanswered, mode_of, races_in, result_of, sighting_in
+from streamward.observe.results import is_unanswered, mode_of, races_in, repairs_made, result_of, sighting_in
 from streamward.observe.rows import Row, Rows, Series
 from streamward.turn.report import AttemptReport, Report, Snapshot
 from streamward.turn.turn import Turn
@@ -37,14 +37,14 @@ class Tally:
 
     def count(self, turn: Turn, is_incident: bool) -> None:
         report, row = turn.report, self.row_of(turn)
-        counts, attempts = row.counts, report.attempts
+        counts = row.counts
         # A turn that is closed while still open was cancelled, and so has no client.
         counts[metric.TURNS, "client_left" if report.outcome == "open" else report.outcome] += 1
         _time(row, report)
         if report.outcome == "clean" and not is_incident:  # nearly every turn, so it takes a short way
             counts[metric.ATTEMPTS, "ok"] += 1
             row.health.succeeded(report.ended or report.started)
-            _count_tokens(counts, attempts[0], attempts[0].delivered_tokens)
+            _count_tokens(counts, report.attempts[0])
             return
         self._count_attempts(turn)
         _count_sighting(counts, turn)
@@ -54,9 +54,8 @@ class Tally:
             counts[(metric.RACE_TOKENS,)] += race.tokens
         if report.error:
             counts[metric.FAILURES, report.error.value] += 1
-        for repair in report.repairs:
-            if report.outcome == "mended" or repair not in metric.RECOVERIES:
-                counts[metric.REPAIRS, repair] += 1
+        for repair in repairs_made(report):
+            counts[metric.REPAIRS, repair] += 1
             if repair.startswith(_TOOL_REPAIR):
                 counts[metric.TOOL_CALLS, repair.removeprefix(_TOOL_REPAIR)] += 1
         for guard, _ in report.guard_faults:
@@ -70,7 +69,7 @@ class Tally:
         so_far: defaultdict[Row, defaultdict[Series, float]] = defaultdict(lambda: defaultdict(int))
         for turn, snapshot in open_turns.items():
             for attempt in snapshot.attempts:
-                _count_tokens(so_far[self.row_for(attempt, turn.report)], attempt, attempt.delivered_tokens)
+                _count_tokens(so_far[self.row_for(attempt, turn.report)], attempt)
         for row, counts in so_far.items():
             for series, tokens in counts.items():
                 row.shown[series] = max(row.shown[series], row.counts[series] + tokens)
@@ -83,23 +82,23 @@ class Tally:
         report, prompt_used = turn.report, False
         mended: dict[tuple[Row, str], str] = {}
         for attempt, retry in zip_longest(report.attempts, report.attempts[1:]):
-            row, result, share = self.row_for(attempt, report), result_of(attempt, report), attempt.delivered_tokens
-            counts = row.counts
+            row, result = self.row_for(attempt, report), result_of(attempt, report)
+            counts, delivered = row.counts, attempt.delivered_tokens
             row.health.note(attempt, turn)
             for mend in attempt.mends:
                 mended[row, mend.name] = "answered" if attempt.output_tokens or result == "ok" else "failed"
             _count_causes(counts, attempt, result)
-            _count_tokens(counts, attempt, share)
-            counts[metric.WASTED_TOKENS, "output"] += attempt.output_tokens - share
-            useful = bool(share) or result == "ok"
+            _count_tokens(counts, attempt)
+            counts[metric.WASTED_TOKENS, "output"] += attempt.output_tokens - delivered
+            useful = bool(delivered) or result == "ok"
             if prompt_used or not useful:
                 counts[metric.WASTED_TOKENS, "prompt"] += attempt.prompt_tokens
             prompt_used = prompt_used or useful
             if retry and retry.raced is None:
-                lost_from = attempt.ended if share and attempt.ended else attempt.started
+                lost_from = attempt.ended if delivered and attempt.ended else attempt.started
                 counts[(metric.RECOVERY_SECONDS,)] += max(retry.started - lost_from, 0)
             elif retry and attempt.failure:  # the client waited through the silence
-                counts[(metric.RECOVERY_SECONDS,)] += attempt.silence if share else retry.started - attempt.started
+                counts[(metric.RECOVERY_SECONDS,)] += attempt.silence if delivered else retry.started - attempt.started
         for (row, name), result in mended.items():
             row.counts[metric.MENDS, name, result] += 1
 
@@ -129,10 +128,10 @@ class Totals:
         return {result: count for result, count in self.by(metric.ATTEMPTS).items() if result not in metric.NO_FAULT}
 
 
-def _count_tokens(counts: defaultdict[Series, float], attempt: AttemptReport, delivered: int) -> None:
+def _count_tokens(counts: defaultdict[Series, float], attempt: AttemptReport) -> None:
     counts[(metric.PROMPT_TOKENS,)] += attempt.prompt_tokens
     counts[(metric.GENERATED_TOKENS,)] += attempt.output_tokens
-    counts[(metric.DELIVERED_TOKENS,)] += delivered
+    counts[(metric.DELIVERED_TOKENS,)] += attempt.delivered_tokens
 
 
 def _count_causes(counts: defaultdict[Series, float], attempt: AttemptReport, result: str) -> None:
@@ -170,6 +169,7 @@ def _time(row: Row, report: Report) -> None:
     if report.streamed and report.first_output is not None:
         row.spreads[metric.FIRST_TOKEN].add(report.first_output - report.started)
         # Output that came all at once, such as a held tool call, says nothing of the model's pace.
-        seconds, tokens = report.ended - report.first_output, report.delivered_tokens
+        seconds, attempts = report.ended - report.first_output, report.attempts
+        tokens = attempts[0].delivered_tokens if len(attempts) == 1 else report.delivered_tokens
         if report.outcome in ("clean", "mended") and tokens > 1 and seconds > 0:
             row.spreads[metric.PER_TOKEN].add(seconds / (tokens - 1))

@@ -4,7 +4,7 @@ import unicodedata
 
 from streamward.wire.failure import ErrorClass
 
-_LONGEST_NAME = 100
+LONGEST_NAME = 100
 
 _REPAIRS = {
     "retry": "retried",
@@ -86,7 +86,7 @@ def _is_shown(char: str) -> bool:
 
 def model_name(name: str) -> str:
     """Clients choose these, so they can be of any length and hold anything."""
-    return printable(shortened(name, _LONGEST_NAME)) or "(unnamed)"
+    return printable(shortened(name, LONGEST_NAME)) or "(unnamed)"
 
 
 def shortened(text: str, most: int) -> str:
