@@ -188,7 +188,7 @@ def test_every_example_in_a_built_in_rule_file_holds(file):
     trials = list(run_examples(file, builtin_rules()))
     sections = (section for section in yaml.safe_load(file.read_bytes()).values() if isinstance(section, list))
     assert len(trials) == sum(len(rule.get("examples", ())) for section in sections for rule in section)
-    assert [trial.problem for trial in trials if trial.problem] == []
+    assert [problem for problem in trials if problem] == []
 
 
 def validator(kind):

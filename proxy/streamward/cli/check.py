@@ -11,11 +11,10 @@ from streamward.cli.check_upstreams import route_name, try_upstreams
 from streamward.cli.examples import run_examples
 from streamward.cli.explain import explain
 from streamward.cli.options import config_options
+from streamward.cli.playback import DIALECT_NAMED
 from streamward.config.load import builtin_rule_files, builtin_rules, load, read_rules
 from streamward.config.plan import Config
-from streamward.wire.dialects import DIALECTS
 
-_DIALECTS = {dialect.name: dialect for dialect in DIALECTS}
 _COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}
 
 
@@ -23,7 +22,7 @@ _COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}
 @config_options
 @click.option("--model", "models", multiple=True, metavar="NAME", help="Show what applies to this model, and why.")
 @click.option(
-    "--api", "apis", multiple=True, type=click.Choice(list(_DIALECTS)), help="Fail unless every target speaks it."
+    "--api", "apis", multiple=True, type=click.Choice(DIALECT_NAMED), help="Fail unless every target speaks it."
 )
 @click.option("--offline", is_flag=True, help="Do not try the upstreams.")
 def check(file: Path | None, models: tuple[str, ...], apis: tuple[str, ...], offline: bool, **options: Any) -> None:
@@ -40,7 +39,7 @@ def check(file: Path | None, models: tuple[str, ...], apis: tuple[str, ...], off
     _note_spares_left_out(config)
     sound = _check_examples(config)
     if not offline:
-        for verdict, words in uvloop.run(try_upstreams(config, [_DIALECTS[name] for name in apis])):
+        for verdict, words in uvloop.run(try_upstreams(config, [DIALECT_NAMED[name] for name in apis])):
             _say(verdict, words)
             sound = sound and verdict != "FAIL"
     for model in models:
@@ -54,20 +53,17 @@ def _say(verdict: str, words: str) -> None:
 
 def _check_examples(config: Config) -> bool:
     # The user's rules may overrule the built-in ones on purpose, so those are tried by themselves.
-    groups = {
-        "built-in rules": [trial for file in builtin_rule_files() for trial in run_examples(file, builtin_rules())]
-    }
+    groups = {"built-in rules": [one for file in builtin_rule_files() for one in run_examples(file, builtin_rules())]}
     for path in config.rule_files:
         own = read_rules(path)
         in_force = next(route.rules for route in reversed(config.routes) if route.rules.includes(own))
         groups[str(path)] = list(run_examples(path, in_force))
-    for name, trials in groups.items():
-        for trial in trials:
-            if trial.problem:
-                _say("FAIL", trial.problem)
-        if not any(trial.problem for trial in trials):
-            _say("ok", f"{name}: {len(trials)} of {len(trials)} examples hold" if trials else f"{name}: no examples")
-    return not any(trial.problem for trials in groups.values() for trial in trials)
+    for name, results in groups.items():
+        for problem in filter(None, results):
+            _say("FAIL", problem)
+        if not any(results):
+            _say("ok", f"{name}: {len(results)} of {len(results)} examples hold" if results else f"{name}: no examples")
+    return not any(map(any, groups.values()))
 
 
 def _note_spares_left_out(config: Config) -> None:

@@ -32,12 +32,8 @@ async def try_upstreams(config: Config, needed: Sequence[Dialect]) -> list[Findi
     chains = [(route, _upstreams_of(config, route)) for route in config.routes]
     try:
         findings = await asyncio.gather(*(_reach(endpoint, config, upstreams) for endpoint in config.endpoints))
-        compared = {endpoint for _, chain in chains if needed or len(chain) > 1 for endpoint in chain}
-        asked = [
-            each
-            for each, found in zip(config.endpoints, findings, strict=True)
-            if found[0] == "ok" and each in compared
-        ]
+        reached = [each for each, (verdict, _) in zip(config.endpoints, findings, strict=True) if verdict == "ok"]
+        asked = [each for each in reached if any(each in chain for _, chain in chains if needed or len(chain) > 1)]
         spoken = await asyncio.gather(*(_spoken_by(endpoint, config, upstreams) for endpoint in asked))
     finally:
         await upstreams.close()
@@ -51,9 +47,8 @@ def route_name(route: Route) -> str:
 
 def _upstreams_of(config: Config, route: Route) -> list[Endpoint]:
     """One member stands for a pool."""
-    return [
-        next(entries).endpoint for _, entries in groupby(config.entries_for(route), lambda entry: entry.endpoint.pool)
-    ]
+    pools = groupby(config.entries_for(route), lambda entry: entry.endpoint.pool)
+    return [next(entries).endpoint for _, entries in pools]
 
 
 async def _ask(
@@ -85,10 +80,9 @@ async def _ask(
 
 
 async def _reach(endpoint: Endpoint, config: Config, upstreams: Upstreams) -> Finding:
+    is_messages = config.providers[endpoint].name == "anthropic"
     try:
-        status, _ = await _ask(
-            endpoint, config, upstreams, "/models", b"", config.providers[endpoint].name == "anthropic"
-        )
+        status, _ = await _ask(endpoint, config, upstreams, "/models", b"", is_messages)
         works, words = _verdict(status, endpoint)
     except UpstreamError as error:
         works, words = False, error.failure.message

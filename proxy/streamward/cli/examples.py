@@ -1,14 +1,13 @@
 """Runs the examples inside a rule file, against all the rules that are in force with it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from importlib.resources.abc import Traversable
 
 import msgspec
 
 from streamward.cli.playback import answer_in, last_try, plain_request, plan_for, play
 from streamward.config.call_formats import CallExample
-from streamward.config.document import Document, Key
+from streamward.config.document import Document
 from streamward.config.plan import Config, Route
 from streamward.config.refusal_rules import RefusalExample
 from streamward.config.rules import ErrorExample, ErrorRule, Rules, TextExample
@@ -22,21 +21,14 @@ from streamward.wire.failure import Failure, from_http, told_in_bytes
 from streamward.wire.jsonio import dumps
 
 
-@dataclass(frozen=True, slots=True)
-class Trial:
-    key: Key
-    #: With its file and line. None if the example holds.
-    problem: str | None
-
-
-def run_examples(file: Traversable, in_force: Rules) -> Iterator[Trial]:
+def run_examples(file: Traversable, in_force: Rules) -> Iterator[str | None]:
+    """For each example, what is wrong, with its file and line. None if it holds."""
     document = Document(file, Rules)
     rules = msgspec.convert(document.data, Rules)
     config = Config(Settings(), [], [Route(("*",), (), Policy(), in_force, None)])
     for section in Rules.__struct_fields__:
         for position, rule in enumerate(getattr(rules, section)):
             for at, example in enumerate(getattr(rule, "examples", ())):
-                key = (section, position, "examples", at)
                 if isinstance(example, ErrorExample):
                     problem = _error_problem(rule, example, in_force)
                 elif isinstance(example, RefusalExample):
@@ -46,7 +38,7 @@ def run_examples(file: Traversable, in_force: Rules) -> Iterator[Trial]:
                     problem = call_problem(example, plan_for(config, example.model))
                 else:
                     problem = _text_problem(example, config)
-                yield Trial(key, problem and str(document.mistake(key, problem)))
+                yield problem and str(document.mistake((section, position, "examples", at), problem))
 
 
 def _failure_in(example: ErrorExample | RefusalExample) -> Failure:

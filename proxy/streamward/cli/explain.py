@@ -17,15 +17,13 @@ _CLOCKS = ("first_output", "idle", "non_streamed")
 def explain(config: Config, model: str) -> Iterator[str]:
     plan = plan_for(config, model)
     policy = plan.policy
-    if plan.route is None:
-        route = (
-            "none matches, so the first upstream"
-            if config.settings.routes
-            else "none is given, so the upstreams in order"
-        )
-    else:
+    if plan.route is not None:
         pattern = next(pattern for pattern in config.routes[plan.route].patterns if matches([pattern], model))
         route = f"routes[{plan.route}], the first whose pattern matches ({pattern})"
+    elif config.settings.routes:
+        route = "none matches, so the first upstream"
+    else:
+        route = "none is given, so the upstreams in order"
     switches = {name: {True: "on", False: "off"}.get(on, on) for name, on in structs.asdict(policy.guards).items()}
     yield f"Model {model}"
     yield f"  route: {route}"
@@ -68,10 +66,10 @@ def _timeouts(plan: Plan, target: Target) -> Iterator[str]:
     request, timeouts = plain_request(CHAT, target.model, streamed=True), plan.policy.timeouts
     granted = allowances_for(request, target)
     for clock in _CLOCKS:
-        seconds = getattr(timeouts, clock) or default_seconds(request, target, clock)
-        if getattr(timeouts, clock):
+        if seconds := getattr(timeouts, clock):
             yield f"{clock}: {seconds:g} s, set in the config, so exact"
             continue
+        seconds = default_seconds(request, target, clock)
         source = next((f"allowance {rule.name}" for rule in granted if getattr(rule, clock) == seconds), "the default")
         more = [rule for rule in target.allowances if (getattr(rule, clock) or 0) > seconds]
         yield f"{clock}: {seconds:g} s, by {source}" + "".join(f"; {getattr(r, clock):g} s {_when(r)}" for r in more)

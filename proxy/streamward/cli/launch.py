@@ -45,14 +45,7 @@ class Launch:
         if door_port is not None:
             folder = config.settings.intercept.ca_dir or stack.enter_context(TemporaryDirectory(prefix="streamward-"))
             self.door = bind_door(config, door_port), Path(folder)
-            login = f"streamward:{quote(config.token, safe='')}@" if config.token else ""
-            proxy_url = _url_of(self.door[0]).replace("//", f"//{login}")
-            self.variables |= client_variables(proxy_url, prepare_ca(Path(folder)))
-            # Left to a proxy of the user's, curl would send it the loopback traffic that NO_PROXY no longer exempts.
-            if insist or any(map(os.environ.get, ("http_proxy", "all_proxy", "ALL_PROXY"))):
-                self.variables["http_proxy"] = proxy_url
-            if is_known_agent(command):  # it needs none, and every Node 22 that it starts would print a warning
-                del self.variables["NODE_USE_ENV_PROXY"]
+            self.variables |= _door_variables(*self.door, config.token, command, insist)
         self._caught = [*intercepted_hosts(config), *self.hosts] if self.door else None
         self.variables |= proxy_exemptions(os.environ, self.own_ports, self._caught)
 
@@ -88,6 +81,21 @@ class Launch:
 
     def _url_for(self, destination: Destination) -> str:
         return _url_of(self.ports.get(destination, self.main))
+
+
+def _door_variables(
+    door: socket.socket, ca_dir: Path, token: str | None, command: Sequence[str], insist: bool
+) -> dict[str, str]:
+    """Those that send the command through the forward proxy, and have it trust the CA."""
+    login = f"streamward:{quote(token, safe='')}@" if token else ""
+    proxy_url = _url_of(door).replace("//", f"//{login}")
+    variables = client_variables(proxy_url, prepare_ca(ca_dir))
+    # Left to a proxy of the user's, curl would send it the loopback traffic that NO_PROXY no longer exempts.
+    if insist or any(map(os.environ.get, ("http_proxy", "all_proxy", "ALL_PROXY"))):
+        variables["http_proxy"] = proxy_url
+    if is_known_agent(command):  # it needs none, and every Node 22 that it starts would print a warning
+        del variables["NODE_USE_ENV_PROXY"]
+    return variables
 
 
 def _url_of(sock: socket.socket) -> str:

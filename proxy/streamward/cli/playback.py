@@ -1,7 +1,7 @@
 """Plays a saved reply through a real turn, with no network. `replay` and the examples in rule files both use it."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from msgspec import structs
@@ -18,11 +18,14 @@ from streamward.turn.simulator import Move, Simulator, Status
 from streamward.turn.turn import Turn
 from streamward.wire.decoder import Decoder
 from streamward.wire.dialect import Dialect
+from streamward.wire.dialects import DIALECTS
 from streamward.wire.jsonio import Json, dumps
 from streamward.wire.parts import Channel, Finish, Fragment, Part, Text
 from streamward.wire.request import Request
 
+DIALECT_NAMED = {dialect.name: dialect for dialect in DIALECTS}
 _NOWHERE = base_url("https://provider.invalid/v1")
+_OK = Status(200, {})
 
 
 @dataclass(slots=True)
@@ -71,18 +74,9 @@ class Playback:
         return self.turn.report
 
 
-def play(
-    dialect: Dialect,
-    request: Request,
-    plan: Plan,
-    chunks: Sequence[bytes],
-    status: int = 200,
-    headers: Mapping[str, str] | None = None,
-) -> Playback:
+def play(dialect: Dialect, request: Request, plan: Plan, chunks: Sequence[bytes], status: Status = _OK) -> Playback:
     """Every attempt gets the same reply."""
-    return played(
-        Turn("0" * 16, dialect, request, plan, Memory(), 0), lambda _: [Status(status, headers or {}), *chunks]
-    )
+    return played(Turn("0" * 16, dialect, request, plan, Memory(), 0), lambda _: [status, *chunks])
 
 
 def played(turn: Turn, provider: Callable[[Open], Iterable[Move]], client_leaves_at: float = math.inf) -> Playback:

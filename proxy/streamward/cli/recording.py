@@ -58,9 +58,8 @@ class Recording:
         def understood(dialect: Dialect) -> tuple[int, int]:
             parts = parts_in(dialect, plain_request(dialect, "", self.is_stream), self.body)
             # With no output there are still the names of events: chat.completion, response.created, message_start.
-            named = len(
-                re.findall(rb'"(?:type|object)": ?"%b[._]' % dialect.name.removesuffix("s").encode(), self.body)
-            )
+            stem = dialect.name.removesuffix("s").encode()
+            named = len(re.findall(rb'"(?:type|object)": ?"%b[._]' % stem, self.body))
             return sum(not isinstance(part, Opaque | Failure | Done) for part in parts), named
 
         return max(DIALECTS, key=understood)

@@ -5,32 +5,39 @@ import sys
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from difflib import unified_diff
-from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import click
 
 from streamward.cli.options import config_options
-from streamward.cli.playback import Answer, Playback, answer_in, last_try, parts_in, plain_request, plan_for, play
+from streamward.cli.playback import (
+    DIALECT_NAMED,
+    Playback,
+    answer_in,
+    last_try,
+    parts_in,
+    plain_request,
+    plan_for,
+    play,
+)
 from streamward.cli.recording import Recording
 from streamward.cli.replay_capture import is_capture, play_capture, read_capture
 from streamward.config.document import ConfigError, suggestion
 from streamward.config.load import load
-from streamward.config.plan import Config, Target
+from streamward.config.plan import Config
 from streamward.config.settings import Limits
 from streamward.observe.account import account
 from streamward.observe.capture import Capture
 from streamward.observe.log import attempt_in_words
 from streamward.observe.text import printable, repair_in_words, shortened
+from streamward.turn.simulator import Status
 from streamward.wire.decoder import MEGABYTE
 from streamward.wire.dialect import Dialect
-from streamward.wire.dialects import DIALECTS
 from streamward.wire.failure import Failure, told_in_bytes
 from streamward.wire.jsonio import Json, as_dict, as_dicts, loads, object_in
 from streamward.wire.request import Request
 
-_BY_NAME = {dialect.name: dialect for dialect in DIALECTS}
 _CHUNK = 4096
 _LINES_OF_DIFF = 80
 
@@ -42,7 +49,7 @@ _LINES_OF_DIFF = 80
 @click.option("--provider", metavar="NAME", help="The provider whose rules apply.")
 @click.option("--status", type=click.IntRange(200, 599), metavar="N", help="The HTTP status, if FILE does not hold it.")
 @click.option("--request", "asked", type=click.File("rb"), metavar="FILE", help="The JSON body of the request.")
-@click.option("--dialect", "dialect_name", type=click.Choice(list(_BY_NAME)), help="[default: found from the reply]")
+@click.option("--dialect", "dialect_name", type=click.Choice(DIALECT_NAMED), help="[default: found from the reply]")
 @click.option("--wire", is_flag=True, help="Write only the bytes that the client would get.")
 def replay(
     saved: BinaryIO,
@@ -67,29 +74,28 @@ def replay(
     content = _read(saved, config.settings.limits)
     if is_capture(content):
         if model or provider or status or asked or dialect_name:
-            raise ConfigError(
-                f"{saved.name}: a capture holds its own request and targets. Use only --config or --rules."
-            )
+            fix = "Use only --config or --rules."
+            raise ConfigError(f"{saved.name}: a capture holds its own request and targets. {fix}")
         _replay_capture(read_capture(content, saved.name), config, wire)
         return
     recording = _recording(content, status, saved)
-    dialect = _BY_NAME[dialect_name] if dialect_name else recording.dialect
+    dialect = DIALECT_NAMED[dialect_name] if dialect_name else recording.dialect
     streamed = recording.is_stream or recording.status >= 300
     request = _request(asked, dialect) if asked else plain_request(dialect, model or recording.model, streamed)
     plan = plan_for(config, model or request.model, provider)
     chunks = [recording.body[start : start + _CHUNK] for start in range(0, len(recording.body), _CHUNK)]
-    attempt = partial(play, dialect, request, chunks=chunks, status=recording.status, headers=recording.headers)
-    first, last = attempt(plan=plan), attempt(plan=last_try(plan))
+    head = Status(recording.status, recording.headers)
+    first, last = (play(dialect, request, each, chunks, head) for each in (plan, last_try(plan)))
     if wire:
         sys.stdout.buffer.write(last.body)
         return
-    answer = answer_in(dialect, request, last.body)
     kind = "stream" if recording.is_stream else "error" if recording.status >= 300 else "reply"
     lines = [
         ("Read", f"{dialect.name} {kind}, status {recording.status}, model {model or request.model or 'not named'}"),
-        *_verdict(first, last, plan.targets[0], answer_in(dialect, request, recording.body).text, answer.text),
+        *_verdict(first, last),
+        *_markers(last, recording.body),
         *_mends_of(first),
-        *_received(last, dialect, request, answer),
+        *_received(last),
     ]
     _print(lines)
 
@@ -109,12 +115,8 @@ def _replay_capture(capture: Capture, config: Config, wire: bool) -> None:
         lines.append(("Captured", _gist(then)))
     for number, attempt in enumerate(told["attempts"], 1):
         words = f"\nThe provider said: {attempt['words']}" if attempt["words"] else ""
-        lines.append(
-            (
-                f"Attempt {number}",
-                f"{attempt['start']:.1f}-{attempt['end']:.1f} s, {attempt_in_words(attempt, told)}{words}",
-            )
-        )
+        span = f"{attempt['start']:.1f}-{attempt['end']:.1f} s"
+        lines.append((f"Attempt {number}", f"{span}, {attempt_in_words(attempt, told)}{words}"))
     lines.append(("Verdict", f"{told['verdict']}, {'as' if is_same else 'which differs from what was'} captured"))
     lines += [("Repairs", ", ".join(told["done"])), ("Gave up", told["gave_up_because"])]
     sent = [one.request.read() if one.request else request.body for one in capture.attempts]
@@ -122,7 +124,7 @@ def _replay_capture(capture: Capture, config: Config, wire: bool) -> None:
         lines.append(("Note", "The live turn made the mends below, and this one did not."))
     lines += mends
     if now.head.status:
-        lines += _received(now, dialect, request, answer_in(dialect, request, now.body))
+        lines += _received(now)
     _print([line for line in lines if line[1]])
 
 
@@ -189,7 +191,7 @@ def _request(asked: BinaryIO, dialect: Dialect) -> Request:
     return request
 
 
-def _verdict(first: Playback, last: Playback, target: Target, sent: str, got: str) -> Iterator[tuple[str, str]]:
+def _verdict(first: Playback, last: Playback) -> Iterator[tuple[str, str]]:
     attempt, repairs = first.report.attempts[0], last.report.repairs
     if attempt.error:
         by_status = "no rule: the status decided" if attempt.status != 200 else "no rule matched"
@@ -200,19 +202,20 @@ def _verdict(first: Playback, last: Playback, target: Target, sent: str, got: st
         yield "Verdict", "mended" if repairs else "healthy: no guard changed it"
     if repairs:
         yield "Repairs", ", ".join(map(repair_in_words, sorted(repairs)))
-    if markers := _markers(target, sent, got):
-        yield "Rules", ", ".join(markers)
 
 
-def _markers(target: Target, sent: str, got: str) -> list[str]:
+def _markers(last: Playback, reply: bytes) -> Iterator[tuple[str, str]]:
     """The tag and rewrite rules whose text the provider sent, and the client did not get."""
+    turn, target = last.turn, last.turn.plan.targets[0]
+    sent, got = (answer_in(turn.dialect, turn.request, body).text for body in (reply, last.body))
 
     def is_gone(marker: str) -> bool:
         return sent.lower().count(marker.lower()) > got.lower().count(marker.lower())
 
     tags = [f"tag {tag.open}" for tag in target.tags if is_gone(tag.open)]
     closer = [f"closer {target.closer}"] if not tags and target.closer_only != "off" and is_gone(target.closer) else []
-    return [*tags, *closer, *(f"rewrite {rule.find}" for rule in target.rewrites if is_gone(rule.find))]
+    if markers := [*tags, *closer, *(f"rewrite {rule.find}" for rule in target.rewrites if is_gone(rule.find))]:
+        yield "Rules", ", ".join(markers)
 
 
 def _next_step(turn: Playback) -> str:
@@ -224,15 +227,16 @@ def _next_step(turn: Playback) -> str:
     return f"the proxy goes on with: {words}{where}. Should that fail too, the client gets what follows."
 
 
-def _received(turn: Playback, dialect: Dialect, request: Request, answer: Answer) -> Iterator[tuple[str, str]]:
-    head, body = turn.head, turn.body
+def _received(result: Playback) -> Iterator[tuple[str, str]]:
+    head, body, dialect, request = result.head, result.body, result.turn.dialect, result.turn.request
+    answer = answer_in(dialect, request, body)
     yield "Status", str(head.status)
     calls = [("Tool call", f"{name}({arguments})") for name, arguments in answer.calls.values()]
     yield from (line for line in [("Reasoning", answer.reasoning), ("Answer", answer.text), *calls] if line[1])
     if head.status >= 300:
         yield "Error", told_in_bytes(body).message
-    elif turn.report.error:
+    elif result.report.error:
         failures = (part for part in parts_in(dialect, request, body) if isinstance(part, Failure))
-        yield "Error", next((failure.message for failure in failures), turn.report.error.value)
+        yield "Error", next((failure.message for failure in failures), result.report.error.value)
     elif answer.finish:
         yield "Finish", answer.finish

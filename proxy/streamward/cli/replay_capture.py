@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import msgspec
 
-from streamward.cli.playback import Playback, played
+from streamward.cli.playback import DIALECT_NAMED, Playback, played
 from streamward.config.document import ConfigError
 from streamward.config.plan import Config, Endpoint, Plan, RouteEntry, Target, target_for
 from streamward.config.rules import Rules
@@ -19,7 +19,6 @@ from streamward.turn.memory import Memory
 from streamward.turn.resume.proof import is_proof_request
 from streamward.turn.simulator import Move, Status
 from streamward.turn.turn import Turn
-from streamward.wire.dialects import DIALECTS
 from streamward.wire.failure import ErrorClass, Failure, Origin
 from streamward.wire.jsonio import as_dict, loads
 
@@ -37,11 +36,10 @@ def read_capture(content: bytes, name: str) -> Capture:
     try:
         data = as_dict(loads(content.removeprefix(b"\xef\xbb\xbf")))
         if (found := data.get("streamward_capture")) != VERSION:
-            raise ConfigError(
-                f"{name}: a capture of version {found}. This release reads version {VERSION}: upgrade it."
-            )
+            fix = f"This release reads version {VERSION}: upgrade it."
+            raise ConfigError(f"{name}: a capture of version {found}. {fix}")
         return msgspec.convert(data, Capture)
-    except (ValueError, msgspec.ValidationError) as error:
+    except ValueError as error:
         raise ConfigError(f"{name}: not a whole capture ({error}).") from None
 
 
@@ -59,13 +57,13 @@ def play_capture(capture: Capture, config: Config) -> Playback:
 
     try:
         turn = _turn(capture, config)
-    except (ValueError, msgspec.ValidationError) as error:
+    except ValueError as error:
         raise ConfigError(f"The capture cannot be played: {error}.") from None
     return played(turn, provider, math.inf if capture.client_left is None else capture.client_left)
 
 
 def _turn(capture: Capture, config: Config) -> Turn:
-    dialect = next((one for one in DIALECTS if one.name == capture.dialect), None)
+    dialect = DIALECT_NAMED.get(capture.dialect)
     body = capture.request.read()
     request = dialect and dialect.request(body, as_dict(loads(body)))
     if not (dialect and request and capture.targets):

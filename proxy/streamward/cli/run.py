@@ -20,7 +20,7 @@ from typing import Any, Literal, TextIO
 import click
 
 from streamward.cli.launch import Launch
-from streamward.cli.options import proxy_options
+from streamward.cli.options import option, proxy_options
 from streamward.config.load import load
 from streamward.config.plan import is_loopback
 from streamward.net.intercept.support import obstacle, require_interception
@@ -36,18 +36,14 @@ _IF_IT_MADE_SOME = (
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @proxy_options
-@click.option(
+@option(
     "--intercept/--no-intercept",
     default=None,
-    envvar="STREAMWARD_INTERCEPT",
-    show_envvar=True,
     help="Catch LLM traffic as a forward proxy, with a CA made for this run. By default, wherever that can be done.",
 )
-@click.option(
+@option(
     "--log-file",
     type=click.File("a", lazy=False),
-    envvar="STREAMWARD_LOG_FILE",
-    show_envvar=True,
     help="Log each incident here. By default that is standard error, or a temporary file if that is a terminal.",
 )
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
@@ -131,11 +127,11 @@ class _Proxy(Thread):
         return lines
 
     async def _serve(self) -> None:
-        from streamward.cli.sidecar import Sidecar
+        from streamward.cli.sidecar import serve_until
         from streamward.observe import log
 
         if self._summary.set_running_or_notify_cancel():
-            lines = await Sidecar(self._launch).serve(self._command_ended)
+            lines = await serve_until(self._launch, self._command_ended)
             log.flush()
             self._summary.set_result(lines)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
 from typing import Literal, Protocol
 
 from streamward.demo.script import DONE, ChatScript, split
@@ -150,7 +149,7 @@ class ResponsesTeller:
         for index, item in enumerate(reply["output"]):
             events += [event | {"output_index": index} for event in self._item_events(item, said)]
         events.append({"type": f"response.{reply['status']}", "response": reply})
-        return [_named(event | {"sequence_number": number}) for event, number in zip(events, count())]
+        return [_named(event | {"sequence_number": number}) for number, event in enumerate(events)]
 
     def whole(self, said: Said) -> Json:
         output: list[Json] = []
@@ -198,27 +197,18 @@ class ResponsesTeller:
     def _item_events(self, item: Json, said: Said) -> Iterator[Json]:
         at: Json = {"item_id": item["id"]}
         begun: Json
-        part, frame, key = None, "", "text"
         if item["type"] == "function_call":
-            begun, stem, key, text = {"arguments": ""}, "function_call_arguments", "arguments", item["arguments"]
+            begun, stem = {"arguments": ""}, "function_call_arguments"
+            part, frame = None, ""
         elif item["type"] == "message":
-            begun, stem, frame, part, text = (
-                {"content": []},
-                "output_text",
-                "content_part",
-                item["content"][0],
-                said.text,
-            )
+            begun, stem = {"content": []}, "output_text"
+            part, frame = item["content"][0], "content_part"
             at |= {"content_index": 0, "logprobs": []}
         else:
-            begun = {"summary": [], "encrypted_content": None}
-            stem, frame, part, text = (
-                "reasoning_summary_text",
-                "reasoning_summary_part",
-                item["summary"][0],
-                said.reasoning,
-            )
+            begun, stem = {"summary": [], "encrypted_content": None}, "reasoning_summary_text"
+            part, frame = item["summary"][0], "reasoning_summary_part"
             at |= {"summary_index": 0}
+        key, text = ("text", part["text"]) if part else ("arguments", item["arguments"])
         yield {"type": "response.output_item.added", "item": {**item, **begun, "status": "in_progress"}}
         if part:
             yield {"type": f"response.{frame}.added", **at, "part": part | {"text": ""}}

@@ -150,9 +150,9 @@ def _loop(sentence: str, key: str) -> list[bytes]:
 
 
 def _reasoning_loop(cue: Cue) -> Reply:
-    return (
-        cue.play(_loop("Wait, let me check that again. ", "reasoning_content")) if cue.first else cue.answer(_PRODUCT)
-    )
+    if cue.first:
+        return cue.play(_loop("Wait, let me check that again. ", "reasoning_content"))
+    return cue.answer(_PRODUCT)
 
 
 SCENES = (
