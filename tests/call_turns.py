@@ -10,8 +10,9 @@ from simulation import config_of, scattered, simulate
 from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import Reply, body, stream
 from streamward.guards.guard import Context
+from streamward.guards.lineup import lifter
 from streamward.guards.pipeline import Pipeline
-from streamward.guards.tool_calls.lineup import call_guards
+from streamward.guards.tool_calls.gate import ToolGate
 from streamward.guards.transcript import Transcript
 from streamward.wire.parts import Finish, Fragment, Frame, Reason, Text
 
@@ -64,7 +65,7 @@ def guarded(pieces, request=None, delivered="", finish=Reason.STOP):
     context = Context(asked, plan, plan.targets[0], "turn", Transcript(), delivered=delivered)
     frames = [Frame.made(Text(piece) if isinstance(piece, str) else piece) for piece in pieces if piece]
     frames.append(Frame.made(Finish(finish, word=finish.value)))
-    pipeline = Pipeline(call_guards(context))
+    pipeline = Pipeline([*lifter(context, delivered), ToolGate(context)])
     parts = [part for frame in pipeline.run(context.transcript.noted(frames), closing=True) for part in frame.parts]
     assert not pipeline.faults, pipeline.faults
     calls = []

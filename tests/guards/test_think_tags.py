@@ -228,3 +228,11 @@ def test_any_jumble_of_tags_gives_one_result_however_it_is_split(own_rules, mode
         cuts = sorted(rng.sample(range(len(text) + 1), min(len(text), rng.randint(1, 12))))
         _, result = told_in([text[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)], **setting)
         assert (result.reasoning, result.text) == (whole.reasoning, whole.text), (text, cuts)
+
+
+def test_events_after_the_block_keep_their_bytes_in_a_burst():
+    answer = b"".join(chat.text(" The answer is four, and <b>not</b> five.", 4))
+    block = b"".join(chat.text("<think>Two and two, if 1 < 2.</think>Yes.", 3))
+    result = simulate(stream(b"".join(stream(chat.opening(), block, answer, chat.ending()).steps)))
+    assert result.reasoning == "Two and two, if 1 < 2."
+    assert answer in result.wire

@@ -18,6 +18,7 @@ class CumulativeText(Guard):
     """Holds deltas while each extends the one before. A healthy stream's second delta does not, and ends the guard."""
 
     name = "text_cumulative"
+    _in_doubt = _proven = False
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -25,7 +26,6 @@ class CumulativeText(Guard):
         self._chains: dict[_Lane, list[str]] = {}
         #: All of each that has been let go.
         self._sent: dict[_Lane, str] = {}
-        self._in_doubt = self._proven = False
 
     def take(self, frame: Frame, out: list[Frame]) -> None:
         if self.spent or not (frame.parts or self.held):
@@ -34,9 +34,12 @@ class CumulativeText(Guard):
             out += map(self._mended, frame.split())
         elif frame.plain and frame.members:
             first, second = frame.members[1][:2]
-            self.spent = not (self._in_doubt or _extends(second, first))
-            for piece in (frame,) if self.spent else frame.halves():
-                self.take(piece, out)
+            if self._in_doubt or _extends(second, first):
+                for half in frame.halves():
+                    self.take(half, out)
+            else:
+                self.spent = True
+                out.append(frame)
         else:
             self._weigh(frame, out)
 

@@ -11,10 +11,11 @@ class FinishHold(Guard):
     name = "finish"
 
     def take(self, frame: Frame, out: list[Frame]) -> None:
-        if not self.held and (frame.plain or (len(frame.parts) == 1 and type(frame.parts[0]) is Fragment)):
+        parts = frame.parts
+        if not self.held and (frame.plain or not parts or (len(parts) == 1 and type(parts[0]) is Fragment)):
             out.append(frame)
             return
-        kinds = set(map(type, frame.parts))
+        kinds = set(map(type, parts))
         finishes = Finish in kinds
         if not kinds.isdisjoint(OUTPUT):
             if self.held:

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 
 from streamward.config.plan import Plan, Target
 from streamward.guards.transcript import Transcript
+from streamward.wire.backlog import Backlog
 from streamward.wire.failure import Failure
 from streamward.wire.parts import Frame, Reason
 from streamward.wire.request import Request
@@ -68,6 +69,10 @@ class Guard:
     name: ClassVar[str]
     #: It has nothing more to do in this attempt, and leaves the pipeline.
     spent = False
+    #: It has nothing to do yet, so frames go round it and it need not be closed.
+    is_idle = False
+    #: Held frames are in `held` where they are few, and here where they may be many. None while it has none.
+    backlog: Backlog | None = None
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -81,8 +86,8 @@ class Guard:
 
     @property
     def held_bytes(self) -> int:
-        """About how much memory it holds. A guard that may hold much keeps a `Backlog`, and gives its size."""
-        return len(self.held) * _FRAME_COST
+        """About how much memory it holds."""
+        return len(self.held) * _FRAME_COST + (self.backlog.size if self.backlog else 0)
 
     def take(self, frame: Frame, out: list[Frame]) -> None:
         """Append to `out` whatever may go on now."""
@@ -92,6 +97,18 @@ class Guard:
         """The attempt is over. Append what is sound of the held frames."""
         self.release(out)
 
+    def hold(self, frame: Frame) -> None:
+        if self.backlog is None:
+            self.backlog = Backlog()
+        self.backlog.append(frame)
+
     def release(self, out: list[Frame]) -> None:
         out += self.held
-        self.held = []
+        out += self.backlog or ()
+        self.held, self.backlog = [], None
+
+    def drain(self) -> list[Frame]:
+        """Give up all the held frames."""
+        frames: list[Frame] = []
+        self.release(frames)
+        return frames

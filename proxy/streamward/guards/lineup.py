@@ -6,7 +6,9 @@ from streamward.guards.guard import Context, Guard
 from streamward.guards.repetition.guard import Repetition, aside_watcher
 from streamward.guards.rewrites import Rewrites
 from streamward.guards.think import ThinkTags
-from streamward.guards.tool_calls.lineup import call_guards, lifter
+from streamward.guards.tool_calls.gate import ToolGate
+from streamward.guards.tool_calls.lifter import Lifter
+from streamward.guards.tool_calls.tools import Tools
 from streamward.guards.usage import RunningUsage
 
 
@@ -24,8 +26,18 @@ def guards_for(context: Context, seam: Guard | None, seam_drops_text: bool = Fal
     if switches.repetition:
         guards.append(Repetition(context))
         context.aside = aside_watcher(context.request)
-    guards += call_guards(context)
+    if switches.tool_calls != "off":
+        guards += [*lifter(context, context.delivered), ToolGate(context)]
     guards.append(FinishHold(context))
     if context.request.wants_running_usage:
         guards.append(RunningUsage(context))
     return guards
+
+
+def lifter(context: Context, earlier: str = "") -> list[Guard]:
+    """Empty where no call could be lifted. `earlier` is the text that the attempt's own follows."""
+    request = context.request
+    if not request.has_tools or request.choices > 1 or context.plan.policy.guards.tool_calls == "off":
+        return []
+    tools = Tools(request.data)
+    return [] if tools.are_forbidden else [Lifter(context, tools, earlier)]

@@ -29,8 +29,10 @@ class Markers:
 
     def find(self, text: str, final: bool, start: int = 0) -> Found:
         """`final` says that no more text will come."""
-        begun = None if final else self._begun.search(text, max(start, len(text) - self._longest))
-        return self._choose(self._whole.search(text, start), begun, text)
+        if not (first := self.could_be_in(text, start)):
+            return Found(len(text), len(text), None)
+        begun = None if final else self._begun.search(text, max(first.start(), len(text) - self._longest))
+        return self._choose(self._whole.search(text, first.start()), begun, text)
 
     def at_start(self, text: str, final: bool) -> Found:
         return self._choose(self._whole.match(text), None if final else self._begun.match(text), text)

@@ -23,16 +23,20 @@ class Pipeline:
 
     def run(self, frames: list[Frame], closing: bool = False, whole: bool = True) -> list[Frame]:
         for guard in self._guards if frames or closing else ():
+            if guard.is_idle:
+                continue
             out: list[Frame] = []
             waiting, frame = iter(frames), None
             try:
                 for frame in waiting:
                     guard.take(frame, out)
-                if closing:
+                    if guard.spent:
+                        self._drop(guard)
+                        out += waiting
+                        break
+                if closing and not guard.spent:
                     frame = None
                     guard.close(whole and not (self.halt and self.halt.failure), out)
-                elif guard.spent:
-                    self._drop(guard)
             except Halt as halt:
                 self.halt = halt.with_traceback(None)
                 self._guards = self._guards[self._guards.index(guard) + 1 :]

@@ -15,6 +15,7 @@ _BEFORE_A_MENTION = frozenset(" `'\"“‘(*=|")
 _ABOUT_TOKENS = re.compile(
     r"(?:special|control|stop|end.of.\w+)[ _-]token|chat[ _]template|tokenizer|\b[be]os\b|chatml"
 )
+_ANSWER = Channel.ANSWER
 
 
 @lru_cache(maxsize=1024)
@@ -35,8 +36,19 @@ class _RewriteScanner(Scanner):
     def waiting(self) -> bool:
         return bool(self.pending)
 
-    def treats_alike(self, text: str) -> bool:
-        return not (self.pending or self.markers.could_be_in(text))
+    def alike_until(self, text: str, start: int) -> int:
+        if self.pending:
+            return start
+        found = self.markers.could_be_in(text, start)
+        return found.start() if found else len(text)
+
+    def passes(self, text: str) -> bool:
+        """Takes the text if a glance shows that no marker starts in it."""
+        if self.markers.could_be_in(text):
+            return False
+        self.last = text[-1:]
+        self.backticks += text.count("`")
+        return True
 
     def feed(self, text: str, final: bool = False) -> list[Text]:
         text, pieces, position = self.pending + text, [], 0
@@ -51,7 +63,7 @@ class _RewriteScanner(Scanner):
             pieces.append(marker if stays else self._rules[marker].replace)
             position, self.changed = end, self.changed or not stays
         self.pending = text[start:]
-        return [Text(rewritten, Channel.ANSWER, self._choice)] if (rewritten := "".join(pieces)) else []
+        return [Text(rewritten, _ANSWER, self._choice)] if (rewritten := "".join(pieces)) else []
 
     def _is_meant(self) -> bool:
         return self.backticks % 2 == 1 or self.last in _BEFORE_A_MENTION or self._is_about_tokens
@@ -64,31 +76,21 @@ class _RewriteScanner(Scanner):
         return named or bool(_ABOUT_TOKENS.search(self._request.last_human_text().lower()))
 
 
-class Rewrites(TextFilter):
+class Rewrites(TextFilter[_RewriteScanner]):
     """Applies a target's `rewrites`."""
 
     name = "rewrite"
-    _first: _RewriteScanner | None = None
-
-    def scanner_for(self, choice: int) -> Scanner:
-        scanner = _RewriteScanner(self.context, choice)
-        if not choice:
-            self._first = scanner
-        return scanner
+    scanner_type = _RewriteScanner
 
     def take(self, frame: Frame, out: list[Frame]) -> None:
-        text, first = frame.plain, self._first
-        if self.runs or (first and first.pending):
-            super().take(frame, out)
-        elif text and first and text.channel is Channel.ANSWER and not first.markers.could_be_in(said := text.text):
-            first.last = said[-1:]
-            first.backticks += said.count("`")
-            out.append(frame)
-        elif (
-            text.channel is not Channel.ANSWER
-            if text
-            else self.context.request.choices == 1 and Text not in map(type, frame.parts)
-        ):
+        text, scanner = frame.plain, self.scanners.get(0)
+        if self.runs or (scanner and scanner.pending):
+            passes = False
+        elif text:
+            passes = text.channel is not _ANSWER or (scanner is not None and scanner.passes(text.text))
+        else:
+            passes = self.context.request.choices == 1 and Text not in map(type, frame.parts)
+        if passes:
             out.append(frame)
         else:
             super().take(frame, out)

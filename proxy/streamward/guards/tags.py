@@ -36,8 +36,11 @@ class Vocabulary:
             self.preopened = next(known, Tag(open="<think>", close=target.closer))
             rule = next(rule for rule in plan.rules.models if rule.closer_only and matches(rule.match, target.model))
             self.thoughts_begin = Markers(rule.thoughts_begin) if rule.thoughts_begin else None
-        #: An answer that starts as prose stays one.
-        self.only_leading = not (self.preopened or target.mid_answer)
+        self._only_leading = not (self.preopened or target.mid_answer)
+
+    def is_plain_start(self, character: str) -> bool:
+        """Whether an answer that starts so is prose to its end."""
+        return self._only_leading and bool(character.strip()) and character.lower() not in self.first_characters
 
 
 vocabulary = lru_cache(maxsize=1024)(Vocabulary)
@@ -70,8 +73,6 @@ def is_the_applications(tag: Tag, request: Request) -> bool:
         return False
     opener = tag.open.lower()
     word = opener.strip("<>")
-    opening = rf"{re.escape(opener.removesuffix('>'))}(?![\w-])"
-    named = re.compile(rf"{opening}|{re.escape(word)}[\"'`]?\s+(?:xml\s+)?(?:tag|element|block)")
     for role, text in request.spoken():
         if word not in (text := text.lower()):
             continue
@@ -80,7 +81,12 @@ def is_the_applications(tag: Tag, request: Request) -> bool:
                 return True
         elif role in ("system", "developer", "user") and any(
             tag.plain or not _NO_REQUEST.search(text, max(found.start() - _CLAUSE, 0), found.start())
-            for found in named.finditer(text)
+            for found in _naming(opener).finditer(text)
         ):
             return True
     return False
+
+
+def _naming(opener: str) -> re.Pattern[str]:
+    opening = rf"{re.escape(opener.removesuffix('>'))}(?![\w-])"
+    return re.compile(rf"{opening}|{re.escape(opener.strip('<>'))}[\"'`]?\s+(?:xml\s+)?(?:tag|element|block)")

@@ -1,10 +1,16 @@
 """Runs the answer's text through a scanner, and edits frames only if the scanner changed something."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect_right
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Generic, TypeVar
 
 from streamward.guards.guard import Context, Guard
 from streamward.wire.backlog import Backlog
-from streamward.wire.parts import Boundary, Channel, Finish, Fragment, Frame, Opaque, Part, Text
+from streamward.wire.parts import Boundary, Channel, Finish, Fragment, Frame, Opaque, Part, Text, run_of
+
+_ANSWER = Channel.ANSWER
 
 
 class Scanner(ABC):
@@ -25,8 +31,8 @@ class Scanner(ABC):
         """`final` says that no marker goes on past this text."""
 
     @abstractmethod
-    def treats_alike(self, text: str) -> bool:
-        """Whether it can tell at a glance that all of `text` will have one fate."""
+    def alike_until(self, text: str, start: int) -> int:
+        """How far from `start` it can tell at a glance that all of `text` will have one fate."""
 
     def notice(self, part: Part) -> list[Text]:
         """Something other than answer text has come."""
@@ -37,12 +43,18 @@ class Scanner(ABC):
         return self.feed("", final=True)
 
 
-class TextFilter(Guard):
+S = TypeVar("S", bound=Scanner)
+
+
+class TextFilter(Guard, Generic[S]):
     """While a scanner waits, frames are held as they came, so a false alarm changes no byte."""
+
+    #: Makes the scanner of a choice.
+    scanner_type: Callable[[Context, int], S]
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.scanners: dict[int, Scanner] = {}
+        self.scanners: dict[int, S] = {}
         #: Held frames, and what they were scanned to. Only frames that were scanned to nothing share a backlog.
         self.runs: list[tuple[Backlog, list[Part]]] = []
 
@@ -50,24 +62,29 @@ class TextFilter(Guard):
     def held_bytes(self) -> int:
         return sum(frames.size for frames, _ in self.runs)
 
-    def scanner_for(self, choice: int) -> Scanner:
-        raise NotImplementedError
-
     def take(self, frame: Frame, out: list[Frame]) -> None:
         text = frame.plain
-        if self.spent or not (frame.parts or self.runs):
+        if not (frame.parts or self.runs):
             out.append(frame)
-        elif (
-            text
-            and frame.members
-            and not frame.edited
-            and text.channel is Channel.ANSWER
-            and not self._scanner(0).treats_alike(text.text)
-        ):
-            for half in frame.halves():  # so that only the events round a marker are taken one by one
-                self.take(half, out)
+        elif text and text.channel is _ANSWER and frame.members and not frame.edited:
+            self._take_run(frame, text.text, out)
         else:
             self._settle(frame, self._scan(frame), out)
+
+    def _take_run(self, run: Frame, text: str, out: list[Frame]) -> None:
+        """Only the events round a marker are taken one by one."""
+        scanner = self._scanner(0)
+        if scanner.alike_until(text, 0) == len(text):
+            self._settle(run, [*scanner.feed(text)], out)
+            return
+        assert run.members
+        events, texts = run.members
+        offsets, first = [0, *accumulate(map(len, texts))], 0
+        while first < len(events):
+            end = max(bisect_right(offsets, scanner.alike_until(text, offsets[first])) - 1, first + 1)
+            piece = run_of(Text(texts[first]), events[first:end], texts[first:end])
+            self._settle(piece, [*scanner.feed(text[offsets[first] : offsets[end]])], out)
+            first = end
 
     def close(self, whole: bool, out: list[Frame]) -> None:
         if self.scanners:
@@ -80,15 +97,15 @@ class TextFilter(Guard):
             out += frames
         self.runs = []
 
-    def _scanner(self, choice: int) -> Scanner:
+    def _scanner(self, choice: int) -> S:
         if (scanner := self.scanners.get(choice)) is None:
-            scanner = self.scanners[choice] = self.scanner_for(choice)
+            scanner = self.scanners[choice] = self.scanner_type(self.context, choice)
         return scanner
 
     def _scan(self, frame: Frame) -> list[Part]:
         parts: list[Part] = []
         for part in frame.parts:
-            if isinstance(part, Text) and part.channel is Channel.ANSWER:
+            if isinstance(part, Text) and part.channel is _ANSWER:
                 parts += self._scanner(part.choice).feed(part.text)
                 continue
             if isinstance(part, Text | Opaque):

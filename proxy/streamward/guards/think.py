@@ -1,7 +1,7 @@
 """Moves reasoning that a model wrote in tags out of the answer."""
 
 import re
-from enum import Enum, auto
+from typing import Literal
 
 from streamward.config.rules import Tag
 from streamward.guards.guard import Context
@@ -18,13 +18,14 @@ _UNTELLING = ("", " ", ".", ",", ":", ";")  # too little of the text after an op
 _MID_SENTENCE = re.compile(r"[\w,] \Z")
 _OPEN_QUOTE = re.compile(r"""(?:[\s(\[={]|[\s(=]r)["'`]\Z""")
 _LOOK_BEHIND = 3
+_ANSWER, _LIFTED = Channel.ANSWER, Channel.LIFTED
 
-
-class _State(Enum):
-    BEFORE = auto()  # no visible text yet, so an opener counts
-    INSIDE = auto()  # reasoning, unless the reply finishes normally with no closer
-    UNPROVEN = auto()  # reasoning only if a closer comes
-    ANSWER = auto()
+_State = Literal[
+    "before",  # no visible text yet, so an opener counts
+    "inside",  # reasoning, unless the reply finishes normally with no closer
+    "unproven",  # reasoning only if a closer comes
+    "answer",
+]
 
 
 class ThinkScanner(Scanner):
@@ -37,36 +38,32 @@ class ThinkScanner(Scanner):
         self._context, self._choice = context, choice
         self._tags = vocabulary(context.target, context.plan)
         self._owned: dict[str, bool] = {}
-        self._state = _State.BEFORE
+        self._state: _State = "before"
         self._pending = self._opener = self._tail = ""
         #: All of the open block, which may yet turn out to be the answer. Bytes grow in place, and strings do not.
-        self._block = bytearray()
+        self.block = bytearray()
         self._live = self._after_block = self._native = self._block_is_blank = False
 
     @property
     def waiting(self) -> bool:
-        return bool(self._pending) or self._state is _State.UNPROVEN or (self.inside and not self._live)
+        return bool(self._pending) or self._state == "unproven" or (self._state == "inside" and not self._live)
 
     @property
     def inside(self) -> bool:
-        return self._state is _State.INSIDE
+        return self._state == "inside"
 
-    @property
-    def kept(self) -> int:
-        return len(self._block)
-
-    def treats_alike(self, text: str) -> bool:
+    def alike_until(self, text: str, start: int) -> int:
         if self._pending:
-            return False
-        if self._state in (_State.INSIDE, _State.UNPROVEN):
-            return self._ends.find(text, final=False).start == len(text)
-        prose = text[0].lower() not in self._tags.first_characters and not text[0].isspace()
-        return prose and self._tags.only_leading and not self._after_block
+            return start
+        if self._state in ("inside", "unproven"):
+            return self._ends.find(text, False, start).start
+        stays_prose = self.spent or (not self._after_block and self._tags.is_plain_start(text[start : start + 1]))
+        return len(text) if stays_prose else start
 
     def notice(self, part: Part) -> list[Text]:
         if isinstance(part, Text) or (isinstance(part, Opaque) and part.is_signature):
             self._native = True
-            return self.feed("", final=True) if self._state is _State.UNPROVEN else []
+            return self.feed("", final=True) if self._state == "unproven" else []
         out = super().notice(part)
         reason = part.reason if isinstance(part, Finish) else None
         if isinstance(part, Boundary) and not self._context.request.streamed:
@@ -75,11 +72,11 @@ class ThinkScanner(Scanner):
         if not (self.inside and (reason or isinstance(part, Fragment))):
             return out
         if reason is Reason.STOP:
-            self._state, self.changed = _State.ANSWER, self.changed or self._live
+            self._state, self.changed = "answer", self.changed or self._live
             self._say(self._opener + self._take_block(), out)
         else:
             self._leave_block(out)
-            self._state = _State.BEFORE if isinstance(part, Fragment) else _State.INSIDE
+            self._state = "before" if isinstance(part, Fragment) else "inside"
         return out
 
     def end(self) -> list[Text]:
@@ -93,9 +90,9 @@ class ThinkScanner(Scanner):
         rest: str | None = self._pending + text
         self._pending = ""
         while rest is not None:  # each step returns the text that the next state must read
-            if self._state is _State.BEFORE:
+            if self._state == "before":
                 rest = self._before(rest, final, out)
-            elif self._state is _State.ANSWER:
+            elif self._state == "answer":
                 rest = self._answer(rest, final, out)
             else:
                 rest = self._within(rest, final, out)
@@ -152,7 +149,7 @@ class ThinkScanner(Scanner):
             if (not found or found.marker) and not self._is_the_applications(tag):
                 self._enter(tag, proven=self._context.target.closer_only == "live", opener="")
                 return text
-        self._state = _State.ANSWER
+        self._state = "answer"
         gap = _GAP.match(text, 0, _LONGEST_LEADING_SPACE) if self._after_block else None
         if gap and gap.end():
             self.changed = True
@@ -161,7 +158,7 @@ class ThinkScanner(Scanner):
 
     def _enter(self, tag: Tag, proven: bool, opener: str) -> None:
         self._tag, self._opener, self._tail, self._block_is_blank = tag, opener, "", True
-        self._state = _State.INSIDE if proven else _State.UNPROVEN
+        self._state = "inside" if proven else "unproven"
         self._ends = endings(tag.close, tuple(tag.until), "") if proven else endings(tag.close, (), tag.open)
         self._live = proven and self._context.request.streamed
         self.changed = self.changed or self._live
@@ -171,7 +168,7 @@ class ThinkScanner(Scanner):
         while marker and not self._ends_block(marker, self._tail + text[max(start - _LOOK_BEHIND, 0) : start]):
             start, end, marker = self._ends.find(text, final, end)
         thought = text[:start]
-        self._block += thought.encode(errors="surrogatepass")
+        self.block += thought.encode(errors="surrogatepass")
         self._tail = (self._tail + thought)[-_LOOK_BEHIND:]
         if self._live:
             self.changed = self.changed or bool(text)
@@ -182,10 +179,10 @@ class ThinkScanner(Scanner):
                 self._show_aside(thought)
             return None
         if not self.inside and (marker != self._tag.close or self._closer_is_text()):
-            self._state = _State.ANSWER
+            self._state = "answer"
             return self._opener + self._take_block() + text[start:]
         self._leave_block(out)
-        self._state, self._after_block, self.changed = _State.BEFORE, True, True
+        self._state, self._after_block, self.changed = "before", True, True
         return text[end:] if marker == self._tag.close else text[start:]
 
     def _ends_block(self, marker: str, before: str) -> bool:
@@ -196,18 +193,18 @@ class ThinkScanner(Scanner):
 
     def _closer_is_text(self) -> bool:
         """It stands within a line of fenced code, or in a sentence that began with its opener."""
-        if self._block.count(b"```") % 2 and not self._tail.endswith("\n"):
+        if self.block.count(b"```") % 2 and not self._tail.endswith("\n"):
             return True
         return bool(self._opener and not self._tag.needs_closer and _MID_SENTENCE.search(self._tail))
 
     def _take_block(self) -> str:
-        block, self._block = self._block, bytearray()
+        block, self.block = self.block, bytearray()
         return block.decode(errors="surrogatepass")
 
     def _leave_block(self, out: list[Text]) -> None:
         """The block was reasoning."""
         if self._live:
-            self._block.clear()
+            self.block.clear()
         else:
             self._think(self._take_block(), out)
             self._live = self.changed = True
@@ -237,14 +234,14 @@ class ThinkScanner(Scanner):
 
     def _say(self, text: str, out: list[Text]) -> None:
         if text:
-            out.append(Text(text, Channel.ANSWER, self._choice))
+            out.append(Text(text, _ANSWER, self._choice))
 
     def _think(self, text: str, out: list[Text]) -> None:
         if self._block_is_blank:
             text = text.lstrip("\r\n")
             self._block_is_blank = not text
         if text and not self._native:
-            out.append(Text(text, Channel.LIFTED, self._choice))
+            out.append(Text(text, _LIFTED, self._choice))
         elif text:
             self._show_aside(text)
 
@@ -253,24 +250,22 @@ class ThinkScanner(Scanner):
             self._context.aside(self._choice, text)
 
 
-class ThinkTags(TextFilter):
+class ThinkTags(TextFilter[ThinkScanner]):
     """Leaves the pipeline at the answer's first character, for all but a few models."""
 
     name = "think_tags"
+    scanner_type = ThinkScanner
     #: Reasoning of the provider's own, which the scanner has noticed and need not see again.
     _native: Channel | None = None
-
-    def scanner_for(self, choice: int) -> Scanner:
-        return ThinkScanner(self.context, choice)
 
     def take(self, frame: Frame, out: list[Frame]) -> None:
         text = frame.plain
         if self.runs:
             passes = False
-        elif text and text.channel is not Channel.ANSWER:
+        elif text and text.channel is not _ANSWER:
             passes, self._native = text.channel is self._native, text.channel
-        elif self.scanners or self.spent:
-            passes = self.spent
+        elif self.scanners:
+            passes = False
         else:
             passes = True
             for part in frame.parts:
@@ -284,15 +279,14 @@ class ThinkTags(TextFilter):
 
     def _is_plain_answer(self, first: Text | Opaque) -> bool:
         context = self.context
-        if type(first) is not Text or first.channel is not Channel.ANSWER or context.request.choices > 1:
+        if type(first) is not Text or first.channel is not _ANSWER or context.request.choices > 1:
             return False
-        tags, character = vocabulary(context.target, context.plan), first.text[:1].lower()
-        return tags.only_leading and bool(character.strip()) and character not in tags.first_characters
+        return vocabulary(context.target, context.plan).is_plain_start(first.text[:1])
 
     @property
     def held_bytes(self) -> int:
-        return super().held_bytes + sum(each.kept for each in self.scanners.values() if isinstance(each, ThinkScanner))
+        return super().held_bytes + sum(len(scanner.block) for scanner in self.scanners.values())
 
     @property
     def is_mid_block(self) -> bool:
-        return any(isinstance(scanner, ThinkScanner) and scanner.inside for scanner in self.scanners.values())
+        return any(scanner.inside for scanner in self.scanners.values())

@@ -2,36 +2,44 @@
 
 from collections.abc import Mapping
 
+from msgspec import Struct, field
+
 from streamward.guards.tool_calls.assembly import CallBook
 from streamward.wire.failure import ErrorClass, Failure, Origin
 from streamward.wire.parts import Boundary, Done, Finish, Fragment, Frame, Opaque, Reason, Text, Usage
 
+#: What a call counts besides its arguments.
+_CALL_SIZE = 8
+_CONTENT_POLICY = ErrorClass.CONTENT_POLICY  # on Python 3.11, looking up a member is as slow as a call
 
-class Transcript:
+
+class Transcript(Struct):
     """The state of one attempt's reply. Guards read it; only the attempt writes it."""
 
-    def __init__(self, failing_reasons: Mapping[str, ErrorClass] | None = None) -> None:
-        self._failing_reasons = failing_reasons or {}
-        self.book = CallBook()
-        self.choices = {0}
-        self.finishes: dict[int, Reason] = {}
-        self.usage: Usage | None = None
-        self.usage_since_finish = False
-        self.has_output = False
-        #: Counted in bytes of UTF-8, as estimates of tokens are.
-        self.characters = 0
-        #: Set by whatever moves the answer on. The attempt clears it.
-        self.progressed = False
-        #: It did something that another attempt must not do again.
-        self.bound = False
-        self.done = False
-        #: It has finished in a way that nothing can follow.
-        self.terminal = False
-        self.failure: Failure | None = None
-        #: A finish reason that means failure. An error with more to say may still follow it.
-        self.failed_finish: Failure | None = None
-        self.mapped_a_finish = False
-        self._at_finish = 0, 0
+    #: The finish reasons that mean failure.
+    failing_reasons: Mapping[str, ErrorClass] = field(default_factory=dict)
+    book: CallBook = field(default_factory=CallBook)
+    choices: set[int] = field(default_factory={0}.copy)
+    finishes: dict[int, Reason] = field(default_factory=dict)
+    usage: Usage | None = None
+    usage_since_finish: bool = False
+    has_output: bool = False
+    #: There was output that no guard can read, which may be a call of some other kind.
+    has_opaque: bool = False
+    #: Counted in bytes of UTF-8, as estimates of tokens are.
+    characters: int = 0
+    #: Set by whatever moves the answer on. The attempt clears it.
+    progressed: bool = False
+    #: It did something that another attempt must not do again.
+    bound: bool = False
+    done: bool = False
+    #: It has finished in a way that nothing can follow.
+    terminal: bool = False
+    failure: Failure | None = None
+    #: A finish reason that means failure. An error with more to say may still follow it.
+    failed_finish: Failure | None = None
+    mapped_a_finish: bool = False
+    _at_finish: int = 0
 
     @property
     def finished(self) -> bool:
@@ -41,11 +49,13 @@ class Transcript:
     @property
     def went_on(self) -> bool:
         """More output has come since the last finish, which therefore says nothing of it."""
-        return self._at_finish != self._amount
+        return self._at_finish != self.amount
 
     @property
-    def _amount(self) -> tuple[int, int]:
-        return self.characters, sum(map(len, self.book.by_choice.values()))
+    def amount(self) -> int:
+        """Of all the output, in characters."""
+        calls = self.book.by_choice
+        return self.characters + (_CALL_SIZE * sum(map(len, calls.values())) if calls else 0)
 
     def cut_by(self, choice: int, token_limit: int | None) -> Reason | None:
         """What stopped a choice before the model was done. Providers mislabel this, so the usage counts too."""
@@ -82,8 +92,9 @@ class Transcript:
                     self.has_output = self.progressed = True
                     if isinstance(part, Text):
                         self.characters += _size(part.text)
-                    elif part.binding:
-                        self.bound = True
+                    else:
+                        self.bound |= part.binding
+                        self.has_opaque |= not part.is_signature
                 elif isinstance(part, Failure):
                     self.failure = part
             if self.failure:
@@ -102,8 +113,8 @@ class Transcript:
 
     def _note_finish(self, finish: Finish, frame: Frame) -> None:
         # Gemini puts its own reason last: `function_call_filter: MALFORMED_FUNCTION_CALL`.
-        kind = self._failing_reasons.get(finish.word.rpartition(":")[2].strip().lower())
-        if kind is ErrorClass.CONTENT_POLICY:
+        kind = self.failing_reasons.get(finish.word.rpartition(":")[2].strip().lower())
+        if kind is _CONTENT_POLICY:
             finish.reason, finish.word = Reason.FILTERED, ""
             frame.edit(frame.parts)
             self.mapped_a_finish = True
@@ -111,7 +122,7 @@ class Transcript:
             message = f"The provider ended the reply with finish reason `{finish.word.lower()}`."
             self.failed_finish = Failure(message, kind, origin=Origin.PROVIDER, rule="finish-reason", recognised=True)
         self.progressed = self.progressed or finish.choice not in self.finishes
-        self.terminal, self._at_finish = finish.terminal, self._amount
+        self.terminal, self._at_finish = finish.terminal, self.amount
         self.choices.add(finish.choice)
         self.finishes[finish.choice] = finish.reason
 

@@ -112,3 +112,12 @@ def test_a_server_with_no_parser_can_correct_a_call_too(dialect, text):
     wrong, right = (FAMILIES["hermes"]([call]) for call in (("shell", {}), LS))
     result = turn(dialect, Said(text + wrong), Said(right, id="two"))
     assert (received(dialect, result), len(result.requests)) == ((text, [LS]), 2)
+
+
+@every_dialect
+@pytest.mark.parametrize("streamed", [True, False])
+def test_a_lifted_call_with_no_arguments_is_a_mistake_and_not_a_cut(dialect, streamed):
+    leaked = Said('<tool_call>{"name": "shell", "arguments": {}}</tool_call>')
+    result = turn(dialect, leaked, GOOD, request=request_in(dialect, stream=streamed))
+    assert received(dialect, result) == ("", [LS])
+    assert "lacks required arguments: `command`" in added_to(result.requests[1])

@@ -8,9 +8,8 @@ from streamward.guards.repetition.detector import LoopDetector, Watched
 from streamward.guards.repetition.periods import SHORTEST_MARKED
 from streamward.guards.repetition.requests import asks_for_repetition
 from streamward.guards.repetition.runs import BLOCK
-from streamward.wire.backlog import Backlog
 from streamward.wire.failure import ErrorClass, Failure, Origin
-from streamward.wire.parts import Channel, Done, Finish, Fragment, Frame, Part, Reason, Text, said_in, saying
+from streamward.wire.parts import Channel, Finish, Fragment, Frame, Part, Reason, Text, said_in, saying
 from streamward.wire.request import Request
 
 # So many calls, of which at most one in eight differs from the others, are a loop too.
@@ -26,7 +25,6 @@ class Repetition(Guard):
     name = "repetition"
     #: The channel or call that the first choice is writing, while nothing is held.
     _lane: Channel | int | None = None
-    _backlog: Backlog | None = None
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -36,10 +34,6 @@ class Repetition(Guard):
         if context.delivered:  # a loop does not get a fresh start from a cut
             self._feed(Text(context.delivered))
             self._lane = None
-
-    @property
-    def held_bytes(self) -> int:
-        return self._backlog.size if self._backlog else 0
 
     def take(self, frame: Frame, out: list[Frame]) -> None:
         parts, more = frame.parts, None
@@ -53,7 +47,8 @@ class Repetition(Guard):
                 detector.pending = pending
                 out.append(frame)
                 return
-        if not self._detectors and self._is_short_and_whole(parts):
+        if not self._detectors and self._is_short_and_whole():
+            self.spent = True
             out.append(frame)
             return
         doubted = False
@@ -62,12 +57,12 @@ class Repetition(Guard):
                 detector = self._feed(part)
                 doubted = doubted or detector.suspect
                 if self._must_end(detector):
-                    self._hold(frame.edit(parts[: position + 1]) if position + 1 < len(parts) else frame)
+                    self.hold(frame.edit(parts[: position + 1]) if position + 1 < len(parts) else frame)
                     self._end(part.choice, detector, out)
-        if (doubted or self._backlog is not None) and any(each.suspect for each in self._current.values()):
-            self._hold(frame)
+        if (doubted or self.backlog is not None) and any(each.suspect for each in self._current.values()):
+            self.hold(frame)
             return
-        if self._backlog is not None:
+        if self.backlog is not None:
             self.release(out)
         out.append(frame)
 
@@ -83,32 +78,26 @@ class Repetition(Guard):
                 self.repairs.add("repetitive")
         self.release(out)
 
-    def release(self, out: list[Frame]) -> None:
-        out += self._backlog or ()
-        self._backlog = None
+    def _is_short_and_whole(self) -> bool:
+        """All of the reply has come, and it is too short to be marked. A rewrite might make it longer."""
+        transcript = self.context.transcript
+        return transcript.done and transcript.amount < SHORTEST_MARKED and not self.context.target.rewrites
 
-    def _is_short_and_whole(self, parts: list[Part]) -> bool:
-        """Nothing to watch: no text, or all of a reply that is too short to be marked."""
-        length = 0
-        for part in parts:
-            length += len(part.text) if type(part) is Text else len(part.arguments) + 8 if type(part) is Fragment else 0
-        return not length or (length < SHORTEST_MARKED and type(parts[-1]) is Done)
-
-    def _hold(self, frame: Frame) -> None:
-        self._backlog, self._lane = self._backlog or Backlog(), None
-        self._backlog.append(frame)
-
-    def _detector(self, key: tuple[int, object], watched: Watched) -> LoopDetector:
-        if (detector := self._detectors.get(key)) is None:
-            detector = self._detectors[key] = LoopDetector(watched, partial(_asks_for_it, self.context.request))
-        return detector
+    def hold(self, frame: Frame) -> None:
+        self._lane = None
+        super().hold(frame)
 
     def _detector_of(self, part: Text | Fragment) -> LoopDetector:
+        key: tuple[int, object]
         if isinstance(part, Fragment):
-            return self._detector((part.choice, part.call), Watched.ARGUMENTS)
-        if part.channel is Channel.ANSWER:
-            return self._detector((part.choice, "answer"), Watched.ANSWER)
-        return self._detector((part.choice, "reasoning"), Watched.REASONING)
+            key, watched = (part.choice, part.call), Watched.ARGUMENTS
+        elif part.channel is Channel.ANSWER:
+            key, watched = (part.choice, "answer"), Watched.ANSWER
+        else:
+            key, watched = (part.choice, "reasoning"), Watched.REASONING
+        if key not in self._detectors:
+            self._detectors[key] = LoopDetector(watched, partial(_asks_for_it, self.context.request))
+        return self._detectors[key]
 
     def _feed(self, part: Text | Fragment) -> LoopDetector:
         if isinstance(part, Fragment) and part.call >= _CALL_FLOOD and (part.choice, part.call) not in self._detectors:
@@ -135,7 +124,7 @@ class Repetition(Guard):
 
     def _end(self, choice: int, detector: LoopDetector, out: list[Frame]) -> None:
         out += [frame.without(Finish) for frame in self._without_the_loop(detector)]
-        self._backlog = None
+        self.backlog = None
         if not detector.padded:
             raise Halt(_failure(detector.watched))
         self.repairs.add("padding_dropped")
@@ -146,7 +135,7 @@ class Repetition(Guard):
         """The held frames, cut from the last one backwards."""
         excess = detector.length - detector.sound
         sound: list[Frame] = []
-        for frame in reversed([event for held in self._backlog or () for event in held.split()]):
+        for frame in reversed([event for held in self.backlog or () for event in held.split()]):
             parts: list[Part] = []
             for part in reversed(frame.parts):
                 if excess > 0 and isinstance(part, Text | Fragment) and self._detector_of(part) is detector:

@@ -3,8 +3,8 @@
 from streamward.config.call_formats import CallExample
 from streamward.config.plan import Plan
 from streamward.guards.guard import Context
+from streamward.guards.lineup import lifter
 from streamward.guards.pipeline import Pipeline
-from streamward.guards.tool_calls.lineup import lifter
 from streamward.guards.transcript import Transcript
 from streamward.wire.chat.request import ChatRequest
 from streamward.wire.jsonio import Json, dumps, loads

@@ -8,7 +8,7 @@ from streamward.guards.tool_calls.flaws import FLAWED, failure_for, set_flaw
 from streamward.guards.tool_calls.review import Review, reviewed
 from streamward.guards.tool_calls.tools import Tools, call_id
 from streamward.wire.backlog import Backlog
-from streamward.wire.parts import Finish, Fragment, Frame, Opaque, Part, Reason
+from streamward.wire.parts import Finish, Fragment, Frame, Part, Reason
 
 
 def goes_live(context: Context) -> bool:
@@ -19,45 +19,25 @@ class ToolGate(Guard):
     """Holds everything from the first fragment to the end of the attempt, so that order is kept."""
 
     name = "tool_calls"
-
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self._live = goes_live(context)
-        self._backlog: Backlog | None = None
-        #: Choices whose finish the proxy supplied, so that nothing shows the model was done.
-        self._unfinished: tuple[int, ...] = ()
-        #: There was output that no guard can read, which may be a call of some other kind.
-        self._has_opaque = False
+    #: Choices whose finish the proxy supplied, so that nothing shows the model was done.
+    _unfinished: tuple[int, ...] = ()
 
     @property
-    def held_bytes(self) -> int:
-        return self._backlog.size if self._backlog else 0
+    def is_idle(self) -> bool:  # type: ignore[override]
+        calls, finishes = self.context.transcript.book.by_choice, self.context.transcript.finishes
+        return not (calls or (finishes and Reason.TOOL_CALLS in finishes.values()))
 
     def take(self, frame: Frame, out: list[Frame]) -> None:
-        if not frame.plain:
-            self._notice(frame)
-        (out if self._backlog is None else self._backlog).append(frame)
-
-    def _notice(self, frame: Frame) -> None:
         for part in frame.parts:
-            if type(part) is Fragment and self._backlog is None and not self._live:
-                self._backlog = Backlog()
-            elif type(part) is Finish and not part.word and frame.edited and not frame.raw:
+            if type(part) is Fragment and self.backlog is None and not goes_live(self.context):
+                self.backlog = Backlog()
+            elif type(part) is Finish and part.choice not in self.context.transcript.finishes:
                 self._unfinished += (part.choice,)
-            elif type(part) is Opaque and not part.is_signature:
-                self._has_opaque = True
-
-    def release(self, out: list[Frame]) -> None:
-        out += self._drained()
-        self.held = []
-
-    def _drained(self) -> list[Frame]:
-        if self._backlog:
-            self.held = self._backlog.drain()
-        return self.held
+        (out if self.backlog is None else self.backlog).append(frame)
 
     def close(self, whole: bool, out: list[Frame]) -> None:
-        transcript, frames = self.context.transcript, self._drained()
+        transcript = self.context.transcript
+        self.held = self.drain()  # where they are edited, and from where they are released after a bug
         broken = None
         for choice in sorted(transcript.choices) if whole else ():
             if calls := [call for call in transcript.book.by_choice.get(choice, ()) if not call.withdrawn]:
@@ -65,7 +45,7 @@ class ToolGate(Guard):
             else:
                 self._check_finish(choice)
         if broken or not whole:
-            self.held = [frame.without(Fragment) for frame in frames]
+            self.held = [frame.without(Fragment) for frame in self.held]
         self.release(out)
         if broken:
             raise Halt(failure_for(broken))
@@ -79,7 +59,7 @@ class ToolGate(Guard):
         context.call_defects += defects
         if Defect.CUT in defects and not cut_by:
             return Defect.CUT
-        if self._live:
+        if goes_live(context):
             return self._judge_delivered(calls, list(defects), cut_by)
         if Defect.MISMATCH in defects:
             self.repairs.add("tool_call_mismatch")
@@ -123,7 +103,7 @@ class ToolGate(Guard):
     def _check_finish(self, choice: int) -> None:
         context = self.context
         promised = context.transcript.finishes.get(choice) is Reason.TOOL_CALLS
-        if promised and context.request.has_tools and not self._has_opaque:
+        if promised and context.request.has_tools and not context.transcript.has_opaque:
             context.call_defects.append(Defect.NO_CALL)
             set_flaw(context, Defect.NO_CALL, "Your reply ended as if to call a tool, but no call arrived.", fatal=True)
 

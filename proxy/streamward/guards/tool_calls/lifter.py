@@ -14,7 +14,6 @@ from streamward.guards.tool_calls.scanner import Scanner, formats_for
 from streamward.guards.tool_calls.schema import fits
 from streamward.guards.tool_calls.tools import Tools, call_id
 from streamward.guards.tool_calls.values import typed
-from streamward.wire.backlog import Backlog
 from streamward.wire.parts import Channel, Done, Finish, Fragment, Frame, Opaque, Part, Reason, Text, Usage
 
 #: A tool's name, and arguments as JSON.
@@ -33,7 +32,6 @@ class Lifter(Guard):
         self._tools = tools
         self._formats = formats_for(context.plan, context.target, tools.are_demanded)
         self._scanner = Scanner(self._formats, tools.has, earlier)
-        self._backlog = Backlog()
         #: Characters of answer in the held frames, and how many of them come before what the scanner keeps.
         self._held_size = self._lead = 0
         self._thoughts = Pieces()
@@ -47,7 +45,7 @@ class Lifter(Guard):
 
     @property
     def held_bytes(self) -> int:
-        return self._backlog.size + self._scanner.kept
+        return super().held_bytes + self._scanner.kept
 
     def take(self, frame: Frame, out: list[Frame]) -> None:
         text, scanner = frame.plain, self._scanner
@@ -60,11 +58,11 @@ class Lifter(Guard):
             return
         for part in frame.parts:
             self._notice(part)
-        if not (scanner.kept or self._backlog):
+        if not (scanner.kept or self.backlog):
             out.append(frame)
             self._held_size = 0
             return
-        self._backlog.append(frame)
+        self.hold(frame)
         if self._held_size - scanner.kept > self._lead or not scanner.kept:
             self._pass_on(out)
 
@@ -84,7 +82,7 @@ class Lifter(Guard):
 
     def _pass_on(self, out: list[Frame]) -> None:
         """Release every event that brought none of the kept text."""
-        lead, waiting = self._held_size - self._scanner.kept, self._backlog.drain()[::-1]
+        lead, waiting = self._held_size - self._scanner.kept, self.drain()[::-1]
         while waiting:
             if (size := _answer_size(waiting[-1])) <= lead:
                 out.append(waiting.pop())
@@ -94,10 +92,8 @@ class Lifter(Guard):
             else:
                 break
         self._lead = lead
-        self._backlog.extend(waiting[::-1])
-
-    def release(self, out: list[Frame]) -> None:
-        out += self._backlog.drain()
+        for frame in reversed(waiting):
+            self.hold(frame)
 
     def close(self, whole: bool, out: list[Frame]) -> None:
         reading = self._scanner.scan()
@@ -156,7 +152,7 @@ class Lifter(Guard):
 
     def _without_markup(self) -> list[Frame]:
         lead, frames = self._held_size - self._scanner.kept, list[Frame]()
-        for frame in self._backlog.drain():
+        for frame in self.drain():
             is_all_markup = lead <= 0 and frame.plain and frame.plain.channel is _ANSWER
             if is_all_markup and frames and frames[-1].edited and frame.raw:
                 continue  # the writer knows from the frame before that the text has changed
