@@ -133,7 +133,7 @@ def test_a_race_ends_truthfully_in_every_order_of_events(seed):
         assert not race.still_open
         reading = read(race.case.dialect.name, True, race.head.status, race.wire)
         for index in range(race.case.choices):
-            verdict.answer(attempts, reading, index)
+            verdict.answer(race.case, attempts, reading, index)
         verdict.reasoning(race.case, attempts, reading)
         assert reading.error is None or any(attempt.fault for attempt in attempts), steps
 
