@@ -7,7 +7,9 @@ from streamward.guards.transcript import Transcript
 from streamward.turn.attempt import Attempt
 from streamward.turn.ledger import Ledger
 from streamward.turn.report import AttemptReport, Report, Snapshot
-from streamward.turn.state import AttemptState
+from streamward.turn.state import (
+    SCHEDULED,
+)
 from streamward.turn.step import Ending, Outcome, Purpose
 from streamward.wire.parts import Fragment, Text, said_in, tokens_for, tokens_in
 from streamward.wire.request import Request
@@ -78,7 +80,7 @@ def snapshot(
     """`is_blocked`: the client is not reading."""
     records = [copy(record) for record in report.attempts]
     for attempt in attempts:
-        if attempt.state is not AttemptState.SCHEDULED:
+        if attempt.state is not SCHEDULED:
             _count_tokens(attempt, records[attempt.number])
             if attempt.is_author:
                 _count_share(records[attempt.number], records, ledger)
@@ -93,7 +95,7 @@ def snapshot(
     return Snapshot(
         state=_state(attempts),
         target=oldest.step.target if oldest else None,
-        silence=now - oldest.progress_at if oldest and oldest.state is not AttemptState.SCHEDULED else 0,
+        silence=now - oldest.progress_at if oldest and oldest.state is not SCHEDULED else 0,
         silence_excused=is_blocked or bool(oldest and oldest.is_at_work),
         attempts=records,
         prompt_tokens=prompt or request.prompt_tokens,
@@ -108,7 +110,7 @@ def _state(attempts: Sequence[Attempt]) -> str:
     if len(attempts) != 1:
         return "racing" if attempts else "ending"
     (attempt,) = attempts
-    if attempt.state is AttemptState.SCHEDULED:
+    if attempt.state is SCHEDULED:
         return "backoff"
     if attempt.step.purpose is Purpose.PROBE:
         return "probing"

@@ -11,7 +11,9 @@ from streamward.guards.transcript import Transcript
 from streamward.turn.report import AttemptReport
 from streamward.turn.resume.join import Method
 from streamward.turn.resume.seam import Seam
-from streamward.turn.state import AttemptState
+from streamward.turn.state import (
+    SCHEDULED,
+)
 from streamward.turn.step import Purpose, Step
 from streamward.wire.backlog import Backlog
 from streamward.wire.decoder import MEGABYTE, Decoder, too_large
@@ -26,7 +28,7 @@ _FRAME_OVERHEAD = 256
 class Attempt:
     """The changing state of one upstream request. None of it outlives the attempt, except through its `Outcome`."""
 
-    state = AttemptState.SCHEDULED
+    state = SCHEDULED
     report: AttemptReport
     decoder: Decoder | None = None
     pipeline: Pipeline

@@ -8,7 +8,13 @@ from streamward.turn.deadlines import NEVER, Deadline, hard_deadline, last_deadl
 from streamward.turn.ledger import Ledger
 from streamward.turn.memory import Memory
 from streamward.turn.report import Report
-from streamward.turn.state import AttemptState, moved
+from streamward.turn.state import (
+    CLOSED,
+    OPEN,
+    SCHEDULED,
+    STALLED,
+    moved,
+)
 from streamward.turn.step import Ending, Outcome, Purpose, Step
 from streamward.wire.dialect import Dialect
 from streamward.wire.jsonio import dumps
@@ -47,7 +53,7 @@ class Attempts:
 
     def open(self, attempt: Attempt, now: float) -> None:
         step, target, join = attempt.step, attempt.step.target, attempt.step.join
-        attempt.state = moved(attempt.state, AttemptState.OPEN)
+        attempt.state = moved(attempt.state, OPEN)
         attempt.opened_at = attempt.heard_at = attempt.progress_at = now
         accounts.open_account(attempt, self._report, now)
         self._memory.health.trying(target, self._plan.policy.retry, now)
@@ -61,13 +67,13 @@ class Attempts:
         )
 
     def stall(self, attempt: Attempt, outcome: Outcome, silent_since: float) -> None:
-        attempt.state, attempt.silent_since = moved(attempt.state, AttemptState.STALLED), silent_since
+        attempt.state, attempt.silent_since = moved(attempt.state, STALLED), silent_since
         self.stalled = outcome
         self.history.append(outcome)
 
     def unstall(self, attempt: Attempt) -> None:
         self.history = [outcome for outcome in self.history if outcome is not self.stalled]
-        attempt.state, self.stalled = moved(attempt.state, AttemptState.OPEN), None
+        attempt.state, self.stalled = moved(attempt.state, OPEN), None
 
     def revive(self, attempt: Attempt, now: float) -> None:
         """The stalled attempt has moved on, so its silence was work."""
@@ -79,7 +85,7 @@ class Attempts:
     def won_by(self, winner: int, now: float) -> None:
         """Closes the other attempt, if there is one."""
         for loser in [attempt for attempt in self.live.values() if attempt.number != winner]:
-            if loser.state is not AttemptState.STALLED:
+            if loser.state is not STALLED:
                 self._drop(loser, now)
                 continue
             self.close(loser, self.stalled, now)
@@ -91,19 +97,19 @@ class Attempts:
 
     def drop_all(self, now: float) -> None:
         for attempt in list(self.live.values()):
-            if attempt.state is AttemptState.STALLED:
+            if attempt.state is STALLED:
                 self.unstall(attempt)
             self._drop(attempt, now)
 
     def close(self, attempt: Attempt, outcome: Outcome | None, now: float) -> None:
-        attempt.state = moved(self.live.pop(attempt.number).state, AttemptState.CLOSED)
+        attempt.state = moved(self.live.pop(attempt.number).state, CLOSED)
         self._memory.held -= attempt.charged
         self._commands.append(Close(attempt.number, attempt.transcript.done))
         accounts.close_account(attempt, outcome, self._report, self._ledger, now)
 
     def deadlines(self, attempt: Attempt) -> tuple[Deadline, Deadline]:
         """The hard one and the soft one. Only an attempt that runs alone is raced."""
-        policy, is_open = self._plan.policy, attempt.state is AttemptState.OPEN
+        policy, is_open = self._plan.policy, attempt.state is OPEN
         hard = hard_deadline(attempt, self._request, policy, is_racer=is_open and self.stalled is not None)
         if not is_open and len(self.live) == 1:
             hard = min(hard, last_deadline(attempt, policy))
@@ -111,11 +117,11 @@ class Attempts:
         return hard, soft_deadline(attempt, self._request, policy, self._memory.races) if is_alone else NEVER
 
     def next_time(self, attempt: Attempt) -> float:
-        return attempt.opened_at if attempt.state is AttemptState.SCHEDULED else min(self.deadlines(attempt)).at
+        return attempt.opened_at if attempt.state is SCHEDULED else min(self.deadlines(attempt)).at
 
     def _drop(self, attempt: Attempt, now: float) -> None:
-        if attempt.state is AttemptState.SCHEDULED:
-            attempt.state = moved(self.live.pop(attempt.number).state, AttemptState.CLOSED)
+        if attempt.state is SCHEDULED:
+            attempt.state = moved(self.live.pop(attempt.number).state, CLOSED)
         else:
             self.close(attempt, None, now)
             self.history.append(Outcome(attempt.number, attempt.step, Ending.DROPPED, decoder=attempt.decoder))

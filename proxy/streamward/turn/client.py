@@ -6,7 +6,16 @@ from collections.abc import Mapping
 from streamward.config.settings import Timeouts
 from streamward.turn.attempt import Attempt
 from streamward.turn.commands import Command, Commit, Finish, Head, Send
-from streamward.turn.state import ClientState, moved
+from streamward.turn.state import (
+    ANSWERING,
+    BOUND,
+    COMMITTED,
+    FINISHED,
+    OPENED,
+    WAITING,
+    ClientState,
+    moved,
+)
 from streamward.turn.step import Outcome
 from streamward.wire.dialect import Dialect
 from streamward.wire.failure import Failure
@@ -30,7 +39,7 @@ _BEATS_UNOPENED = 4
 class Client:
     """Turns frames and endings into `Commit`, `Send` and `Finish` commands."""
 
-    state = ClientState.WAITING
+    state = WAITING
     _headers: Mapping[str, str] = {}
     _commit_by = _echo_by = math.inf
     #: The number of the attempt whose events the writer has been given.
@@ -46,7 +55,7 @@ class Client:
 
     @property
     def wake_at(self) -> float:
-        is_waiting = self.state is ClientState.WAITING
+        is_waiting = self.state is WAITING
         return min(self._echo_by, self._commit_by if is_waiting else self._spoke_at + self._timeouts.heartbeat)
 
     def accepted(self, headers: Mapping[str, str], now: float) -> None:
@@ -59,14 +68,14 @@ class Client:
     def kept_from_hearing(self, now: float) -> None:
         """Bytes came that would have reset the client's timer, and it got none of them."""
         if self._echo_by == math.inf:
-            if self.state is not ClientState.WAITING:
+            if self.state is not WAITING:
                 self._echo_by = max(now, self._spoke_at + _ECHO_INTERVAL)
             elif now - self._asked_at > _JUST_ASKED:
                 self._echo_by = max(now + _COMMIT_GRACE, self._asked_at + _ECHO_INTERVAL)
 
     def attempt_failed(self) -> None:
         """Its bytes are no reason to give up the status, which may yet have to tell of the failure."""
-        if self.state is ClientState.WAITING:
+        if self.state is WAITING:
             self._echo_by = math.inf
 
     def send(self, attempt: int, frames: list[Frame], now: float) -> None:
@@ -82,8 +91,8 @@ class Client:
             self._spoke_at = now
 
     def advance(self, to: ClientState) -> None:
-        if to is ClientState.BOUND:
-            self.advance(ClientState.ANSWERING)
+        if to is BOUND:
+            self.advance(ANSWERING)
         if to > self.state:
             self.state = moved(self.state, to)
 
@@ -97,13 +106,13 @@ class Client:
             self._commands.append(Send(b"\n"))  # JSON may begin with white space
             return
         held = []
-        if waiting and self.state < ClientState.ANSWERING:
+        if waiting and self.state < ANSWERING:
             self._listen_to(waiting.number)
-            if self.state is ClientState.COMMITTED and now - self._asked_at >= self.writer.opening_patience:
+            if self.state is COMMITTED and now - self._asked_at >= self.writer.opening_patience:
                 self._commands.append(Send(opening := self.writer.write(waiting.opening())))
-                self.advance(ClientState.OPENED if b"data:" in opening else ClientState.COMMITTED)
+                self.advance(OPENED if b"data:" in opening else COMMITTED)
             held = list(waiting.held)
-        if self.state is ClientState.COMMITTED and now - self._asked_at >= _BEATS_UNOPENED * self._timeouts.heartbeat:
+        if self.state is COMMITTED and now - self._asked_at >= _BEATS_UNOPENED * self._timeouts.heartbeat:
             self._commands.append(Send(self.writer.own_opening()))
         self._commands.append(Send(self.writer.heartbeat(held)))
 
@@ -120,7 +129,7 @@ class Client:
 
     def fail(self, failure: Failure, mark: Json) -> None:
         in_stream = self._request.reads_errors_in_stream and failure.error is not None and not failure.is_http
-        if self._request.streamed and (in_stream or self.state is not ClientState.WAITING):
+        if self._request.streamed and (in_stream or self.state is not WAITING):
             self._commit()
             self._finish(self.writer.fail(failure, mark))
             return
@@ -134,7 +143,7 @@ class Client:
         else:
             body, headers = dumps(self._dialect.error_body(failure) | {"streamward": mark}), headers | _JSON
         head = Head(self._dialect.status_of(failure), failure.headers, headers)
-        self._finish(body, head, broken=self.state is not ClientState.WAITING)
+        self._finish(body, head, broken=self.state is not WAITING)
 
     def _listen_to(self, attempt: int) -> None:
         self._commit()
@@ -143,13 +152,13 @@ class Client:
         self._speaker = attempt
 
     def _commit(self) -> None:
-        if self.state is ClientState.WAITING:
+        if self.state is WAITING:
             streamed = self._request.streamed
             self._commands.append(Commit(Head(200, self._headers, _EVENTS if streamed else _JSON, streamed)))
-            self.state = moved(self.state, ClientState.COMMITTED)
+            self.state = moved(self.state, COMMITTED)
 
     def _finish(self, data: bytes, head: Head | None = None, broken: bool = False) -> None:
-        if head and self.state is ClientState.WAITING:
+        if head and self.state is WAITING:
             self._commands.append(Commit(head))
         self._commands.append(Finish(data, broken))
-        self.state = moved(self.state, ClientState.FINISHED)
+        self.state = moved(self.state, FINISHED)

@@ -1,19 +1,20 @@
 """A table of bounded size."""
 
+from collections import OrderedDict
 from typing import TypeVar
 
 K = TypeVar("K")
 V = TypeVar("V")
 
 
-class Recent(dict[K, V]):
+class Recent(OrderedDict[K, V]):
     """It forgets the entries that were put longest ago."""
 
     def __init__(self, most: int = 4096) -> None:
         self._most = most
 
     def put(self, key: K, value: V) -> None:
-        self.pop(key, None)
         self[key] = value
+        self.move_to_end(key)
         if len(self) > self._most:
-            del self[next(iter(self))]
+            self.popitem(last=False)

@@ -5,19 +5,19 @@ sends a conversation to the same member, with nothing shared, and a member that 
 """
 
 import re
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Iterable
 from hashlib import blake2b
 from itertools import groupby
 from typing import NamedTuple
 
 from streamward.config.plan import Plan, Target
+from streamward.turn.recent import Recent
 from streamward.wire.failure import ErrorClass, Failure, Origin
 from streamward.wire.jsonio import as_str
 from streamward.wire.request import Request
 
 _HOMES_KEPT = 100_000
-_RESTS_KEPT = 4096
 _LONGEST_REST = 86_400
 #: For a failure that names no wait of its own.
 _RESTS = {ErrorClass.RATE_LIMIT: 5, ErrorClass.OVERLOADED: 2, ErrorClass.AUTH: 60, ErrorClass.BILLING: 60}
@@ -38,8 +38,8 @@ class Routing:
     """Remembers, in bounded memory, which upstream made which stored or signed state, and which members rest."""
 
     def __init__(self) -> None:
-        self._homes: OrderedDict[int, str] = OrderedDict()
-        self._rests: OrderedDict[tuple[str, str], Rest] = OrderedDict()
+        self._homes: Recent[int, str] = Recent(_HOMES_KEPT)
+        self._rests: Recent[tuple[str, str], Rest] = Recent()
         self._turns: Counter[bytes] = Counter()
         self._crowded: set[bytes] = set()
         self._minute = 0.0
@@ -52,9 +52,8 @@ class Routing:
         home = None
         if references := list(filter(None, request.references())):
             is_pinned = _is_pinned(plan, request, references)
-            name = self.home_of(
-                references if is_pinned else references[:1]
-            )  # the newest signature shows who has it now
+            # The newest signature shows who has the conversation now.
+            name = self.home_of(references if is_pinned else references[:1])
             home = next((target for target in targets if target.endpoint.name == name), None)
             makers = [target for target in targets if _pool(target) == _pool(home or targets[0])]
             others = [] if is_pinned else [one for one in targets if one not in makers]
@@ -94,10 +93,7 @@ class Routing:
         if target is plan.targets[0] and endpoint.takes_client_key and not endpoint.is_pooled:
             return
         for key in map(hash, filter(None, state_ids)):
-            self._homes[key] = endpoint.name
-            self._homes.move_to_end(key)
-            if len(self._homes) > _HOMES_KEPT:
-                self._homes.popitem(last=False)
+            self._homes.put(key, endpoint.name)
 
     def note_failure(self, target: Target, failure: Failure, now: float) -> None:
         """Told of every failed attempt."""
@@ -108,9 +104,7 @@ class Routing:
         usual = _REST_WHEN_UNREACHABLE if failure.origin is Origin.CONNECT else _RESTS.get(failure.kind, 0)
         rest = Rest(now + min(failure.retry_after or usual, _LONGEST_REST), bool(failure.retry_after))
         if rest.until > now:
-            self._rests[target.key] = max(rest, self._rests.pop(target.key, rest))
-            if len(self._rests) > _RESTS_KEPT:
-                self._rests.popitem(last=False)
+            self._rests.put(target.key, max(rest, self._rests.get(target.key, rest)))
 
     def is_resting(self, target: Target, now: float) -> bool:
         """Whether the next target should be tried before this one is tried again."""

@@ -8,7 +8,10 @@ from streamward.config.plan import Plan, Target
 from streamward.mends.mender import Mender
 from streamward.turn.memory import Memory
 from streamward.turn.resume.join import Delivered, Method
-from streamward.turn.state import ClientState
+from streamward.turn.state import (
+    ANSWERING,
+    ClientState,
+)
 from streamward.turn.step import Ending, Outcome, Purpose
 from streamward.wire.dialect import Dialect
 from streamward.wire.request import Request
@@ -43,7 +46,7 @@ class Situation(Struct, frozen=True, kw_only=True):
 
     @property
     def is_resuming(self) -> bool:
-        return self.client >= ClientState.ANSWERING
+        return self.client >= ANSWERING
 
     @property
     def requests_left(self) -> int:

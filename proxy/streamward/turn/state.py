@@ -29,19 +29,22 @@ class AttemptState(IntEnum):
     CLOSED = auto()
 
 
+WAITING, COMMITTED, OPENED, ANSWERING, BOUND, FINISHED = ClientState
+SCHEDULED, OPEN, STALLED, CLOSED = AttemptState
+
 State = TypeVar("State", ClientState, AttemptState)
 
 _NEXT: dict[Enum, set[Enum]] = {
-    ClientState.WAITING: {ClientState.COMMITTED, ClientState.FINISHED},
-    ClientState.COMMITTED: {ClientState.OPENED, ClientState.ANSWERING, ClientState.FINISHED},
-    ClientState.OPENED: {ClientState.ANSWERING, ClientState.FINISHED},
-    ClientState.ANSWERING: {ClientState.BOUND, ClientState.FINISHED},
-    ClientState.BOUND: {ClientState.FINISHED},
-    ClientState.FINISHED: set(),
-    AttemptState.SCHEDULED: {AttemptState.OPEN, AttemptState.CLOSED},
-    AttemptState.OPEN: {AttemptState.STALLED, AttemptState.CLOSED},
-    AttemptState.STALLED: {AttemptState.OPEN, AttemptState.CLOSED},
-    AttemptState.CLOSED: set(),
+    WAITING: {COMMITTED, FINISHED},
+    COMMITTED: {OPENED, ANSWERING, FINISHED},
+    OPENED: {ANSWERING, FINISHED},
+    ANSWERING: {BOUND, FINISHED},
+    BOUND: {FINISHED},
+    FINISHED: set(),
+    SCHEDULED: {OPEN, CLOSED},
+    OPEN: {STALLED, CLOSED},
+    STALLED: {OPEN, CLOSED},
+    CLOSED: set(),
 }
 
 

@@ -20,7 +20,14 @@ from streamward.turn.memory import Memory
 from streamward.turn.policy import Accept, GiveUp, decide, why_stop
 from streamward.turn.report import REMARKS, Report, Result, Snapshot
 from streamward.turn.situation import Situation
-from streamward.turn.state import AttemptState, ClientState
+from streamward.turn.state import (
+    ANSWERING,
+    BOUND,
+    CLOSED,
+    FINISHED,
+    SCHEDULED,
+    STALLED,
+)
 from streamward.turn.step import Ending, Outcome, Purpose, Step
 from streamward.turn.supersession import supersession
 from streamward.turn.verdict import as_if_closed, settle
@@ -35,7 +42,6 @@ _SHORTEST_LINGER = 0.25
 _MEASURE_EVERY = 1 << 16
 # A client that leaves after so long a silence has given up on the target.
 _SILENCE_GIVEN_UP_ON = 25.0
-_FINISHED, _STALLED = ClientState.FINISHED, AttemptState.STALLED  # a look-up in an enum is slow
 
 
 class Turn:
@@ -79,10 +85,10 @@ class Turn:
 
     @property
     def is_over(self) -> bool:
-        return self._client.state is _FINISHED
+        return self._client.state is FINISHED
 
     def handle(self, event: events.Event) -> list[Command]:
-        if self._client.state is _FINISHED:
+        if self._client.state is FINISHED:
             return []
         try:
             self._HANDLERS[type(event)](self, event)
@@ -128,7 +134,7 @@ class Turn:
         if attempt is None:
             return
         frames = attempt.feed(event.data, now)
-        if attempt.state is _STALLED and attempt.transcript.progressed:
+        if attempt.state is STALLED and attempt.transcript.progressed:
             self._attempts.revive(attempt, now)
         if frames:
             self._deliver(attempt, frames, now)
@@ -151,10 +157,10 @@ class Turn:
         if self._blocked_since is not None:
             return
         for attempt in list(self._attempts.live.values()):
-            if attempt.state is AttemptState.SCHEDULED:
+            if attempt.state is SCHEDULED:
                 if now >= attempt.opened_at:
                     self._attempts.open(attempt, now)
-            elif attempt.state is not AttemptState.CLOSED:
+            elif attempt.state is not CLOSED:
                 hard, soft = self._attempts.deadlines(attempt)
                 if now >= hard.at:
                     self._end(attempt, hard.failure(), now)
@@ -179,13 +185,13 @@ class Turn:
 
     def _client_left(self, event: events.ClientLeft) -> None:
         now = event.now
-        for attempt in (one for one in self._attempts.live.values() if one.state is not AttemptState.SCHEDULED):
+        for attempt in (one for one in self._attempts.live.values() if one.state is not SCHEDULED):
             attempt.report.silence_excused = self._blocked_since is not None or attempt.is_at_work
             gave_up = self.request.streamed and now - attempt.progress_at >= _SILENCE_GIVEN_UP_ON
             if gave_up and not (attempt.report.silence_excused or self.report.observed):
                 self._memory.health.strike(attempt.step.target, self.plan.policy.retry, now)
         self._wind_up("client_left", now)
-        self._client.advance(_FINISHED)
+        self._client.advance(FINISHED)
 
     def _aborted(self, event: events.Aborted) -> None:
         if event.bug:
@@ -217,7 +223,7 @@ class Turn:
         if has_output and (attempt is not self._author or self._ledger.is_bound or self._attempts.stalled):
             self._author, attempt.is_author = attempt, True
             self.report.first_output = self.report.first_output or now
-            self._client.advance(ClientState.BOUND if self._ledger.is_bound else ClientState.ANSWERING)
+            self._client.advance(BOUND if self._ledger.is_bound else ANSWERING)
             self._attempts.won_by(attempt.number, now)
 
     def _note_holding(self, attempt: Attempt, was_heard: bool, now: float) -> None:
@@ -255,7 +261,7 @@ class Turn:
     def _end(self, attempt: Attempt, cause: Failure | None, now: float) -> None:
         if frames := attempt.rest():
             self._deliver(attempt, frames, now)
-        if attempt.state is _STALLED:
+        if attempt.state is STALLED:
             self._attempts.unstall(attempt)
         outcome = settle(attempt, cause, self._ledger, now, now + self._wall_offset)
         self._attempts.close(attempt, outcome, now)
@@ -279,7 +285,7 @@ class Turn:
             self._follow(decide(self._situation(history, self._attempts.stalled, now)), now)
 
     def _arm(self, at: float) -> None:
-        if at < self._wake_at and self._client.state is not _FINISHED:
+        if at < self._wake_at and self._client.state is not FINISHED:
             self._wake_at = at
             self._commands.append(Wake(at))
 

@@ -9,7 +9,10 @@ from streamward.turn.resume.asking import ask_for_the_rest
 from streamward.turn.resume.join import SKIPPED_TO_CALL, Join, Method
 from streamward.turn.resume.proof import is_enforced
 from streamward.turn.situation import Situation
-from streamward.turn.state import ClientState
+from streamward.turn.state import (
+    BOUND,
+    OPENED,
+)
 from streamward.turn.step import Outcome, Purpose
 from streamward.wire.parts import Channel, Text, tokens_in
 from streamward.wire.request import Continuation
@@ -26,9 +29,9 @@ _PLAIN_PREFILL = Prefill(trim=True)
 def obstacle(now: Situation) -> str | None:
     """Why no attempt can follow what the client has, if none can."""
     request, delivered = now.request, now.delivered
-    if now.client is ClientState.BOUND:
+    if now.client is BOUND:
         return "the client has output that no other attempt can carry on from"
-    if now.client >= ClientState.OPENED and request.unjoinable:
+    if now.client >= OPENED and request.unjoinable:
         return request.unjoinable
     if not now.is_resuming:
         return None
