@@ -31,6 +31,11 @@ class Answer:
     finish: str | None = "stop"
 
 
+def in_tags(answer):
+    tagged = f"<think>{answer.reasoning}</think>\n\n" if answer.reasoning else ""
+    return replace(answer, text=tagged + answer.text, reasoning="")
+
+
 def invent_calls(rng, free_form):
     calls = []
     for _ in range(rng.choice([1, 1, 2])):

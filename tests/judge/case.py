@@ -50,6 +50,8 @@ class Case:
         self.has_tools = chance() < 0.45
         self.reasons = chance() < 0.3
         self.signs = self.reasons and chance() < (0.15 if name == "chat" else 0.7)
+        #: The server leaves the reasoning in the answer, between tags.
+        self.tags_reasoning = name == "chat" and self.reasons and not self.signs and seed % 2 == 0
         self.kind = rng.choice(texts.KINDS)
         self.is_structured = self.kind is texts.record and chance() < 0.4
         self.is_stored = name != "chat" and chance() < (0.25 if name == "responses" else 0.05)

@@ -61,7 +61,8 @@ class Model:
             speech = self._afresh("prefill", "starts over")
         elif self.case.honours_prefill(MODELS[request["model"]]):
             meant = self._another_way(source, len(shown)) if manner == "goes another way" else source
-            speech = Speech("prefill", "obeys", [replace(meant, text=meant.text[len(shown) :], reasoning="")], [meant])
+            start = 0 if manner == "repeats all" else len(shown)  # some servers echo the prefill
+            speech = Speech("prefill", "obeys", [replace(meant, text=meant.text[start:], reasoning="")], [meant])
         else:
             speech = self._afresh("prefill", "repeats all" if manner == "repeats all" else "starts over")
         speech.shown = shown

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, replace
 
 from judge import streams
-from judge.answers import Answer, lifted, slip
+from judge.answers import Answer, in_tags, lifted, slip
 from judge.model import HELPFUL, UNHELPFUL, Model, Speech
 from streamward.demo.script import HANG, RESET, Reply
 
@@ -122,6 +122,9 @@ class Provider:
         signature = f"signed_{label}" if self.case.signs and answer.reasoning else ""
         return Answer(answer.text, calls, answer.reasoning, signature)
 
+    def _as_sent(self, speech):
+        return [in_tags(answer) if self.case.tags_reasoning else answer for answer in speech.written]
+
     def _stopped(self, answer, finish):
         if answer.calls and self.rng.random() < 0.6:
             *whole, last = answer.calls
@@ -149,7 +152,7 @@ class Provider:
         return attempt.words
 
     def _body(self, attempt):
-        body = self.dialect.body(attempt.speech.written, attempt.number, self.rng)
+        body = self.dialect.body(self._as_sent(attempt.speech), attempt.number, self.rng)
         half = body[: self.rng.randrange(1, len(body))]
         if attempt.fault == "error event":
             return [self.dialect.error_body("overloaded_error", self._words(attempt))]
@@ -159,7 +162,7 @@ class Provider:
     def _stream(self, attempt):
         rng, fault, speech = self.rng, attempt.fault, attempt.speech
         cites = attempt.number > 0 and rng.random() < 0.15
-        events = self.dialect.events(speech.written, attempt.number, rng, cites)
+        events = self.dialect.events(self._as_sent(speech), attempt.number, rng, cites)
         steps = [event.data for event in events]
         outputs = [at for at, event in enumerate(events) if event.has_output] or [0]
         at = rng.choice(outputs) + 1 if rng.random() < 0.75 else rng.randrange(len(steps))
@@ -192,10 +195,10 @@ class Provider:
 
     def _end_early(self, speech, last):
         """Some servers give no finish reason. So an end marker between blocks, or in text, may be the true end."""
-        (written,), (meant,) = speech.written, speech.meant
+        (written,), (meant,) = self._as_sent(speech), speech.meant
         if last.is_inside:
             return
-        unsent = len(written.text) - last.written
+        unsent = min(len(written.text) - last.written, len(speech.written[0].text))
         closer = {"quotes it all": 1, "fences it all": 4}.get(speech.manner, 0)
         for answer in (meant, *speech.also[:]):
             text = answer.text[: max(0, len(answer.text) - max(0, unsent - closer))]

@@ -74,7 +74,7 @@ def _recorded():
     file = SHARED / "loops" / "recorded.jsonl"
     rows = map(json.loads, file.read_text().splitlines()) if file.exists() else []
     openings = [row["text"][:240].strip() for row in rows if row["kind"] == "answer" and not row["degenerate"]]
-    # Reasoning in tags is moved by a guard that has tests of its own.
+    # The judge must know what is reasoning, so only its own tags may be in a text.
     return [text for text in openings if "<" not in text and text[0] not in "[◁"]
 
 

@@ -34,6 +34,8 @@ def healthy_traffic(case, attempts, result, reading):
     if not first.is_sound or first.pause > 20 or case.has_defect:
         return
     require(len(result.requests) == 1, "a healthy request is repeated")
+    if case.tags_reasoning:
+        return
     sent = b"".join(step for step in first.steps if isinstance(step, bytes))
     if first.pause < 2:
         require(result.wire == sent, "a healthy reply is changed")
