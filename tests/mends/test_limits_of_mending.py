@@ -154,6 +154,13 @@ def test_a_thought_signature_is_put_back_only_for_the_caller_that_got_it():
     assert (signature("me"), signature("you")) == ("c2ln", SKIP)
 
 
+def test_a_thought_signature_joins_the_other_fields_that_google_has_on_a_call():
+    called = CALLED | {"tool_calls": [CALLED["tool_calls"][0] | {"extra_content": {"google": {"thought": True}}}]}
+    sent = at(VENDORS["gemini"], asking(messages=[HELLO, called, RESULT])).sent
+    google = sent["messages"][1]["tool_calls"][0]["extra_content"]["google"]
+    assert google == {"thought": True, "thought_signature": SKIP}
+
+
 def test_a_lesson_is_for_one_caller_model_and_settings_and_for_a_while():
     def is_applied(request, **options):
         return bool(run(request, lambda _: None, lessons=lessons, **options).marks)

@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from streamward.mends.history import History, Part
+from streamward.mends.history import History, Message, Part
 from streamward.wire.jsonio import dumps, is_json, loads
 
 _NOT_IN_A_NAME = re.compile("[^a-zA-Z0-9_-]")
@@ -18,15 +18,10 @@ def drop_empty(history: History) -> History:
             return part
         return None if part.value in (None, "", "{}", {}) else replace(part, name="unnamed")
 
-    history = history.map_parts(named)
-    return history.with_messages(
-        [
-            message.but(fields={key: value for key, value in message.fields.items() if key != "tool_calls"})
-            if message.fields.get("tool_calls") == []
-            else message
-            for message in history.messages
-        ]
-    )
+    def without_empty_list(message: Message) -> Message:
+        return message.without_field("tool_calls") if message.fields.get("tool_calls") == [] else message
+
+    return history.map_parts(named).map_messages(without_empty_list)
 
 
 def clean_names(history: History) -> History:

@@ -75,9 +75,9 @@ def _room(draft: Draft, clue: Clue) -> list[int]:
 
 
 def _path(draft: Draft, clue: Clue) -> list[tuple[str, ...]]:
-    keys = re.findall(r"[a-z_]\w*", f"{clue.get('within', '')} {clue.get('field', '')}"[:200].lower())
     if "fields" in clue:
         return [(key,) for key in re.findall(r"\w+", clue["fields"][:200].lower())]
+    keys = re.findall(r"[a-z_]\w*", f"{clue.get('within', '')} {clue.get('field', '')}"[:200].lower())
     return [path] if (path := tuple(key for key in keys if key != "body")) else []
 
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from streamward.mends.paths import without
 from streamward.wire.jsonio import Json, as_dicts, as_str, dumps
 
 Kind = Literal["text", "call", "result", "reasoning", "other"]
@@ -48,6 +49,14 @@ class Message(Struct, frozen=True, eq=False, gc=False):
         """Itself, if these are the parts that it has."""
         return self if tuple(parts) == self.parts else self.but(parts=tuple(parts))
 
+    def map_parts(self, change: Callable[[Part], Part | None]) -> "Message | None":
+        """None, if it loses all its parts."""
+        parts = [new for part in self.parts if (new := change(part))]
+        return self.with_parts(parts) if parts or not self.parts else None
+
+    def without_field(self, key: str) -> "Message":
+        return self.but(fields=without(self.fields, key)) if key in self.fields else self
+
     def all(self, kind: Kind) -> list[Part]:
         return [part for part in self.parts if part.kind == kind]
 
@@ -65,14 +74,14 @@ class History(Struct, frozen=True, eq=False, gc=False):
         """Itself, if these are the messages that it has."""
         return self if messages == self.messages else replace(self, messages=messages)
 
+    def map_messages(self, change: Callable[[Message], Message | None], end: int | None = None) -> "History":
+        """`change` gives None to drop a message. Those from `end` on stay as they are."""
+        head = self.messages[:end]
+        return self.with_messages([*filter(None, map(change, head)), *self.messages[len(head) :]])
+
     def map_parts(self, change: Callable[[Part], Part | None]) -> "History":
-        """`change` gives None to drop a part. A message that loses all its parts goes too."""
-        messages = []
-        for message in self.messages:
-            parts = [new for part in message.parts if (new := change(part))]
-            if parts or not message.parts:
-                messages.append(message.with_parts(parts))
-        return self.with_messages(messages)
+        """`change` gives None to drop a part."""
+        return self.map_messages(lambda message: message.map_parts(change))
 
     def parts(self) -> Iterator[Part]:
         return (part for message in self.messages for part in message.parts)

@@ -5,10 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 from streamward.mends.history import History, Message, Part, content_part, content_parts
+from streamward.mends.paths import get, put, without
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_str
 from streamward.wire.messages.request import MessagesRequest
 from streamward.wire.request import Request, text_of
 from streamward.wire.responses.request import ResponsesRequest
+
+_THOUGHT_SIGNATURE = "extra_content.google.thought_signature"
 
 
 class Layout(ABC):
@@ -53,7 +56,7 @@ class ChatLayout(Layout):
         parts += map(self._call, as_dicts(item.get("tool_calls")))
         # An empty list of calls stays among the fields, where a mend finds it.
         read = ("role", "content", *(key for key in ("tool_calls", "reasoning_details") if item.get(key)))
-        return Message(role, tuple(parts), _without(item, *read), (item,))
+        return Message(role, tuple(parts), without(item, *read), (item,))
 
     def _call(self, call: Json) -> Part:
         free_form = call.get("type") == "custom"
@@ -64,7 +67,7 @@ class ChatLayout(Layout):
             inner.get("input" if free_form else "arguments"),
             as_str(call.get("id")),
             as_str(inner.get("name")),
-            as_str(as_dict(as_dict(call.get("extra_content")).get("google")).get("thought_signature")),
+            as_str(get(call, _THOUGHT_SIGNATURE)),
             free_form=free_form,
         )
 
@@ -83,11 +86,7 @@ class ChatLayout(Layout):
         key, value_key = ("custom", "input") if part.free_form else ("function", "arguments")
         call = as_dict(part.raw)
         call = call | {"id": part.id, key: as_dict(call.get(key)) | {"name": part.name, value_key: part.value}}
-        if part.signature:
-            call["extra_content"] = as_dict(call.get("extra_content")) | {
-                "google": {"thought_signature": part.signature}
-            }
-        return call
+        return put(call, _THOUGHT_SIGNATURE, part.signature) if part.signature else call
 
 
 class MessagesLayout(Layout):
@@ -99,7 +98,7 @@ class MessagesLayout(Layout):
         if not isinstance(item, dict):
             return _unread(item)
         parts = tuple(self._part(part.raw) if part.raw else part for part in content_parts(item.get("content")))
-        return Message(as_str(item.get("role")), parts, _without(item, "role", "content"), (item,))
+        return Message(as_str(item.get("role")), parts, without(item, "role", "content"), (item,))
 
     def _part(self, block: Json) -> Part:
         match block.get("type"):
@@ -183,7 +182,7 @@ class ResponsesLayout(Layout):
         if kind not in ("message", None):
             return Message("other" if "role" in item else "tool", (Part("other", item),), source=(item,))
         parts = tuple(content_parts(item.get("content")))
-        return Message(as_str(item.get("role")), parts, _without(item, "role", "content"), (item,))
+        return Message(as_str(item.get("role")), parts, without(item, "role", "content"), (item,))
 
     def _written(self, message: Message) -> Iterator[Json]:
         if message.role in ("assistant", "tool"):
@@ -196,13 +195,10 @@ class ResponsesLayout(Layout):
         if part.kind == "other":
             return item
         if not part.item_id:
-            item = _without(item, "id")
+            item = without(item, "id")
         if part.kind == "call":
-            return item | {
-                "call_id": part.id,
-                "name": part.name,
-                "input" if part.free_form else "arguments": part.value,
-            }
+            key = "input" if part.free_form else "arguments"
+            return item | {"call_id": part.id, "name": part.name, key: part.value}
         if part.kind == "result":
             kind = "custom_tool_call_output" if part.free_form else "function_call_output"
             return item | {"type": kind, "call_id": part.id, "output": part.value}
@@ -221,7 +217,3 @@ def _unread(item: Any) -> Message:
 
 def _signature(block: Json) -> str:
     return as_str(block.get("signature")) or as_str(block.get("data"))
-
-
-def _without(item: Json, *keys: str) -> Json:
-    return {key: value for key, value in item.items() if key not in keys}

@@ -37,7 +37,7 @@ Steps = Mapping[Step, str]
 class Mend(NamedTuple):
     """One change, for marks, logs and metrics. No field quotes the request."""
 
-    name: str
+    name: MendName
     #: What was changed.
     what: str
     #: The label of the rule that called for it, `defect` or `remembered`.
@@ -79,16 +79,7 @@ class Mender:
         """What to send next, or None if no mend applies. To ask twice gives the same."""
         if not (self._plan.policy.guards.mends and may_be_mended(failure)):
             return None
-        draft = self._draft(target, refused.data)
-        named: dict[Step, str] = {}
-        fallbacks: list[Steps] = []
-        if failure.fix:
-            named[Step("history", failure.fix)] = failure.rule
-        if failure.fix == "require":  # providers differ on which turns need it
-            fallbacks.append({Step("history", REQUIRE_ALWAYS): failure.rule})
-        for rule, clues in matching(self._plan.rules.refusals, failure):
-            named = dict.fromkeys(_steps(rule.mends, draft, clues), rule.name) | named
-            fallbacks += [dict.fromkeys(_steps([name], draft, clues), rule.name) for name in rule.otherwise]
+        named, fallbacks = self._called_for(self._draft(target, refused.data), failure)
         if named and refused.mends:
             # The provider has moved on to another fault, so those mends worked. The next turn starts from them,
             # and a history with more faults than a turn has tries does not stay dead.
@@ -107,12 +98,23 @@ class Mender:
         if wording.mends:
             self._learn(target, wording, now)
 
+    def _called_for(self, refused: Draft, failure: Failure) -> tuple[dict[Step, str], list[Steps]]:
+        """The steps that the rules name for a refusal, and those to try one by one if these change nothing."""
+        named: dict[Step, str] = {}
+        fallbacks: list[Steps] = []
+        if failure.fix:
+            named[Step("history", failure.fix)] = failure.rule
+        if failure.fix == "require":  # providers differ on which turns need it
+            fallbacks.append({Step("history", REQUIRE_ALWAYS): failure.rule})
+        for rule, clues in matching(self._plan.rules.refusals, failure):
+            named = dict.fromkeys(_steps(rule.mends, refused, clues), rule.name) | named
+            fallbacks += [dict.fromkeys(_steps([name], refused, clues), rule.name) for name in rule.otherwise]
+        return named, fallbacks
+
     def _learn(self, target: Target, wording: Wording, now: float, but: Container[Step] = ()) -> None:
-        used = {mend.name for mend in wording.mends}
-        new = [
-            step for step, why in wording.steps.items() if why != REMEMBERED and step.mend in used and step not in but
-        ]
-        if lasting := [step for step in new if MENDS[step.mend].lasting]:
+        used = {mend.name for mend in wording.mends if MENDS[mend.name].lasting}
+        new = [step for step, why in wording.steps.items() if why != REMEMBERED and step not in but]
+        if lasting := [step for step in new if step.mend in used]:
             self._lessons.learn(self._scope(target), self._settings, lasting, now)
 
     def _scope(self, target: Target) -> Hashable:

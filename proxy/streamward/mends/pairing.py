@@ -65,7 +65,7 @@ def unpair_unstored(history: History, patterns: Collection[str]) -> History:
             return Message("user", tuple(_as_text(results[0], superseded=False)))
         return message
 
-    return history.with_messages([loosened(message) for message in history.messages])
+    return history.map_messages(loosened)
 
 
 def rename_repeated(history: History) -> History:

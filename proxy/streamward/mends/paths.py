@@ -25,7 +25,12 @@ def drop(data: Json, path: str) -> Json:
     key, _, rest = path.partition(".")
     if rest and (inner := drop(data[key], rest)):
         return data | {key: inner}
-    return {name: value for name, value in data.items() if name != key}
+    return without(data, key)
+
+
+def without(data: Json, *keys: str) -> Json:
+    """Always a copy."""
+    return {key: value for key, value in data.items() if key not in keys}
 
 
 def rename(data: Json, old: str, new: str) -> Json:

@@ -5,6 +5,7 @@ part that was refused. All up to an anchor is mended, and what the provider has 
 """
 
 from collections.abc import Callable, Collection
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -21,11 +22,13 @@ REQUIRE_ALWAYS = "require always"
 def reshape(history: History, forms: Collection[str]) -> History:
     """`reasoning_content` in the forms that the `history` setting names."""
     for form in forms:
-        history = history.with_messages([_reshaped(m, form) if m.role == "assistant" else m for m in history.messages])
+        history = history.map_messages(partial(_reshaped, form))
     return history
 
 
-def _reshaped(message: Message, form: str) -> Message:
+def _reshaped(form: str, message: Message) -> Message:
+    if message.role != "assistant":
+        return message
     fields = dict(message.fields)
     if form in ("require", REQUIRE_ALWAYS):
         if fields.get("reasoning_content") or (form == "require" and not message.all("call")):
@@ -45,14 +48,15 @@ def _reshaped(message: Message, form: str) -> Message:
 
 def sign_calls(history: History, seen: Callable[[str], str]) -> History:
     """Gemini signs only the first of the calls that it makes together."""
-    messages = []
-    for message in history.messages:
+
+    def signed(message: Message) -> Message:
         calls = message.all("call")
-        if calls and not any(call.signature for call in calls):
-            signed = replace(calls[0], signature=seen(calls[0].id) or PLACEHOLDER)
-            message = message.with_parts([signed if part is calls[0] else part for part in message.parts])
-        messages.append(message)
-    return history.with_messages(messages)
+        if not calls or any(call.signature for call in calls):
+            return message
+        first = replace(calls[0], signature=seen(calls[0].id) or PLACEHOLDER)
+        return message.with_parts([first if part is calls[0] else part for part in message.parts])
+
+    return history.map_messages(signed)
 
 
 def signature_anchor(part: Part) -> int | None:
@@ -70,7 +74,7 @@ def drop_signed(history: History, anchors: Collection[int]) -> History:
         calls = [replace(p, signature=PLACEHOLDER) if p.kind == "call" and p.signature else p for p in message.parts]
         return _without_reasoning(message.with_parts(calls), message.all("reasoning"))
 
-    return _up_to(history, _end(history, signature_anchor, anchors), unsigned)
+    return history.map_messages(unsigned, _end(history, signature_anchor, anchors))
 
 
 def drop_item_ids(history: History, anchors: Collection[int], stored: bool) -> History:
@@ -80,13 +84,10 @@ def drop_item_ids(history: History, anchors: Collection[int], stored: bool) -> H
         return part.kind == "reasoning" and bool(part.item_id) and not part.signature
 
     def unnamed(message: Message) -> Message | None:
-        parts = [_unstored(part) for part in message.parts if not bare(part)]
-        if "id" in message.fields:
-            message = message.but(fields={key: value for key, value in message.fields.items() if key != "id"})
-        return message.with_parts(parts) if parts or not message.parts else None
+        return message.without_field("id").map_parts(lambda part: None if bare(part) else _unstored(part))
 
     everywhere = not stored and any(map(bare, history.parts()))
-    return _up_to(history, len(history.messages) if everywhere else _end(history, item_anchor, anchors), unnamed)
+    return history.map_messages(unnamed, None if everywhere else _end(history, item_anchor, anchors))
 
 
 def drop_lone(history: History) -> History:
@@ -101,7 +102,7 @@ def drop_lone(history: History) -> History:
                 lone.append(part)
         return _without_reasoning(message, lone)
 
-    return _up_to(history, len(history.messages), attached)
+    return history.map_messages(attached)
 
 
 def calls_without_thinking(history: History) -> bool:
@@ -120,17 +121,12 @@ def _end(history: History, anchor_of: Callable[[Part], int | None], anchors: Col
     return max(found, default=0)
 
 
-def _up_to(history: History, end: int, change: Callable[[Message], Message | None]) -> History:
-    return history.with_messages([*filter(None, map(change, history.messages[:end])), *history.messages[end:]])
-
-
 def _without_reasoning(message: Message, dropped: list[Part]) -> Message | None:
     if not dropped:
         return message
     # A stored item is refused without the reasoning that led to it.
     gone = set(dropped)
-    parts = [_unstored(part) for part in message.parts if part not in gone]
-    return message.with_parts(parts) if parts else None
+    return message.map_parts(lambda part: None if part in gone else _unstored(part))
 
 
 def _unstored(part: Part) -> Part:

@@ -6,6 +6,7 @@ Calls are still checked against the client's own schemas, since the guards read 
 from collections.abc import Callable
 from typing import Any
 
+from streamward.mends.paths import without
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_str, dumps
 
 _COMBINATORS = ("anyOf", "oneOf", "allOf")
@@ -17,6 +18,8 @@ _SUBSET = (
 )
 _SAY_NOTHING = ("$schema", "$id", "$comment", "title", *_DEFINITIONS)
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number"}
+#: The subset has no form for a value of any type. These branches stand for it, as they need no further schema.
+_ANY_TYPE = ("string", "number", "boolean", "object")
 _DEEPEST = 40
 #: References can multiply, so a schema may grow by inlining only to this many times its size.
 _GROWTH = 20
@@ -65,7 +68,7 @@ def _walk(node: Json, change: Callable[[Json], Json]) -> Json:
 def _described(node: Json, keys: list[str]) -> Json:
     """`node` without these keywords."""
     said = [f"{key}: {dumps(node[key]).decode()}" for key in keys if key in node and key not in _SAY_NOTHING]
-    kept = {key: value for key, value in node.items() if key not in keys}
+    kept = without(node, *keys)
     return _noted(kept, "; ".join(said)) if said else kept
 
 
@@ -88,19 +91,19 @@ def _inlined(root: Json) -> Json:
         nonlocal room
         if not (ref := as_str(node.get("$ref"))):
             return _children(node, lambda child: inline(child, open_refs))
-        target, siblings = _referred(node, root), {key: value for key, value in node.items() if key != "$ref"}
+        target, siblings = _referred(node, root), without(node, "$ref")
         if ref in open_refs or room < 0 or len(open_refs) > _DEEPEST or not ref.startswith("#"):
             return _noted({"type": target.get("type", "object")} | siblings, f"shaped as {ref.rpartition('/')[2]}")
         room -= len(dumps(target))
         return inline(target | siblings, (*open_refs, ref))
 
-    return inline({key: value for key, value in root.items() if key not in _DEFINITIONS}, ("#",))
+    return inline(without(root, *_DEFINITIONS), ("#",))
 
 
 def _object_at_root(node: Json, root: Json) -> Json:
     """The properties of all branches in one object, which requires what every branch does."""
     if "$ref" in node:
-        node = _referred(node, root) | {key: value for key, value in node.items() if key != "$ref"}
+        node = _referred(node, root) | without(node, "$ref")
     for key in filter(node.__contains__, _COMBINATORS):
         branches = [_referred(branch, root) if "$ref" in branch else branch for branch in as_dicts(node[key])]
         node = _merged(node, branches, every=key == "allOf")
@@ -109,8 +112,7 @@ def _object_at_root(node: Json, root: Json) -> Json:
                 ", ".join(_names(branch.get("required")) or as_dict(branch.get("properties"))) for branch in branches
             )
             node = _noted(node, "give one of these sets: " + " | ".join(choices))
-    node = {key: value for key, value in node.items() if key not in _COMBINATORS}
-    return _described(node, ["enum", "const", "not"]) | {"type": "object"}
+    return _described(without(node, *_COMBINATORS), ["enum", "const", "not"]) | {"type": "object"}
 
 
 def _merged(node: Json, branches: list[Json], every: bool) -> Json:
@@ -135,9 +137,9 @@ def _names(value: object) -> list[str]:
 
 def _completed(node: Json) -> Json:
     if "$ref" in node and len(node) > 1:
-        return {key: value for key, value in node.items() if key != "$ref"} | {"anyOf": [{"$ref": node["$ref"]}]}
+        return without(node, "$ref") | {"anyOf": [{"$ref": node["$ref"]}]}
     if not isinstance(node.get("required", []), list):
-        node = {key: value for key, value in node.items() if key != "required"}
+        node = without(node, "required")
     if not node.keys() & {"type", *_COMBINATORS} and (kind := _evident_type(node)):
         node = node | {"type": kind}
     kinds = _names(node.get("type")) or [as_str(node.get("type"))]
@@ -147,19 +149,19 @@ def _completed(node: Json) -> Json:
 
 
 def _evident_type(node: Json) -> str | None:
+    if "properties" in node:
+        return "object"
+    if "items" in node:
+        return "array"
     values = node["enum"] if isinstance(node.get("enum"), list) else [node.get("const")]
     kinds = {_TYPES.get(type(value)) for value in values}
-    return (
-        "object" if "properties" in node else "array" if "items" in node else kinds.pop() if len(kinds) == 1 else None
-    )
+    return kinds.pop() if len(kinds) == 1 else None
 
 
 def _in_subset(node: Json) -> Json:
     node = dict(node)
     if branches := as_dicts(node.pop("allOf", None)):
-        whole = {
-            key: value for branch in branches for key, value in branch.items() if key not in ("properties", "required")
-        }
+        whole = without({key: value for branch in branches for key, value in branch.items()}, "properties", "required")
         has_properties = any("properties" in branch for branch in branches)
         return _in_subset(whole | (_merged(node, branches, every=True) if has_properties else node))
     if isinstance(node.get("type"), list):
@@ -188,9 +190,4 @@ def _in_subset(node: Json) -> Json:
     node = _described(node, unfit)
     if node.get("properties") == {}:  # Gemini refuses that
         del node["properties"]
-    # A value of any type has no form here. Its branches are those that need no further schema.
-    return (
-        node
-        if "type" in node
-        else node | {"anyOf": [{"type": kind} for kind in ("string", "number", "boolean", "object")]}
-    )
+    return node if "type" in node else node | {"anyOf": [{"type": kind} for kind in _ANY_TYPE]}

@@ -35,8 +35,10 @@ def drop_blank_text(history: History) -> History:
             return part
         return replace(part, value=[one.raw for one in kept] or _NO_OUTPUT)
 
-    kept = [m.with_parts([filled(part) for part in m.parts if not _is_blank(part)]) for m in history.messages]
-    return drop_empty_messages(history.with_messages(kept))
+    def without_blanks(message: Message) -> Message:
+        return message.with_parts([filled(part) for part in message.parts if not _is_blank(part)])
+
+    return drop_empty_messages(history.map_messages(without_blanks))
 
 
 def drop_empty_messages(history: History) -> History:
@@ -55,7 +57,7 @@ def drop_empty_messages(history: History) -> History:
 
 
 def rename_developer(history: History) -> History:
-    return history.with_messages([m.but(role="system") if m.role == "developer" else m for m in history.messages])
+    return history.map_messages(lambda message: message.but(role="system") if message.role == "developer" else message)
 
 
 def demote_late_system(history: History) -> History:
@@ -106,7 +108,7 @@ def join_text_parts(history: History) -> History:
             return message
         return message.with_parts([text(p.value) if p.kind == "text" and p.raw else joined(p) for p in message.parts])
 
-    return history.with_messages([plain(message) for message in history.messages])
+    return history.map_messages(plain)
 
 
 def _is_blank(part: Part) -> bool:

@@ -1,9 +1,9 @@
 """Exact loops: text that equals itself, one period earlier."""
 
 import re
-from bisect import bisect_left
 
 from streamward.guards.repetition.runs import BLOCK, COPIES, Room, Run, unescape
+from streamward.guards.strings import shared_length
 
 LONGEST_PERIOD = 16_000
 SHORT_PERIOD = 1_000  # suspected from its second copy; a longer one may be a file, and only from its fourth
@@ -71,7 +71,7 @@ class Periods:
     def _search(self, newest: str, reach: int) -> None:
         self._period = max(self._backwards.find(newest, 1, reach), 0)
         if self._period:
-            self._start = self._position - _periodic_prefix(self._backwards, self._period)
+            self._start = self._position - self._period - shared_length(self._backwards, self._period, self._backwards)
 
     def _is_worth_reporting(self) -> bool:
         length = self._position - self._start
@@ -92,7 +92,7 @@ def is_repetitive(recent: str, total: int) -> bool:
         period = backwards.find(backwards[:_MARK_ANCHOR], 1, _NEAR)
         if period < 0:
             continue
-        length = _periodic_prefix(backwards, period)
+        length = period + shared_length(backwards, period, backwards)
         if length < max(SHORTEST_MARKED, period * COPIES, total // 2 if after else 0):
             continue
         unit = backwards[:period][::-1]
@@ -101,15 +101,6 @@ def is_repetitive(recent: str, total: int) -> bool:
         if long_enough and not _is_data(unit, backwards[length : length + 100][::-1]):
             return True
     return False
-
-
-def _periodic_prefix(text: str, period: int) -> int:
-    """The length of the longest prefix that has this period."""
-    done = 0
-    while text.startswith(block := text[done : done + BLOCK], done + period):
-        done += BLOCK
-    sizes = range(1, len(block) + 1)
-    return period + done + bisect_left(sizes, True, key=lambda size: not text.startswith(block[:size], done + period))
 
 
 def _is_data(period: str, before: str) -> bool:

@@ -2,16 +2,15 @@
 
 import json
 import re
-from bisect import bisect_left
 from itertools import groupby, pairwise
 from typing import Any
 
+from streamward.guards.strings import shared_length, space_after
 from streamward.guards.tool_calls.defects import Defect
 from streamward.wire.jsonio import Json
 
 #: Takes raw control characters in strings, and refuses NaN and Infinity as other languages do.
 LENIENT = json.JSONDecoder(strict=False, parse_constant=int)
-_SPACE = re.compile(r"\s*")
 _LEADING_BLANKS = re.compile(r"(?:\s*\{\s*\})++(?=\s*\{)")
 # Read backwards, a quote is escaped if an odd number of backslashes follows it.
 _BACKWARD_TOKEN = re.compile(r'[{}]|"(?:[^"]++|"(?=\\(?:\\\\)*+(?!\\)))*+"')
@@ -75,11 +74,6 @@ def _values(text: str) -> list[Any]:
     return values
 
 
-def space_after(text: str, at: int) -> int:
-    found = _SPACE.match(text, at)
-    return found.end() if found else at
-
-
 def _are_two_calls(first: Json, second: Json) -> bool:
     """Objects that agree wherever they meet may be halves or stages of one call."""
     return any(first[key] != second[key] for key in first.keys() & second.keys())
@@ -111,17 +105,9 @@ def _is_beginnings(text: str, whole: str) -> bool:
         for _ in range(_MOST_OVERLAPS):
             if (start := text.rfind("{", 0, start)) < 0:
                 return False
-            if (reach := start + _shared_length(text, start, whole)) > covered:
+            if (reach := start + shared_length(text, start, whole)) > covered:
                 break
         else:
             return False
         covered = reach
     return True
-
-
-def _shared_length(text: str, start: int, whole: str) -> int:
-    bound = 16
-    while bound < len(whole) and text.startswith(whole[:bound], start):
-        bound *= 2
-    sizes = range(1, min(bound, len(whole)) + 1)
-    return bisect_left(sizes, True, key=lambda size: not text.startswith(whole[:size], start))

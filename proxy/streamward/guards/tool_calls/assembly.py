@@ -2,36 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from streamward.guards.strings import Pieces
 from streamward.wire.jsonio import Json, is_json
 from streamward.wire.parts import Fragment
-
-_BATCH = 64
-
-
-class Pieces:
-    """A text that arrives in pieces. Small strings cost many times their length, so they are joined in batches."""
-
-    __slots__ = ("_batches", "_pieces")
-
-    def __init__(self, start: str = "") -> None:
-        self._pieces = [start]
-        self._batches = 0
-
-    def add(self, piece: str) -> None:
-        self._pieces.append(piece)
-        if len(self._pieces) > self._batches + _BATCH:
-            self._pieces[self._batches :] = ["".join(self._pieces[self._batches :])]
-            self._batches += 1
-
-    @property
-    def last(self) -> str:
-        return self._pieces[-1]
-
-    @property
-    def text(self) -> str:
-        if len(self._pieces) > 1:
-            self._pieces, self._batches = ["".join(self._pieces)], 0
-        return self.last
 
 
 @dataclass(slots=True, eq=False)

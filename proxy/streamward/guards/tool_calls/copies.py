@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
+from streamward.guards.strings import with_pairs_joined
 from streamward.guards.tool_calls.grammar import Reading, Written
+from streamward.guards.tool_calls.values import strings_in
 from streamward.wire.jsonio import Json, as_dicts
 from streamward.wire.request import Request
 
@@ -33,8 +34,7 @@ def is_asked_about(reading: Reading, request: Request) -> bool:
 
 
 def _essence(text: str) -> str:
-    text = _UNICODE_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text)
-    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+    text = with_pairs_joined(_UNICODE_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text))
     return _LAYOUT.sub("", _LINE_NUMBER.sub("", text))
 
 
@@ -44,12 +44,4 @@ def _read_by_the_model(request: Json) -> Iterator[str]:
         yield given
     for item in as_dicts(given):
         if item.get("role") not in _OWN_ROLES and item.get("type") not in _OWN_ITEMS:
-            yield from _strings(item)
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _strings(inner)
+            yield from (text for _, text in strings_in(item))

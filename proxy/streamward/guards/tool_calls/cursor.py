@@ -4,7 +4,8 @@ import json
 import re
 from typing import Any
 
-from streamward.guards.tool_calls.arguments import LENIENT, breaks_off, space_after
+from streamward.guards.strings import space_after
+from streamward.guards.tool_calls.arguments import LENIENT, breaks_off
 
 
 class Short(Exception):

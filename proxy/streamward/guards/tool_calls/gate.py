@@ -119,7 +119,7 @@ class ToolGate(Guard):
         has_calls = any(review.arguments for review in reviews)
         for frame in self.held:
             if not anew and len(frame.parts) == 1 and type(frame.parts[0]) is Fragment:
-                continue
+                continue  # most frames of a healthy call
             parts: list[Part] = []
             for part in frame.parts:
                 if type(part) is Fragment and part.choice == choice and part.call in anew:

@@ -8,7 +8,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from streamward.config.call_formats import SLOT, CallFormat
-from streamward.guards.tool_calls.arguments import LENIENT, space_after
+from streamward.guards.strings import space_after
+from streamward.guards.tool_calls.arguments import LENIENT
 from streamward.guards.tool_calls.cursor import Cursor, Mismatch, Short
 from streamward.guards.tool_calls.keywords import keywords
 from streamward.guards.tool_calls.values import Bare
@@ -209,7 +210,8 @@ class _Reader(Cursor):
         key, value = "", None
         for at, step in enumerate(template):
             if step == "$key":
-                if key != (key := self.token(_KEY).strip()) and at > 1:
+                opened, key = key, self.token(_KEY).strip()
+                if opened and key != opened:
                     raise Mismatch  # the closing tag names another
             elif step == "$json":
                 value = self.json()

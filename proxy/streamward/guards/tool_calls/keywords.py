@@ -4,6 +4,7 @@ import ast
 import re
 from typing import Any
 
+from streamward.guards.strings import with_pairs_joined
 from streamward.guards.tool_calls.cursor import Cursor, Mismatch, Short
 from streamward.guards.tool_calls.values import WORDS
 from streamward.wire.jsonio import Json
@@ -62,8 +63,6 @@ def _string(cursor: Cursor) -> str:
     if not _SOUND_ESCAPES.fullmatch(found[0]):
         raise Mismatch
     try:
-        text = str(ast.literal_eval(found[0].replace("\n", "\\n")))
+        return with_pairs_joined(ast.literal_eval(found[0].replace("\n", "\\n")))
     except (SyntaxError, ValueError):
         raise Mismatch from None
-    # JSON writes one character as two escapes, which Python keeps apart.
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")

@@ -3,8 +3,9 @@
 from contextlib import suppress
 
 from streamward.guards.guard import Context, Guard
+from streamward.guards.strings import Pieces
 from streamward.guards.tool_calls.arguments import LENIENT, written
-from streamward.guards.tool_calls.assembly import Call, Pieces
+from streamward.guards.tool_calls.assembly import Call
 from streamward.guards.tool_calls.copies import is_asked_about, is_copied
 from streamward.guards.tool_calls.defects import Defect
 from streamward.guards.tool_calls.flaws import set_flaw

@@ -7,8 +7,7 @@ from streamward.config.call_formats import CallFormat
 from streamward.config.plan import Plan, Target
 from streamward.config.rules import matches
 from streamward.guards.markers import Markers
-from streamward.guards.tool_calls.arguments import space_after
-from streamward.guards.tool_calls.assembly import Pieces
+from streamward.guards.strings import Pieces, space_after
 from streamward.guards.tool_calls.grammar import Grammar, Reading, State, grammars_of
 from streamward.guards.tool_calls.prose import Prose
 
@@ -77,13 +76,14 @@ class Scanner:
 
     def passes(self, text: str) -> bool:
         """Takes the text if a glance shows that none of it need be kept."""
-        if self.kept or self.is_blank:
+        if self.kept or (self.is_blank and (not text[:1].strip() or self._formats.at_start.could_be_in(text[0]))):
             return False
         if self._openers.could_be_in(text):
             stays_fenced = "\n" not in text and self._prose.is_fenced
             if not stays_fenced and self._openers.find(text, False).start < len(text):
                 return False
         self._prose.add(text)
+        self.is_blank = False
         return True
 
     def feed(self, text: str) -> None:

@@ -82,8 +82,8 @@ class Tools:
             for tool in self._all
             if _folded(tool.name) in {whole, *shorter} or _folded(re.split(r"[./:]|__", tool.name)[-1]) == whole
         ]
-        spelt_so = [tool for tool in fitting if tool.name == bare[1]]
-        return (spelt_so or fitting)[0] if len(spelt_so or fitting) == 1 else None
+        best = [tool for tool in fitting if tool.name == bare[1]] or fitting
+        return best[0] if len(best) == 1 else None
 
     def has(self, name: str) -> bool:
         return self.find(name) is not None

@@ -23,7 +23,7 @@ def unstringified(arguments: Json, schema: Any) -> Json:
     for _ in range(_DEEPEST_ENCODING):
         if not (before := examine(arguments, schema)):
             break
-        readings = _readings({path: text for path, text in _strings(arguments) if path in before.mistyped})
+        readings = _readings({path: text for path, text in strings_in(arguments) if path in before.mistyped})
         if not (wanted := _allowed(arguments, readings, schema)):
             break
         arguments = _replaced(arguments, wanted)
@@ -32,7 +32,7 @@ def unstringified(arguments: Json, schema: Any) -> Json:
 
 def typed(arguments: Json, schema: Any) -> Json | None:
     """With each bare value as the type that the schema wants. None if one of them could be either."""
-    bare: dict[Path, str] = {path: text for path, text in _strings(arguments) if isinstance(text, Bare)}
+    bare: dict[Path, str] = {path: text for path, text in strings_in(arguments) if isinstance(text, Bare)}
     if not bare:
         return arguments
     readings, as_text = _readings(bare), examine(arguments, schema)
@@ -70,12 +70,12 @@ def _readings(texts: dict[Path, str]) -> dict[Path, Any]:
     return readings
 
 
-def _strings(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
+def strings_in(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
     if isinstance(value, str):
         yield path, value
     elif isinstance(value, dict | list):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _strings(inner, (*path, key))
+            yield from strings_in(inner, (*path, key))
 
 
 def _replaced(value: Any, by: dict[Path, Any], path: Path = ()) -> Any:
