@@ -1,5 +1,6 @@
 """With several upstreams, a client's key reaches only the vendor that it is for."""
 
+import aiohttp
 import anthropic
 import pytest
 
@@ -95,6 +96,18 @@ async def test_a_gateway_or_local_server_is_not_bypassed_by_a_vendors_key(start,
     vendors["openai"].play(error(503, "Down."))
     await ask((await start(VENDORS[:2], openai={"provider": kind})).url + path, KEYS["anthropic"])
     assert keys_seen(vendors) == {name: {KEYS["anthropic"]} for name in reached}
+
+
+@pytest.mark.parametrize("has_own_key", [False, True])
+async def test_a_key_in_a_websockets_subprotocol_is_treated_like_any_other(start, vendors, http, has_own_key):
+    own = {"client_key": False, "api_key_env": "O"} if has_own_key else {}
+    proxy = await start(("anthropic", "openai"), {"O": "own"}, openai=own)
+    protocols = ["realtime", f"openai-insecure-api-key.{KEYS['openai']}"]
+    with pytest.raises(aiohttp.WSServerHandshakeError):
+        await http.ws_connect(proxy.url + "/v1/realtime", protocols=protocols)
+    (sent,) = vendors["openai"].requests
+    assert sent.headers["Sec-WebSocket-Protocol"].split(",") == (protocols[:1] if has_own_key else protocols)
+    assert not vendors["anthropic"].requests
 
 
 async def test_a_request_that_could_be_for_several_vendors_is_refused_with_their_base_urls(start, vendors, ask):

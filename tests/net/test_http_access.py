@@ -83,6 +83,11 @@ async def test_the_access_token_admits_a_client_and_is_never_forwarded(start_pro
     assert TOKEN not in everything(provider.requests[0])
 
 
+async def test_the_token_is_not_forwarded_from_behind_odd_white_space(start_proxy, provider, http):
+    url, odd = (await start_proxy(ENVIRON)).url + CHAT_PATH, {"Authorization": f"Bearer \t{TOKEN}"}
+    assert ((await http.post(url, json=STREAMED, headers=odd)).status, provider.requests) == (401, [])
+
+
 @pytest.mark.parametrize("offered", [{}, {"Authorization": "Bearer words"}, {"X-Streamward-Token": "wröng"}])
 async def test_without_the_token_only_the_health_check_answers(start_proxy, provider, http, offered):
     proxy = await start_proxy(ENVIRON, upstreams=at(provider.port, api_key_env="OWN_KEY"))

@@ -212,6 +212,13 @@ async def test_the_access_token_is_the_proxy_password(open_door, tls, http):
 
 
 @needs_mitmproxy
+async def test_a_proxy_password_that_is_no_longer_needed_goes_no_further(open_door, provider, http):
+    provider.play(body({}))
+    await http.get(provider.url, proxy=f"http://user:sesame@127.0.0.1:{(await open_door()).port}")
+    assert "Proxy-Authorization" not in provider.requests[0].headers
+
+
+@needs_mitmproxy
 async def test_a_refused_connect_admits_no_later_request_on_its_connection(open_door, provider):
     door = await open_door(environ={"STREAMWARD_TOKEN": "sesame"})
     provider.play(body({}))

@@ -72,6 +72,20 @@ async def test_a_refusal_that_comes_before_a_large_body_is_read_is_heard_and_the
     assert len(connections) == 2
 
 
+async def test_one_connection_serves_replies_that_are_read_in_different_ways(sender):
+    connections = []
+
+    async def talk(reader, writer):
+        connections.append(writer)
+        for reply in (OK, OK, OK.removesuffix(b"ok"), CHUNKED_200 + chunked(*[b"x"] * 50_000, b""), OK):
+            await reader.readuntil(b"\r\n\r\n")
+            writer.write(reply)
+
+    send = await sender(talk)
+    bodies = [await whole(await send(method)) for method in ("POST", "POST", "HEAD", "POST", "POST")]
+    assert (bodies, len(connections)) == ([b"ok", b"ok", b"", b"x" * 50_000, b"ok"], 1)
+
+
 async def test_an_upload_that_breaks_does_not_look_whole_to_the_upstream(sender):
     received = asyncio.get_running_loop().create_future()
 

@@ -49,7 +49,7 @@ def check_token(request: web.BaseRequest, token: str) -> None:
     for name in ("x-streamward-token", *KEY_HEADERS):
         offered = request.headers.get(name, "")
         if offered[:7].lower() == "bearer ":
-            offered = offered[7:].lstrip()
+            offered = offered[7:].lstrip(" ")
         if hmac.compare_digest(offered.encode(errors="replace"), token.encode()):
             return
     how = "Send it in the X-Streamward-Token header, or as the API key if the upstream has a key of its own."

@@ -18,6 +18,7 @@ from aiohttp.client_proto import ResponseHandler
 from aiohttp.client_reqrep import ConnectionKey
 from aiohttp.connector import Connection
 from aiohttp.http import StreamWriter
+from aiohttp.http_writer import _serialize_headers
 from aiohttp.streams import EMPTY_PAYLOAD
 from multidict import CIMultiDict
 from yarl import URL
@@ -28,6 +29,7 @@ from streamward.config.document import ConfigError
 SERIES = "3.14."
 _LONGEST_HEADER = 1 << 16
 _WORTH_A_SPLIT = 1 << 11
+_WORTH_A_COPY = 1 << 14
 _AUTOMATIC_HEADERS = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
@@ -69,11 +71,26 @@ class _Body(aiohttp.StreamReader):
 class Protocol(ResponseHandler):
     #: Called whenever the body has more, has ended or has broken.
     listener: Callable[[], None] | None = None
-    #: Set for a reply that `hand_over` will read.
-    awaits_head = False
+    _awaits_head = False
+    #: What the parser was made for. It serves the next reply too, if that is to be read in the same way.
+    _manner: tuple[bool, bool] | None = None
+
+    def await_reply(self, is_head_only: bool, decode: bool) -> None:
+        """One that `hand_over` will read."""
+        self._awaits_head = True
+        if self._manner != (is_head_only, decode):
+            self._manner = is_head_only, decode
+            self.set_response_params(
+                skip_payload=is_head_only,
+                read_until_eof=True,
+                auto_decompress=decode,
+                read_bufsize=1 << 16,
+                max_line_size=_LONGEST_HEADER,
+                max_field_size=_LONGEST_HEADER,
+            )
 
     def data_received(self, data: bytes) -> None:
-        if self.awaits_head:
+        if self._awaits_head:
             self._head_received(data)
             return
         ResponseHandler.data_received(self, data)
@@ -82,7 +99,7 @@ class Protocol(ResponseHandler):
 
     def _head_received(self, data: bytes) -> None:
         """The parser makes the body's reader itself, so a long body waits until that has been changed for ours."""
-        self.awaits_head = False
+        self._awaits_head = False
         split = data.find(b"\r\n\r\n") + 4 if len(data) > _WORTH_A_SPLIT else len(data)
         ResponseHandler.data_received(self, data[:split])
         if (body := self._open_body()) is not None:
@@ -93,6 +110,7 @@ class Protocol(ResponseHandler):
     def resume_reading(self, resume_parser: bool = True) -> None:
         # aiohttp calls this for every chunk that is read, and would run its parser each time.
         if self._reading_paused:
+            self._manner = None  # a parser that is paused at the very end of a reply stays so
             super().resume_reading(resume_parser)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -153,9 +171,9 @@ class Client:
     """aiohttp's pool, writer and parser for one origin, without the cookies, redirects and timers of a session."""
 
     def __init__(self, origin: URL, tls: ssl.SSLContext | None, proxy: URL | None) -> None:
-        self._loop, self._connector = asyncio.get_running_loop(), Connector(tls)
+        self._connector, loop = Connector(tls), asyncio.get_running_loop()
         # Its headers are Host, and a proxy's password once the pool has put that there.
-        self._way = _Way("GET", origin, proxy=proxy, skip_auto_headers=_AUTOMATIC_HEADERS, loop=self._loop)
+        self._way = _Way("GET", origin, proxy=proxy, skip_auto_headers=_AUTOMATIC_HEADERS, loop=loop)
         self._prefix = str(origin) if proxy and origin.scheme == "http" else ""
 
     def connect(self, timeout: aiohttp.ClientTimeout) -> Awaitable[Connection]:
@@ -164,26 +182,17 @@ class Client:
     def close(self) -> Awaitable[None]:
         return self._connector.close()
 
-    async def begin(
-        self, connection: Connection, method: str, path: str, headers: CIMultiDict[str], decode: bool
-    ) -> StreamWriter:
-        """The head leaves with the first of the body."""
-        protocol = cast(Protocol, connection.protocol)
-        protocol.awaits_head = True
-        protocol.set_response_params(
-            skip_payload=method == "HEAD",
-            read_until_eof=True,
-            auto_decompress=decode,
-            read_bufsize=1 << 16,
-            max_line_size=_LONGEST_HEADER,
-            max_field_size=_LONGEST_HEADER,
-        )
-        head = self._way.headers.copy()
-        head.update(headers)
-        writer = StreamWriter(protocol, self._loop)
-        writer.chunked = "Transfer-Encoding" in head
-        await writer.write_headers(f"{method} {self._prefix}{path} HTTP/1.1", head)
-        return writer
+    def write(self, protocol: Protocol, method: str, path: str, headers: CIMultiDict[str], body: bytes) -> None:
+        """It does not wait until all has left, since the upstream may answer before it has read it all."""
+        if (transport := protocol.transport) is None or transport.is_closing():
+            raise aiohttp.ClientConnectionResetError
+        fields = self._way.headers.copy()
+        fields.update(headers)
+        head = _serialize_headers(f"{method} {self._prefix}{path} HTTP/1.1", fields)
+        if len(body) <= _WORTH_A_COPY:
+            transport.write(head + body)
+        else:
+            transport.writelines((head, body))
 
 
 def hand_over(body: aiohttp.StreamReader, take: Callable[[bytes], bool]) -> bool | None:
@@ -239,8 +248,10 @@ def is_reused(request: web.BaseRequest) -> bool:
 
 
 async def ask_for_body(request: web.BaseRequest) -> None:
-    await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-    request.writer.output_size = 0  # or aiohttp would take the answer for begun
+    """If the client is waiting to be asked."""
+    if "Expect" in request.headers:
+        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        request.writer.output_size = 0  # or aiohttp would take the answer for begun
 
 
 class _Connection(web.RequestHandler):

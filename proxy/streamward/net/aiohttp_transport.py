@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+from collections.abc import AsyncIterable
 from functools import lru_cache
 
 import aiohttp
@@ -17,30 +18,30 @@ from streamward.net.headers import client_headers
 from streamward.net.upstream import GRACE, Body, Headers, Reply, Take, Transport, UpstreamError
 
 _BODILESS = ("GET", "HEAD", "OPTIONS", "DELETE")
-# A larger body is written by a task, since the upstream may answer before it has read it all.
-_WRITTEN_AT_ONCE = 1 << 14
 
 
 class AiohttpReply(Reply):
-    __slots__ = ("_body", "_connection", "_from", "_over", "_upload")
+    _over: asyncio.Future[bool] | None = None
+    #: Until a body that comes in pieces has all been written.
+    _upload: asyncio.Task[None] | None = None
 
     def __init__(self, connection: Connection, endpoint: Endpoint) -> None:
         self._connection, self._from = connection, endpoint
-        self._over: asyncio.Future[bool] | None = None
-        self._upload: asyncio.Task[None] | None = None
+        self._protocol: compat.Protocol = connection.protocol  # type: ignore[assignment]
 
-    async def start(self, writer: StreamWriter, body: Body, decoded: bool) -> None:
-        """Sends the request's body, and reads the reply's head."""
-        protocol = self._connection.protocol
-        assert protocol is not None
-        if isinstance(body, bytes) and len(body) <= _WRITTEN_AT_ONCE:
-            await writer.write_eof(body)
-        else:
-            self._upload = asyncio.create_task(self._send(writer, body))
+    async def ask(
+        self, client: compat.Client, method: str, path: str, headers: Headers, body: Body, decode: bool
+    ) -> None:
+        """Sends the request, and reads the reply's head."""
+        protocol = self._protocol
+        protocol.await_reply(method == "HEAD", decode)
+        client.write(protocol, method, path, headers, body if isinstance(body, bytes) else b"")
+        if not isinstance(body, bytes):
+            self._upload = asyncio.create_task(self._send(body, "Transfer-Encoding" in headers))
         head, self._body = await protocol.read()
         while head.code < 200 and head.code != 101:
             head, self._body = await protocol.read()
-        self.status, self.headers = head.code, client_headers(head.headers, same_bytes=not decoded)
+        self.status, self.headers = head.code, client_headers(head.headers, same_bytes=not decode)
         self._body.on_eof(self._let_go)
 
     async def pour(self, take: Take) -> bool:
@@ -62,8 +63,8 @@ class AiohttpReply(Reply):
 
     async def _listen(self, take: Take) -> bool:
         """Hands the body over from the socket's own callback, which spares a task wake-up for every event."""
-        body, protocol = self._body, self._connection.protocol
-        if not isinstance(protocol, compat.Protocol):  # it has been closed
+        body, protocol = self._body, self._protocol
+        if self._connection.protocol is None:  # it has been closed
             return False
         over: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self._over = over
@@ -87,30 +88,35 @@ class AiohttpReply(Reply):
         if self._over and not self._over.done():
             self._over.set_result(is_over)
 
-    async def _send(self, writer: StreamWriter, body: Body) -> None:
+    async def _send(self, body: AsyncIterable[bytes], is_chunked: bool) -> None:
+        writer = StreamWriter(self._protocol, asyncio.get_running_loop())
+        writer.chunked = is_chunked
         try:
-            if not isinstance(body, bytes):
-                async for chunk in body:
-                    await writer.write(chunk)
-            await writer.write_eof(body if isinstance(body, bytes) else b"")
+            async for chunk in body:
+                await writer.write(chunk)
+            await writer.write_eof()
             self._upload = None
         except Exception:
             # Half a request must not look whole. A connection that is closing may still hold the upstream's answer.
             if writer.transport and not writer.transport.is_closing():
                 writer.transport.abort()
 
+    def _is_sending(self) -> bool:
+        transport = self._protocol.transport
+        return bool(self._upload or (transport and transport.get_write_buffer_size()))
+
     def _let_go(self) -> None:
         """The reply has ended."""
-        if self._upload:
+        if self._is_sending():
             self._drop()
         else:
             self._connection.release()
 
     def _drop(self) -> None:
+        if (transport := self._connection.transport) and self._is_sending():
+            transport.abort()  # a close would wait until the upstream had read the rest
         if self._upload:
             self._upload.cancel()
-            if transport := self._connection.transport:
-                transport.abort()  # a close would wait until the upstream had read the rest
         self._connection.close()
 
 
@@ -137,8 +143,7 @@ class AiohttpTransport(Transport):
                 raise _not_connected(error, self._to) from error
             reply = AiohttpReply(connection, self._to)
             try:
-                writer = await self._client.begin(connection, method, url[self._path_starts :] or "/", headers, decode)
-                await reply.start(writer, body, decode)
+                await reply.ask(self._client, method, url[self._path_starts :] or "/", headers, body, decode)
                 return reply
             except (aiohttp.ClientError, OSError, HttpProcessingError) as error:
                 reply.close()

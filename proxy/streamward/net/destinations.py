@@ -7,7 +7,7 @@ from aiohttp import web
 
 from streamward.config.plan import Config, Endpoint
 from streamward.config.rules import matches
-from streamward.net.headers import KEY_HEADERS
+from streamward.net.headers import KEY_HEADERS, KEY_SUBPROTOCOL, subprotocols
 from streamward.net.refusals import Refusal
 
 #: An upstream's own base URL is this, its name, and the path of its URL.
@@ -63,7 +63,8 @@ def _sole_vendor(vendors: set[str], config: Config, request: web.BaseRequest) ->
 
 def _keys_in(request: web.BaseRequest) -> list[str]:
     offered = (*(request.headers.get(name) for name in KEY_HEADERS), request.query.get("key"))
-    return [value.rpartition(" ")[2] for value in offered if value]
+    named = [name for name in subprotocols(request.headers) if name.startswith(KEY_SUBPROTOCOL)]
+    return [value.rpartition(" ")[2].removeprefix(KEY_SUBPROTOCOL) for value in (*offered, *named) if value]
 
 
 def _choices(config: Config) -> str:

@@ -9,8 +9,8 @@ from urllib.parse import SplitResult
 from aiohttp import web
 
 from streamward.config.binding import base_at
-from streamward.config.plan import Config
-from streamward.net import access, destinations, passthrough, reading, unspoken
+from streamward.config.plan import Config, Endpoint
+from streamward.net import access, destinations, passthrough, reading, unspoken, websockets
 from streamward.net.aiohttp_compat import ask_for_body
 from streamward.net.exchange import Exchange
 from streamward.net.own_pages import is_own, own_page
@@ -123,15 +123,12 @@ class Gateway:
 
     async def _send_on(self, exchange: Exchange, dialect: Dialect | None) -> web.StreamResponse:
         request, config = exchange.request, exchange.config
-        limit, is_read_here = config.settings.limits.request_mb, dialect and reading.is_readable(request)
-        if "Expect" in request.headers:
-            if is_read_here:
-                reading.check_length(request, limit)
+        if not (dialect and (encoding := reading.encoding_of(request))):
             await ask_for_body(request)
-        if not (dialect and is_read_here):
             return await self._pass_through(exchange, None)
+        limit = config.settings.limits.request_mb
         exchange.body = exchange.body_as_sent = await reading.read_body(request, limit)
-        if (encoding := reading.encoding_of(request)) != "identity":
+        if encoding != "identity":
             exchange.body = await asyncio.to_thread(reading.decoded, exchange.body_as_sent, encoding, limit)
         if not (asked := reading.parsed(exchange.body, dialect)):
             return await self._pass_through(exchange, exchange.body)
@@ -157,27 +154,29 @@ class Gateway:
         request, config = exchange.request, exchange.config
         to, *others = allowed = destinations.upstreams_meant(config, request)
         if request.headers.get("Upgrade", "").lower() == "websocket":
-            if dialect_at(request.path) is RESPONSES:
-                if _is_codex(request) and any(route.policy.mode == "guard" for route in config.routes):
-                    return Refusal(426, "use_http", "streamward guards this API over HTTP.").response(
-                        RESPONSES, exchange.id
-                    )
-                self.observer.unguarded(*RESPONSES_WEBSOCKET)
-            return await passthrough.relay_websocket(exchange, to, config.providers[to])
+            return await self._upgrade(exchange, to)
         if request.method == "POST" and (api := unguarded_api(request.path)):
             self.observer.unguarded(*api)
-        stored = _STORED.search(request.path)
-        if stored and request.method == "DELETE":  # of a resumed reply, only what finished it is still stored
-            holders = (self._successors.holder_of(endpoint.url.netloc, stored[1]) for endpoint in allowed)
-            exchange.path = exchange.path.replace(stored[1], next(filter(None, holders), stored[1]), 1)
-        if others and (
-            stored := _STORED.search(exchange.path.partition("?")[0])
-        ):  # it is fetched or deleted where it was made
-            if maker := self._routing.home_of([stored[1]]):
+        if stored := _STORED.search(exchange.path.partition("?")[0]):
+            stored_id = stored[1]
+            if request.method == "DELETE":  # of a resumed reply, only what finished it is still stored
+                holders = (self._successors.holder_of(endpoint.url.netloc, stored[1]) for endpoint in allowed)
+                stored_id = next(filter(None, holders), stored_id)
+                exchange.path = exchange.path.replace(stored[1], stored_id, 1)
+            if maker := self._routing.home_of([stored_id]):  # it is fetched or deleted where it was made
                 to = next((endpoint for endpoint in allowed if endpoint.name == maker), to)
-            elif not request.body_exists:
+            elif others and not request.body_exists:
                 return await passthrough.fetch(exchange, allowed)
         return await passthrough.relay(exchange, to, config.providers[to], body)
+
+    async def _upgrade(self, exchange: Exchange, to: Endpoint) -> web.StreamResponse:
+        request, config = exchange.request, exchange.config
+        if dialect_at(request.path) is RESPONSES:
+            if _is_codex(request) and any(route.policy.mode == "guard" for route in config.routes):
+                refusal = Refusal(426, "use_http", "streamward guards this API over HTTP.")
+                return refusal.response(RESPONSES, exchange.id)
+            self.observer.unguarded(*RESPONSES_WEBSOCKET)
+        return await websockets.relay(exchange, to)
 
 
 def _bind(exchange: Exchange, pools: Pools, home: SplitResult | None, intercepted: bool) -> None:

@@ -15,6 +15,8 @@ from streamward.net.upstream import Headers
 AnyHeaders = Headers | CIMultiDictProxy[str]
 
 KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+#: A browser can set no header on a WebSocket, so OpenAI's Realtime API takes the key as a subprotocol, after this.
+KEY_SUBPROTOCOL = "openai-insecure-api-key."
 #: These are untrue of a body that has been decoded or changed.
 ABOUT_THE_BYTES = frozenset(
     ("content-length", "content-encoding", "content-md5", "content-digest", "repr-digest", "digest", "etag")
@@ -28,7 +30,7 @@ _NOT_FOR_CLIENTS = _ONE_HOP | _HOP_BY_HOP | {"alt-svc", "strict-transport-securi
 # Any other header could be a credential, so an upstream that is not to have the client's gets only these.
 _HARMLESS = re.compile(
     r"accept(-\w+)?|content-(type|length|encoding)|user-agent|anthropic-(version|beta)|openai-beta|x-stainless-.*"
-    r"|traceparent|tracestate|x-request-id|sec-websocket-.*"
+    r"|traceparent|tracestate|x-request-id"
 )
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _SIGNED = re.compile(r"AWS4-\S+ .*?SignedHeaders=([^,\s]+)")
@@ -38,6 +40,10 @@ def signed_names(client: AnyHeaders) -> tuple[str, ...]:
     """The headers that a SigV4 signature covers. It covers the body too."""
     found = _SIGNED.match(client.get("Authorization", ""))
     return tuple(found[1].lower().split(";")) if found else ()
+
+
+def subprotocols(client: AnyHeaders) -> list[str]:
+    return client.get("Sec-WebSocket-Protocol", "").replace(",", " ").split()
 
 
 def upstream_headers(

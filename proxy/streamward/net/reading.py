@@ -10,6 +10,7 @@ from io import BytesIO
 import zstandard
 from aiohttp import StreamReader, web
 
+from streamward.net.aiohttp_compat import ask_for_body
 from streamward.net.refusals import Refusal
 from streamward.wire.decoder import MEGABYTE
 from streamward.wire.dialect import Dialect
@@ -20,31 +21,27 @@ LONGEST_PAUSE = 60.0
 
 # Each takes the bytes, and the most that it may return.
 _DECODERS: dict[str, Callable[[bytes, int], bytes]] = {
-    "identity": lambda data, most: data,
     "gzip": lambda data, most: gzip.GzipFile(fileobj=BytesIO(data)).read(most),
     "deflate": lambda data, most: zlib.decompressobj().decompress(data, most),
     "zstd": lambda data, most: zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True).read(most),
 }
 
 
-def encoding_of(request: web.BaseRequest) -> str:
-    return request.headers.get("Content-Encoding", "identity").strip().lower()
-
-
-def is_readable(request: web.BaseRequest) -> bool:
-    return encoding_of(request) in _DECODERS and not request.headers.get("Content-Type", "").startswith("multipart/")
-
-
-def check_length(request: web.BaseRequest, megabytes: float) -> None:
-    if (request.content_length or 0) > megabytes * MEGABYTE:
-        raise _too_large(megabytes)
+def encoding_of(request: web.BaseRequest) -> str | None:
+    """None if the body cannot be read here."""
+    if request.headers.get("Content-Type", "").startswith("multipart/"):
+        return None
+    encoding = request.headers.get("Content-Encoding", "identity").strip().lower()
+    return encoding if encoding == "identity" or encoding in _DECODERS else None
 
 
 async def read_body(request: web.BaseRequest, megabytes: float) -> bytes:
     content, limit = request.content, megabytes * MEGABYTE
     if content.is_eof() and content.total_bytes <= limit:
         return content.read_nowait()
-    check_length(request, megabytes)
+    if (request.content_length or 0) > limit:
+        raise _too_large(megabytes)
+    await ask_for_body(request)
     pieces, size = [], 0
     while not content.at_eof():
         pieces.append(content.read_nowait() or await _next_piece(content))
@@ -60,9 +57,8 @@ async def _next_piece(content: StreamReader) -> bytes:
         async with asyncio.timeout(LONGEST_PAUSE):
             return await content.readany()
     except TimeoutError:
-        raise Refusal(
-            408, "request_timeout", f"The request body stopped for {LONGEST_PAUSE:g} s.", retryable=True
-        ) from None
+        message = f"The request body stopped for {LONGEST_PAUSE:g} s."
+        raise Refusal(408, "request_timeout", message, retryable=True) from None
 
 
 def decoded(sent: bytes, encoding: str, megabytes: float) -> bytes:
@@ -92,6 +88,5 @@ def parsed(body: bytes, dialect: Dialect) -> Request | None:
 
 
 def _too_large(megabytes: float) -> Refusal:
-    return Refusal(
-        413, "request_too_large", f"The request is over {megabytes:g} MB, the limit set by limits.request_mb."
-    )
+    message = f"The request is over {megabytes:g} MB, the limit set by limits.request_mb."
+    return Refusal(413, "request_too_large", message)

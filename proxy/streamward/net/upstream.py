@@ -31,8 +31,6 @@ class UpstreamError(Exception):
 class Reply(ABC):
     """An upstream's answer, whose body is still to be read. Whoever gets one must close it."""
 
-    __slots__ = ("headers", "status")
-
     status: int
     #: Only those that are fit to pass on to the client.
     headers: Headers

@@ -26,7 +26,7 @@ from mitmproxy.net.tls import starts_like_tls_record
 from mitmproxy.proxy import commands, events, layer, layers, mode_servers, mode_specs, server_hooks
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers.http import HTTPMode
-from mitmproxy.proxy.layers.http._hooks import HttpRequestHeadersHook, HttpRequestHook
+from mitmproxy.proxy.layers.http._hooks import HttpConnectHook, HttpRequestHeadersHook, HttpRequestHook
 from mitmproxy.proxy.layers.http._upstream_proxy import HttpUpstreamProxy
 from mitmproxy.proxy.layers.tls import TlsFailedClientHook, parse_client_hello
 from mitmproxy.tls import TlsData
@@ -119,12 +119,11 @@ class Door:
         await self._master.done()
 
     def _admits(self, flow: http.HTTPFlow) -> bool:
-        token = self._config().token
+        token, login = self._config().token, flow.request.headers.pop("Proxy-Authorization", "")
         if token is None:  # a reload can take the token away, but it must not make an open relay
             return is_loopback(flow.client_conn.peername[0]) or _refuse(flow)
         with suppress(ValueError):
-            offered = parse_http_basic_auth(flow.request.headers.pop("Proxy-Authorization", ""))[2]
-            if hmac.compare_digest(offered.encode(), token.encode()):
+            if hmac.compare_digest(parse_http_basic_auth(login)[2].encode(), token.encode()):
                 return True
         return _refuse(flow)
 
@@ -301,7 +300,7 @@ def _check_mitmproxy() -> None:
     if not (12, 3) <= tuple(map(int, version.VERSION.split(".")[:2])) < (13, 0):
         raise ImportError(f"its version is {version.VERSION}")
     hooks: list[Any] = [layer.NextLayerHook, HttpRequestHeadersHook, HttpRequestHook, TlsFailedClientHook]
-    hooks += [server_hooks.ServerConnectHook, server_hooks.ServerConnectedHook]
+    hooks += [HttpConnectHook, server_hooks.ServerConnectHook, server_hooks.ServerConnectedHook]
     if not all(hasattr(Door, hook.name) for hook in hooks) or not hasattr(layers.TCPLayer, "relay_messages"):
         raise ImportError("its hooks have other names")
 

@@ -39,7 +39,8 @@ class Triage:
         return host != _NO_HOST and is_listed([*intercepted_hosts(self._config()), *self._more_hosts], host, port)
 
     def decrypts(self, url: SplitResult, client: Hashable) -> bool:
-        return self.is_listed(url) and self._trusts.get((url.netloc, client), True)
+        """For a listed host."""
+        return self._trusts.get((url.netloc, client), True)
 
     def accepted(self, url: SplitResult, client: Hashable) -> None:
         if len(self._trusts) < _MOST_REMEMBERED:
