@@ -236,3 +236,37 @@ def test_events_after_the_block_keep_their_bytes_in_a_burst():
     result = simulate(stream(b"".join(stream(chat.opening(), block, answer, chat.ending()).steps)))
     assert result.reasoning == "Two and two, if 1 < 2."
     assert answer in result.wire
+
+
+def said(*pieces, finish=None):
+    return [chat.chunk({"content": piece}, finish=finish) for piece in pieces]
+
+
+STOP = chat.chunk(finish="stop")
+EARLY_FINISHES = {
+    "alone": [said("<think>Pl"), STOP, said("an.</think>", "Answer.")],
+    "with text": [said("<think>Pl", finish="stop"), said("an.</think>", "Answer.")],
+    "inside the opener": [said("<thi"), STOP, chat.usage(5, 2), said("nk>Plan.</think>", "Answer.")],
+    "and again": [said("<think>Pl"), STOP, said("an.</think>Answer.", finish="stop")],
+    "on every event": [said("<think>", "Pl", "an.</th", "ink>", "Answer.", finish="stop")],
+}
+
+
+@pytest.mark.parametrize("events", EARLY_FINISHES.values(), ids=EARLY_FINISHES)
+def test_a_finish_that_more_text_follows_does_not_end_the_block(events):
+    reply = stream(chat.opening(), *events, DONE)
+    for result in simulate(reply), simulate(stream(b"".join(reply.steps))):
+        assert (result.reasoning, result.text, result.finishes[-1]) == ("Plan.", "Answer.", "stop")
+
+
+@pytest.mark.parametrize("begun", ["<", "\n<thi", "<think>"])
+def test_a_bare_end_marker_inside_an_opener_is_a_cut(begun):
+    result = simulate(stream(chat.opening(), said(begun), DONE), chat.answer("<think>Plan.</think>Answer."))
+    assert (result.reasoning, result.text.strip(), len(result.requests)) == ("Plan.", "Answer.", 2)
+
+
+@pytest.mark.parametrize(("model", "text"), [("deepseek-v4", "One is less: 1 <"), ("deepseek-r1", "No thoughts.")])
+def test_held_text_and_a_supplied_finish_come_before_the_end_marker(model, text):
+    result = simulate(stream(chat.opening(), said(text), DONE), request=ask(model=model))
+    assert (result.text, result.finishes, result.wire.count(DONE)) == (text, ["stop"], 1)
+    assert result.wire.endswith(DONE)

@@ -5,10 +5,8 @@ from streamward.guards.usage import missing_usage
 from streamward.wire.parts import OUTPUT, Done, Finish, Fragment, Frame, Usage
 
 
-class FinishHold(Guard):
-    """Holds the finish and all that follows it."""
-
-    name = "finish"
+class EndingHold(Guard):
+    """Holds the finish and all that follows it, in the order of a sound ending: output, finish, usage, end marker."""
 
     def take(self, frame: Frame, out: list[Frame]) -> None:
         parts = frame.parts
@@ -22,7 +20,8 @@ class FinishHold(Guard):
                 if not finishes and self._is_late(frame):
                     self._overtake(frame, out)
                     return
-                self.release(out)
+                out += self.held
+                self.held = []
             (self.held if finishes else out).append(frame)
         elif finishes and frame.edited and not frame.raw:
             # A supplied finish goes before the usage: the Python SDK keeps usage only from the last chunk.
@@ -32,17 +31,17 @@ class FinishHold(Guard):
         else:
             out.append(frame)
 
-    def close(self, whole: bool, out: list[Frame]) -> None:
-        if not whole:
-            self.held = [frame.without(Finish, Done) for frame in self.held if frame.has_output]
-        elif self.context.request.awaits_usage and (usage := missing_usage(self.context, self.held)):
-            done = bool(self.held) and Done in map(type, self.held[-1].parts)
-            self.held.insert(len(self.held) - done, usage)
-        self.release(out)
+    def drop_ending(self) -> None:
+        """The attempt has failed, so only the output that came with its finish goes on."""
+        self.held = [frame.without(Finish, Done) for frame in self.held if frame.has_output]
+
+    def holds_finish(self, choice: int) -> bool:
+        return any(type(part) is Finish and part.choice == choice for frame in self.held for part in frame.parts)
 
     def _is_late(self, output: Frame) -> bool:
-        finished = {part.choice for frame in self.held for part in frame.parts if isinstance(part, Finish)}
-        return any(part.choice in finished for part in output.parts if isinstance(part, OUTPUT))
+        if Done in map(type, self.held[-1].parts):
+            return True
+        return any(self.holds_finish(part.choice) for part in output.parts if isinstance(part, OUTPUT))
 
     def _overtake(self, late: Frame, out: list[Frame]) -> None:
         """Clients stop reading at the finish, so text that comes after it must go before."""
@@ -51,3 +50,17 @@ class FinishHold(Guard):
             self.held[0] = Frame.made(*(part for part in first.parts if isinstance(part, Finish)))
             out.append(first.without(Finish))
         out.append(late)
+
+
+class FinishHold(EndingHold):
+    """The last word on the ending, after every guard that could fail the attempt."""
+
+    name = "finish"
+
+    def close(self, whole: bool, out: list[Frame]) -> None:
+        if not whole:
+            self.drop_ending()
+        elif self.context.request.awaits_usage and (usage := missing_usage(self.context, self.held)):
+            done = bool(self.held) and Done in map(type, self.held[-1].parts)
+            self.held.insert(len(self.held) - done, usage)
+        self.release(out)

@@ -84,7 +84,7 @@ class Rewrites(TextFilter[_RewriteScanner]):
 
     def take(self, frame: Frame, out: list[Frame]) -> None:
         text, scanner = frame.plain, self.scanners.get(0)
-        if self.runs or (scanner and scanner.pending):
+        if self.runs or self.held or (scanner and scanner.pending):
             passes = False
         elif text:
             passes = text.channel is not _ANSWER or (scanner is not None and scanner.passes(text.text))

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from itertools import accumulate
 from typing import Generic, TypeVar
 
-from streamward.guards.guard import Context, Guard
+from streamward.guards.finish import EndingHold
+from streamward.guards.guard import Context
 from streamward.wire.backlog import Backlog
 from streamward.wire.parts import Boundary, Channel, Finish, Fragment, Frame, Opaque, Part, Text, run_of
 
@@ -46,8 +47,11 @@ class Scanner(ABC):
 S = TypeVar("S", bound=Scanner)
 
 
-class TextFilter(Guard, Generic[S]):
-    """While a scanner waits, frames are held as they came, so a false alarm changes no byte."""
+class TextFilter(EndingHold, Generic[S]):
+    """While a scanner waits, frames are held as they came, so a false alarm changes no byte.
+
+    A scanner takes a finish for the end of its text. Some providers send more after one, so it sees that last.
+    """
 
     #: Makes the scanner of a choice.
     scanner_type: Callable[[Context, int], S]
@@ -60,9 +64,32 @@ class TextFilter(Guard, Generic[S]):
 
     @property
     def held_bytes(self) -> int:
-        return sum(frames.size for frames, _ in self.runs)
+        return super().held_bytes + sum(frames.size for frames, _ in self.runs)
 
     def take(self, frame: Frame, out: list[Frame]) -> None:
+        if frame.plain and not self.held:
+            self._filter(frame, out)
+            return
+        going: list[Frame] = []
+        super().take(frame, going)
+        for each in going:
+            self._filter(each, out)
+
+    def close(self, whole: bool, out: list[Frame]) -> None:
+        if not whole:
+            self.drop_ending()
+        ending, self.held = self.held, []
+        for frame in ending:
+            self._filter(frame, out)
+        if rest := [text for scanner in self.scanners.values() for text in scanner.end()]:
+            self._settle(Frame(b"", []), list(rest), out)
+        self.release(out)
+
+    def release(self, out: list[Frame]) -> None:
+        self._release_runs(out)
+        super().release(out)
+
+    def _filter(self, frame: Frame, out: list[Frame]) -> None:
         text = frame.plain
         if not (frame.parts or self.runs):
             out.append(frame)
@@ -86,13 +113,7 @@ class TextFilter(Guard, Generic[S]):
             self._settle(piece, [*scanner.feed(text[offsets[first] : offsets[end]])], out)
             first = end
 
-    def close(self, whole: bool, out: list[Frame]) -> None:
-        if self.scanners:
-            if rest := [text for scanner in self.scanners.values() for text in scanner.end()]:
-                self._settle(Frame(b"", []), list(rest), out)
-            self.release(out)
-
-    def release(self, out: list[Frame]) -> None:
+    def _release_runs(self, out: list[Frame]) -> None:
         for frames, _ in self.runs:
             out += frames
         self.runs = []
@@ -110,7 +131,7 @@ class TextFilter(Guard, Generic[S]):
                 continue
             if isinstance(part, Text | Opaque):
                 parts += self._scanner(part.choice).notice(part)
-            elif isinstance(part, Fragment | Finish | Boundary):
+            elif isinstance(part, Fragment | Boundary) or (type(part) is Finish and not self.holds_finish(part.choice)):
                 scanner = self.scanners.get(0 if isinstance(part, Boundary) else part.choice)
                 parts += scanner.notice(part) if scanner else ()
             parts.append(part)
@@ -137,6 +158,6 @@ class TextFilter(Guard, Generic[S]):
             self.runs[-1][0].append(frame)
             return
         if self.runs:
-            self.release(out)
+            self._release_runs(out)
         out.append(frame)
-        self.spent = spent
+        self.spent = spent and not self.held

@@ -17,6 +17,7 @@ _SENTENCE_GOES_ON = re.compile(r" [a-z(]|[.,:;] ")
 _UNTELLING = ("", " ", ".", ",", ":", ";")  # too little of the text after an opener to say that
 _MID_SENTENCE = re.compile(r"[\w,] \Z")
 _OPEN_QUOTE = re.compile(r"""(?:[\s(\[={]|[\s(=]r)["'`]\Z""")
+_PUNCTUATION = re.compile(r"\s*[^\w\s]")
 _LOOK_BEHIND = 3
 _ANSWER, _LIFTED = Channel.ANSWER, Channel.LIFTED
 
@@ -51,6 +52,11 @@ class ThinkScanner(Scanner):
     @property
     def inside(self) -> bool:
         return self._state == "inside"
+
+    @property
+    def is_mid_block(self) -> bool:
+        """Its opener may be unfinished. Not so one that is a bare word, since "a" may be a whole answer."""
+        return self.inside or (self._state == "before" and _PUNCTUATION.match(self._pending) is not None)
 
     def alike_until(self, text: str, start: int) -> int:
         if self._pending:
@@ -260,7 +266,7 @@ class ThinkTags(TextFilter[ThinkScanner]):
 
     def take(self, frame: Frame, out: list[Frame]) -> None:
         text = frame.plain
-        if self.runs:
+        if self.runs or self.held:
             passes = False
         elif text and text.channel is not _ANSWER:
             passes, self._native = text.channel is self._native, text.channel
@@ -289,4 +295,4 @@ class ThinkTags(TextFilter[ThinkScanner]):
 
     @property
     def is_mid_block(self) -> bool:
-        return any(scanner.inside for scanner in self.scanners.values())
+        return any(scanner.is_mid_block for scanner in self.scanners.values())
