@@ -31,6 +31,8 @@ _LONGEST_HEADER = 1 << 16
 _WORTH_A_SPLIT = 1 << 11
 _WORTH_A_COPY = 1 << 14
 _AUTOMATIC_HEADERS = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
+# A method that does nothing, and costs less than one written in Python.
+_NOTHING = staticmethod(tuple)
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
@@ -58,7 +60,7 @@ class _Body(aiohttp.StreamReader):
     """A reply's body as `hand_over` reads it. Each event is an HTTP chunk, whose bounds aiohttp would keep in vain."""
 
     __slots__ = ()
-    begin_http_chunk_receiving = end_http_chunk_receiving = staticmethod(tuple)  # type: ignore[assignment]
+    begin_http_chunk_receiving = end_http_chunk_receiving = _NOTHING  # type: ignore[assignment]
 
     def feed_data(self, data: bytes, size: int = 0) -> bool:
         self._buffer.append(data)
@@ -74,6 +76,9 @@ class Protocol(ResponseHandler):
     _awaits_head = False
     #: What the parser was made for. It serves the next reply too, if that is to be read in the same way.
     _manner: tuple[bool, bool] | None = None
+
+    # No read timeout is ever set, yet aiohttp would look for one at every read.
+    _reschedule_timeout = _drop_timeout = _NOTHING  # type: ignore[assignment]
 
     def await_reply(self, is_head_only: bool, decode: bool) -> None:
         """One that `hand_over` will read."""

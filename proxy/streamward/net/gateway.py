@@ -137,7 +137,7 @@ class Gateway:
         if not request.path.rstrip("/").endswith(dialect.path):
             return await self._relay_as_routed(exchange, asked)
         response = await self.turns.guard(exchange, dialect, asked)
-        if response.status >= 400 and exchange.plan.policy.mode == "guard":
+        if response.status >= 400 and isinstance(response, web.Response) and exchange.plan.policy.mode == "guard":
             unspoken.explain(response, dialect, exchange.plan.targets[0].endpoint)
         return response
 

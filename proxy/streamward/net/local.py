@@ -7,6 +7,7 @@ from streamward.config.plan import Config
 
 # Python's ssl, httpx and Go; requests; curl; Node.
 CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+BACKLOG = 4096
 
 
 def local_url(host: str, port: int) -> str:
@@ -18,12 +19,11 @@ def listen_error(
     config: Config, host: str, port: int, error: OSError, option: str = "--port", key: str = "listen"
 ) -> ConfigError:
     file = config.file or "a config file"
+    means = f"with {option} or `{key}` in {file}"
     if error.errno == errno.EADDRINUSE:
-        fix = (
-            f"the port is already in use. Stop what is using it, or choose another with {option} or `{key}` in {file}."
-        )
+        fix = f"the port is already in use. Stop what is using it, or choose another {means}."
     elif error.errno == errno.EACCES:
-        fix = f"permission was denied. Choose a port above 1023 with {option} or `{key}` in {file}."
+        fix = f"permission was denied. Choose a port above 1023 {means}."
     else:
         fix = f"this machine has no such address. Check --host, or `listen` in {file}."
     return ConfigError(f"Cannot listen on {host}:{port}: {fix}")

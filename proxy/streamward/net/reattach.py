@@ -2,9 +2,9 @@
 
 import asyncio
 import hashlib
+import re
 from collections import deque
 from collections.abc import Awaitable, Callable
-from itertools import islice
 
 from aiohttp import web
 
@@ -36,20 +36,15 @@ class KeptTurn:
         self._body = b""
         self.over = False
         #: For each reader, the number of the next event that it needs.
-        self._readers: dict[object, int] = {}
+        self.readers: dict[object, int] = {}
         self._changed = asyncio.Event()
         self._expiry: asyncio.TimerHandle | None = None
         self._task = asyncio.create_task(self._generate(generate))
 
-    @property
-    def has_readers(self) -> bool:
-        return bool(self._readers)
-
     def position_after(self, tip: str | None) -> int:
-        turn_id, _, number = (tip or f"{self._id}-").rpartition("-")
-        known = turn_id == self._id and (not tip or (number.isascii() and number.isdigit() and len(number) < 16))
-        position = int(number) + 1 if known and tip else 0
-        if not known or position > self._end:
+        own = re.fullmatch(self._id + r"-([0-9]{1,15})", tip or "")
+        position = int(own[1]) + 1 if own else 0
+        if (tip and not own) or position > self._end:
             raise gone("Last-Event-ID is not an event of this turn.")
         if position < self._first:
             raise gone("The events that this client lacks are no longer kept (limits.retained_mb).")
@@ -58,7 +53,7 @@ class KeptTurn:
     async def serve(self, exchange: Exchange, position: int, overrun: Callable[[Refusal], bytes]) -> web.StreamResponse:
         """`overrun` makes the error event for a reader that falls behind what is kept."""
         reader = object()
-        self._readers[reader] = position
+        self.readers[reader] = position
         if self._expiry:
             self._expiry.cancel()
         try:
@@ -77,14 +72,14 @@ class KeptTurn:
                     continue
                 events = self._from(position)
                 await stream.write(b"".join(events))
-                self._readers[reader] = position = position + len(events)
+                self.readers[reader] = position = position + len(events)
                 if self.size > self._limit:
                     self._notify()
             return await exchange.close(head, b"")
         finally:
-            del self._readers[reader]
+            del self.readers[reader]
             self._notify()
-            if not self._readers:
+            if not self.readers:
                 self._expiry = asyncio.get_running_loop().call_later(OUTLIVES, self.drop)
 
     def write_at_once(self, data: bytes) -> bool:
@@ -108,10 +103,8 @@ class KeptTurn:
         return self._first + len(self._events)
 
     def _from(self, position: int) -> list[bytes]:
-        behind = self._end - position
-        if behind <= _EVENTS_PER_WRITE:  # the usual case, which must not walk the whole deque
-            return list(islice(reversed(self._events), behind))[::-1]
-        return list(islice(self._events, position - self._first, position - self._first + _EVENTS_PER_WRITE))
+        numbers = range(position, min(position + _EVENTS_PER_WRITE, self._end))
+        return [self._events[number - self._first] for number in numbers]
 
     def _notify(self) -> None:
         self._changed.set()
@@ -147,7 +140,7 @@ class KeptTurn:
     async def _trim(self) -> None:
         """Drop the head, at the pace of the fastest reader. A slower one may be a dead connection."""
         while self.size > self._limit and self._events:
-            if self._readers and max(self._readers.values()) <= self._first:
+            if self.readers and max(self.readers.values()) <= self._first:
                 await self._changed.wait()
             else:
                 self.size -= len(self._events.popleft())
@@ -182,7 +175,7 @@ class KeptTurns:
     def _shed(self, budget: float) -> None:
         excess = sum(turn.size for turn in self._turns.values()) - budget
         for turn in list(self._turns.values()):
-            if excess > 0 and turn.over and not turn.has_readers:
+            if excess > 0 and turn.over and not turn.readers:
                 excess -= turn.size
                 turn.drop()
 

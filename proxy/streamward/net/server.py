@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import math
 import resource
 import socket
 from collections.abc import Callable
@@ -16,11 +17,10 @@ from streamward.config.plan import Config
 from streamward.net.aiohttp_compat import Handler, HttpServer, verify
 from streamward.net.destinations import PREFIX
 from streamward.net.gateway import Gateway
-from streamward.net.local import listen_error, local_url
+from streamward.net.local import BACKLOG, listen_error, local_url
 from streamward.observe.observer import Observer
 from streamward.turn.memory import Memory
 
-_BACKLOG = 4096
 _DRAIN_POLL = 0.02
 # For the error event of a stream that is ended early.
 LAST_WORDS = 0.5
@@ -41,8 +41,7 @@ class Server:
         self.host, self.port = config.host, config.port
         self._home, self._sock = home, sock
         self._runners: list[web.ServerRunner] = []
-        self._hurried = False
-        self._drain_ends = 0.0
+        self._drain_ends = math.inf
 
     @property
     def url(self) -> str:
@@ -76,10 +75,10 @@ class Server:
         """Opens a port, to be drained with the others, and returns its number."""
         runner = web.ServerRunner(HttpServer(handler), shutdown_timeout=LAST_WORDS)
         await runner.setup()
-        site = (
-            web.SockSite(runner, sock, backlog=_BACKLOG) if sock else web.TCPSite(runner, host, port, backlog=_BACKLOG)
-        )
-        await site.start()
+        if sock:
+            await web.SockSite(runner, sock, backlog=BACKLOG).start()
+        else:
+            await web.TCPSite(runner, host, port, backlog=BACKLOG).start()
         self._runners.append(runner)
         return int(runner.addresses[0][1])
 
@@ -87,7 +86,7 @@ class Server:
         # The ports stay open for /readyz, /metrics and the page. aiohttp's own shutdown stops reading, which would cut
         # an upload or a WebSocket, so it comes last.
         gateway, limits = self.gateway, self.gateway.config.settings.limits
-        self._drain_ends = monotonic() + limits.drain
+        self._drain_ends = min(self._drain_ends, monotonic() + limits.drain)
         gateway.readiness.withdraw(min(limits.drain_notice, limits.drain / 2))
         await self.wait_while(lambda: gateway.is_busy or gateway.readiness.is_owed_time or self._has_unsent_bytes())
         self.gateway.turns.stop()
@@ -97,14 +96,14 @@ class Server:
 
     async def wait_while(self, busy: Callable[[], bool]) -> None:
         """For no longer than the drain may last."""
-        while not self._hurried and monotonic() < self._drain_ends:
+        while monotonic() < self._drain_ends:
             await asyncio.sleep(_DRAIN_POLL)  # first, since a request may have been accepted but not yet read
             if not busy():
                 return
 
     def hurry(self) -> None:
         """Wait no longer for open streams. Each ends in an error."""
-        self._hurried = True
+        self._drain_ends = -math.inf
 
     def _has_unsent_bytes(self) -> bool:
         connections = (each for runner in self._runners if runner.server for each in runner.server.connections)

@@ -24,12 +24,10 @@ def lacks(dialect: Dialect, status: int, body: bytes) -> bool:
     return bool(_NO_SUCH_PATH.fullmatch(message[:100]) or re.search(rf"{dialect.path}(?![/\w])", message))
 
 
-def explain(response: web.StreamResponse, dialect: Dialect, upstream: Endpoint) -> None:
+def explain(response: web.Response, dialect: Dialect, upstream: Endpoint) -> None:
     """If that is why it failed, adds the cause to the provider's own words."""
-    if not isinstance(response, web.Response):
-        return
-    status, body = response.status, response.body if isinstance(response.body, bytes) else b""
-    if not lacks(dialect, status, body):
+    status, body = response.status, response.body or b""
+    if not (isinstance(body, bytes) and lacks(dialect, status, body)):
         return
     told = told_in_bytes(body)
     message = (

@@ -21,7 +21,7 @@ from streamward.config.document import ConfigError
 from streamward.net.intercept.support import bind_door
 from streamward.net.intercept.triage import Triage
 from streamward.net.intercept.trust import ca_error, prepare_ca
-from streamward.net.local import local_url
+from streamward.net.local import BACKLOG, local_url
 from streamward.net.server import LAST_WORDS, Server
 
 
@@ -64,7 +64,7 @@ async def with_door(
             door = Door(lambda: gateway.config, triage, await server.listen(handle), {server.port, *own_ports}, ca_dir)
         except (OSError, ValueError) as error:
             raise ca_error(ca_dir, error) from None
-        listener = await asyncio.start_server(door.admit, sock=sock, backlog=4096)
+        listener = await asyncio.start_server(door.admit, sock=sock, backlog=BACKLOG)
         try:
             yield
         finally:

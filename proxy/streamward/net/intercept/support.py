@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 from streamward.config.document import ConfigError
 from streamward.config.plan import Config
-from streamward.net.local import listen_error
+from streamward.net.local import BACKLOG, listen_error
 
 
 def obstacle() -> str | None:
@@ -32,10 +32,9 @@ def require_interception() -> None:
 
 def bind(config: Config, host: str, port: int, option: str = "--port", key: str = "listen") -> socket.socket:
     """A listening socket. Its clients wait until something serves it."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=4096
-        )
+        return socket.create_server((host, port), family=family, backlog=BACKLOG)
     except OSError as error:
         raise listen_error(config, host, port, error, option, key) from None
 
