@@ -179,8 +179,8 @@ def test_reasoning_streams_live_and_the_answers_events_are_untouched():
     assert b"".join(answer) in result.wire
 
 
-def test_a_held_half_tag_is_released_before_an_error_and_before_a_call():
-    assert simulate(stream(chat.text("<thi"), RESET)).text == "<thi"
+def test_a_held_half_tag_is_dropped_before_an_error_and_released_before_a_call():
+    assert simulate(stream(chat.text("<thi"), RESET)).text == ""
     result = simulate(stream(chat.text("<thi"), chat.call("run", "{}"), chat.ending("tool_calls")))
     assert result.wire.index(b"<thi") < result.wire.index(b"run")
 
@@ -270,3 +270,17 @@ def test_held_text_and_a_supplied_finish_come_before_the_end_marker(model, text)
     result = simulate(stream(chat.opening(), said(text), DONE), request=ask(model=model))
     assert (result.text, result.finishes, result.wire.count(DONE)) == (text, ["stop"], 1)
     assert result.wire.endswith(DONE)
+
+
+@pytest.mark.parametrize(
+    ("model", "pieces", "sound"),
+    [
+        ("m", ["<th", "in"], ""),
+        ("deepseek-r1", ["Let me ", "think."], ""),
+        ("deepseek-v4", ["Four.", " Yes<｜end▁of", "▁sen"], "Four. Yes"),
+    ],
+)
+def test_text_that_is_still_in_doubt_when_an_attempt_fails_is_not_delivered(model, pieces, sound):
+    result = simulate(stream(chat.opening(), said(*pieces), RESET), request=ask(model=model), resume="off")
+    assert result.error
+    assert result.text == sound

@@ -81,7 +81,9 @@ class TextFilter(EndingHold, Generic[S]):
         ending, self.held = self.held, []
         for frame in ending:
             self._filter(frame, out)
-        if rest := [text for scanner in self.scanners.values() for text in scanner.end()]:
+        if not whole:  # half a marker, or what may be reasoning, is not sound text
+            self._edit_runs()
+        elif rest := [text for scanner in self.scanners.values() for text in scanner.end()]:
             self._settle(Frame(b"", []), list(rest), out)
         self.release(out)
 
@@ -112,6 +114,12 @@ class TextFilter(EndingHold, Generic[S]):
             piece = run_of(Text(texts[first]), events[first:end], texts[first:end])
             self._settle(piece, [*scanner.feed(text[offsets[first] : offsets[end]])], out)
             first = end
+
+    def _edit_runs(self) -> None:
+        for frames, parts in self.runs:
+            for held in frames:
+                if parts != held.parts:
+                    held.edit(parts.copy())
 
     def _release_runs(self, out: list[Frame]) -> None:
         for frames, _ in self.runs:
@@ -144,10 +152,7 @@ class TextFilter(EndingHold, Generic[S]):
             changed, waiting, spent = changed or scanner.changed, waiting or scanner.waiting, spent and scanner.spent
         if changed:
             self.repairs.add(self.name)
-            for frames, parts in self.runs:
-                for held in frames:
-                    if parts != held.parts:
-                        held.edit(parts.copy())
+            self._edit_runs()
             if scanned != frame.parts:
                 frame.edit(scanned)
             for scanner in self.scanners.values():
