@@ -55,7 +55,7 @@ class Fragment(Struct, gc=False):
     misplaced: bool = False
     #: Fields that the proxy does not know, such as thought signatures.
     extras: Json | None = None
-    #: Which of its choice's calls this belongs to, counted from 0. `guards.calls` works it out.
+    #: Which of its choice's calls this belongs to, counted from 0. `CallBook` works it out.
     call: int = 0
     #: The provider takes the call back, and tells the client so. It is no call, and passes as it came.
     withdrawn: bool = False

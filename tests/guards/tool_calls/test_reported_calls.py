@@ -92,6 +92,13 @@ def test_the_format_in_the_docs_works_as_a_users_own_rule(tmp_path):
     assert call_problem(plan.rules.call_formats[0].examples[0], plan) is None
 
 
+def test_a_parameter_may_have_a_skipped_word_before_its_key(tmp_path):
+    rule = {"name": "acme", "call": ["<run $name> $parameters </run>"], "parameter": ["<set $skip:$key>$value</set>"]}
+    (file := tmp_path / "acme.yaml").write_text(json.dumps({"call_formats": [rule]}))
+    example = CallExample(text="<run shell><set 1:command>ls</set></run>", calls=[{"command": "ls"}])
+    assert call_problem(example, config_of(rules=[str(file)]).plan("m")) is None
+
+
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
