@@ -55,7 +55,7 @@ def show(seed, with_bytes):
     case = trial.case
     traits = [name for name, value in vars(case).items() if value is True]
     print(f"seed {seed}: {case.dialect.name}, provider {case.provider}, n={case.choices},", ", ".join(traits))
-    print("prefill is honoured by", case.honouring)
+    print("prefill is honoured by", case.honouring, "; habits:", *case.habits.names())
     for attempt in trial.attempts:
         speech = attempt.speech
         print(f"\nattempt {attempt.number}: {speech.asked}, {speech.manner}; {attempt.fault}; pause {attempt.pause}")

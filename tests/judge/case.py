@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from judge import streams, texts
+from judge.habits import Habits
 from simulation import HOSTED, config_of
 
 #: These have a flag for prefill, or refuse one. The others may ignore it without a word.
@@ -50,8 +51,8 @@ class Case:
         self.has_tools = chance() < 0.45
         self.reasons = chance() < 0.3
         self.signs = self.reasons and chance() < (0.15 if name == "chat" else 0.7)
-        #: The server leaves the reasoning in the answer, between tags.
-        self.tags_reasoning = name == "chat" and self.reasons and not self.signs and seed % 2 == 0
+        self.habits = Habits.of(seed)
+        self.tags_reasoning = self.habits.tags_reasoning and self.reasons and not self.signs
         self.kind = rng.choice(texts.KINDS)
         self.is_structured = self.kind is texts.record and chance() < 0.4
         self.is_stored = name != "chat" and chance() < (0.25 if name == "responses" else 0.05)
@@ -81,6 +82,8 @@ class Case:
 
     def _chat_fields(self):
         fields = {"n": 2} if self.choices == 2 else {}
+        if self.is_streamed and self.seed % 5 == 0:
+            fields["stream_options"] = {"include_usage": True}
         if self.has_tools:
             tools = [{"type": "function", "function": tool} for tool in _functions("parameters")]
             fields["tools"] = [*tools, {"type": "custom", "custom": {"name": "shell"}}]

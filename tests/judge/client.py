@@ -71,6 +71,7 @@ def data_lines(wire):
 
 
 def _read_stream(dialect, wire, reading):
+    wire = wire.replace(b"\r\n", b"\n")
     well_formed(wire.endswith(b"\n\n"), "half an event")
     lines = data_lines(wire)
     while lines and lines[-1] == b"[DONE]":
@@ -83,7 +84,7 @@ def _read_stream(dialect, wire, reading):
         events.pop()
     well_formed(not any(map(_error_of, events)), "events after an error")
     if dialect == "chat" and reading.error is None:
-        well_formed(wire.endswith(b"data: [DONE]\n\n"), "no [DONE]")
+        well_formed(data_lines(wire)[-1] == b"[DONE]", "no [DONE]")
     STREAMS[dialect](events, reading)
 
 

@@ -30,6 +30,8 @@ class Attempt:
     request: dict
     speech: Speech
     fault: str | None
+    #: Whether the server answers with events, if it answers at all.
+    streams: bool
     #: Bytes to send, seconds to wait, RESET or HANG. None if the connection is refused.
     steps: list | None = None
     status: int = 200
@@ -49,7 +51,7 @@ class Attempt:
 
     @property
     def is_streamed(self):
-        return self.status == 200 and bool(self.request.get("stream"))
+        return self.status == 200 and self.streams
 
     def reply(self, steps):
         return Reply(steps, self.status, STREAM if self.is_streamed else JSON, self.delay)
@@ -86,20 +88,21 @@ class Provider:
     def _attempt(self, number, request):
         rng = self.rng
         speech = self.model.speak(request, rng.choice(HELPFUL if rng.random() < self.help_rate else UNHELPFUL))
-        faults = FAULTS[self.dialect.name] if request.get("stream") else ANY_REPLY
+        streams_it = bool(request.get("stream")) != self.case.habits.ignores_stream
+        faults = FAULTS[self.dialect.name] if streams_it else ANY_REPLY
         fault = rng.choice(faults) if rng.random() < (self.fault_rate if number else 0.85) else None
         if fault == "bare end" and self.case.choices > 1:
             fault = "cut"
-        attempt = Attempt(number, request, speech, fault)
+        attempt = Attempt(number, request, speech, fault, streams_it)
         if self.case.choices == 1 and speech.written[0].calls and rng.random() < 0.2:
-            self._slip(speech, must_be_object=self.dialect is streams.MESSAGES and not request.get("stream"))
+            self._slip(speech, must_be_object=self.dialect is streams.MESSAGES and not streams_it)
         speech.written = [self._labelled(answer, f"{number}_{at}") for at, answer in enumerate(speech.written)]
-        if fault in ("error status", "refusal") or (fault == "safety error" and not request.get("stream")):
+        if fault in ("error status", "refusal") or (fault == "safety error" and not streams_it):
             self._refuse(attempt)
         elif fault != "no connection":
             if fault in ("length", "safety finish"):
                 speech.written = [self._stopped(answer, fault.split()[0]) for answer in speech.written]
-            attempt.steps = self._stream(attempt) if request.get("stream") else self._body(attempt)
+            attempt.steps = self.case.habits.framed(self._stream(attempt), rng) if streams_it else self._body(attempt)
         if attempt.steps and rng.random() < self.pause_rate:
             attempt.pause, at = rng.choice(PAUSES), rng.randrange(-1, len(attempt.steps))
             if at < 0 or not attempt.is_streamed:
@@ -162,7 +165,10 @@ class Provider:
     def _stream(self, attempt):
         rng, fault, speech = self.rng, attempt.fault, attempt.speech
         cites = attempt.number > 0 and rng.random() < 0.15
-        events = self.dialect.events(self._as_sent(speech), attempt.number, rng, cites)
+        habits = self.case.habits
+        if fault in ("early finish", "corrupt after the finish"):  # these move the finish
+            habits = replace(habits, finishes_with_output=False)
+        events = self.dialect.events(self._as_sent(speech), attempt.number, rng, habits, cites)
         steps = [event.data for event in events]
         outputs = [at for at, event in enumerate(events) if event.has_output] or [0]
         at = rng.choice(outputs) + 1 if rng.random() < 0.75 else rng.randrange(len(steps))

@@ -28,6 +28,10 @@ def pieces(text, rng, most):
     return [text[start:end] for start, end in zip(bounds, bounds[1:], strict=False)]  # noqa: RUF007
 
 
+def _most_deltas(habits):
+    return 30 if habits.small_deltas else 5
+
+
 def _named(kind, fields=""):
     return f'event: {kind}\ndata: {{"type":"{kind}"{fields and ","}{fields}}}\n\n'.encode()
 
@@ -35,17 +39,21 @@ def _named(kind, fields=""):
 class Chat:
     name, bare_end, finishes = "chat", DONE, {"stop": "stop", "length": "length", "safety": "content_filter"}
 
-    def events(self, answers, number, rng, cites=False):
+    def events(self, answers, number, rng, habits, cites):
         head = f'data: {{"id":"reply_{number}","object":"chat.completion.chunk","created":1,"model":"m","choices":['
-        lanes = [list(self._choice(head, index, answer, rng, cites)) for index, answer in enumerate(answers)]
+        lanes = [list(self._choice(head, index, answer, rng, habits, cites)) for index, answer in enumerate(answers)]
+        if habits.finishes_with_output:
+            lanes = list(map(_with_finish_on_last_output, lanes))
         events = lanes[0] if len(lanes) == 1 else [lane.pop(0) for lane in _shuffled_turns(lanes, rng)]
+        if habits.counts_in_every_event:
+            events = [_with_usage(event, count) for count, event in enumerate(events)]
         last = events[-1]._replace(has_output=False)
         if rng.random() < 0.3:
             usage = '],"usage":{"prompt_tokens":9,"completion_tokens":12,"total_tokens":21}}\n\n'
             events.append(last._replace(data=(head + usage).encode()))
         return [*events, last._replace(data=DONE)]
 
-    def _choice(self, head, index, answer, rng, cites):
+    def _choice(self, head, index, answer, rng, habits, cites):
         def chunk(delta, finish="null"):
             return f'{head}{{"index":{index},"delta":{{{delta}}},"finish_reason":{finish}}}]}}\n\n'.encode()
 
@@ -57,15 +65,16 @@ class Chat:
             detail = f'{{"type":"reasoning.text","signature":"{answer.signature}","index":0}}'
             yield Event(chunk(f'"reasoning_details":[{detail}]'))
         written = 0
-        for piece in pieces(answer.text, rng, 5):
+        for piece in pieces(answer.text, rng, _most_deltas(habits)):
             written += len(piece)
             citation = f',"citations":["https://source.example/{written}"]' if cites else ""
             yield Event(chunk(f'"content":{quoted(piece)}{citation}'), written, 0, False, True)
         for at, call in enumerate(answer.calls):
             kind, key = ("custom", "input") if call.is_free_form else ("function", "arguments")
-            opening = f'"id":"{call.id}","type":"{kind}","{kind}":{{"name":"{call.name}","{key}":""}}'
-            yield Event(chunk(f'"tool_calls":[{{"index":{at},{opening}}}]'), written, at, True, True)
-            parts = pieces(call.arguments, rng, 3)
+            is_whole = habits.sends_whole_calls
+            first, parts = (call.arguments, []) if is_whole else ("", pieces(call.arguments, rng, 3))
+            opening = f'"id":"{call.id}","type":"{kind}","{kind}":{{"name":"{call.name}","{key}":{quoted(first)}}}'
+            yield Event(chunk(f'"tool_calls":[{{"index":{at},{opening}}}]'), written, at + is_whole, not is_whole, True)
             for count, piece in enumerate(parts, 1):
                 data = chunk(f'"tool_calls":[{{"index":{at},"{kind}":{{"{key}":{quoted(piece)}}}}}]')
                 yield Event(data, written, at + (count == len(parts)), count < len(parts), True)
@@ -104,6 +113,19 @@ class Chat:
         return b"data: " + self.error_body(code, words) + b"\n\n"
 
 
+def _with_finish_on_last_output(lane):
+    *earlier, last, finish = lane
+    if not last.has_output:
+        return lane
+    said, ending = last.data.rpartition(b'"finish_reason":')[0], finish.data.rpartition(b'"finish_reason":')[2]
+    return [*earlier, finish._replace(data=said + b'"finish_reason":' + ending, has_output=True)]
+
+
+def _with_usage(event, count):
+    usage = f',"usage":{{"prompt_tokens":9,"completion_tokens":{count},"total_tokens":{9 + count}}}}}\n\n'
+    return event._replace(data=event.data.removesuffix(b"}\n\n") + usage.encode())
+
+
 def _shuffled_turns(lanes, rng):
     turns = [lane for lane in lanes for _ in lane]
     rng.shuffle(turns)
@@ -114,14 +136,14 @@ class Messages:
     name, bare_end = "messages", _named("message_stop")
     finishes = {"stop": "end_turn", "length": "max_tokens", "safety": "refusal"}  # noqa: RUF012
 
-    def events(self, answers, number, rng, cites=False):
+    def events(self, answers, number, rng, habits, cites):
         (answer,) = answers
         events = [Event(_named("message_start", f'"message":{self._message(number, "", "null", 1)}'))]
         written = calls = 0
         for index, (opening, kind, key, content) in enumerate(self._blocks(answer)):
             at = f'"index":{index}'
             events.append(Event(_named("content_block_start", f'{at},"content_block":{opening}'), written, calls, True))
-            for piece in pieces(content, rng, 5 if key == "text" else 2):
+            for piece in pieces(content, rng, _most_deltas(habits) if key == "text" else 2):
                 written += len(piece) * (key == "text")
                 delta = f'{at},"delta":{{"type":"{kind}","{key}":{quoted(piece)}}}'
                 events.append(Event(_named("content_block_delta", delta), written, calls, True, True))
@@ -173,7 +195,7 @@ class Responses:
     name, bare_end = "responses", DONE
     error_body = Chat.error_body
 
-    def events(self, answers, number, rng, cites=False):
+    def events(self, answers, number, rng, habits, cites):
         (answer,) = answers
         events, written, calls = [], 0, 0
 
@@ -190,7 +212,7 @@ class Responses:
             if part:
                 at += f',"{slot}":0'
                 send(f"{part}.added", f'{at},"part":{_part(part_type, "")}')
-            for piece in pieces(content, rng, 5 if kind == "output_text" else 2):
+            for piece in pieces(content, rng, _most_deltas(habits) if kind == "output_text" else 2):
                 written += len(piece) * (kind == "output_text")
                 send(f"{kind}.delta", f'{at},"delta":{quoted(piece)}', has_output=True)
             send(f"{kind}.done", f'{at},"{key}":{quoted(content)}')

@@ -34,9 +34,10 @@ def healthy_traffic(case, attempts, result, reading):
     if not first.is_sound or first.pause > 20 or case.has_defect:
         return
     require(len(result.requests) == 1, "a healthy request is repeated")
-    if case.tags_reasoning:
-        return
     sent = b"".join(step for step in first.steps if isinstance(step, bytes))
+    lacks_usage = "stream_options" in case.request and b'"usage"' not in sent
+    if case.tags_reasoning or case.habits.ignores_stream or lacks_usage:
+        return
     if first.pause < 2:
         require(result.wire == sent, "a healthy reply is changed")
     elif first.is_streamed:

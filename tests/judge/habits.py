@@ -1,0 +1,47 @@
+"""The ways in which healthy servers differ from each other. A server keeps its habits on every attempt."""
+
+import random
+from dataclasses import dataclass, fields
+
+
+@dataclass(frozen=True)
+class Habits:
+    #: Leaves the reasoning in the answer, between tags.
+    tags_reasoning: bool
+    #: Sends a body when asked for a stream, and a stream when asked for a body.
+    ignores_stream: bool
+    small_deltas: bool
+    sends_comments: bool
+    ends_lines_in_crlf: bool
+    omits_space_after_data: bool
+    # These three are Chat's alone.
+    finishes_with_output: bool
+    sends_whole_calls: bool
+    counts_in_every_event: bool
+
+    @classmethod
+    def of(cls, seed):
+        rng = random.Random(f"habits {seed}")
+        return cls(*(rng.random() < _SHARES.get(field.name, 0.12) for field in fields(cls)))
+
+    def names(self):
+        return [field.name for field in fields(self) if getattr(self, field.name)]
+
+    def framed(self, steps, rng):
+        """The steps of a stream, with this server's line ends and comments."""
+        framed = []
+        for step in steps:
+            if isinstance(step, bytes):
+                if self.sends_comments and rng.random() < 0.3:
+                    framed.append(self._spelt(b": processing\n\n"))
+                step = self._spelt(step)
+            framed.append(step)
+        return framed
+
+    def _spelt(self, data):
+        if self.omits_space_after_data:
+            data = data.replace(b"data: ", b"data:", 1)
+        return data.replace(b"\n", b"\r\n") if self.ends_lines_in_crlf else data
+
+
+_SHARES = {"tags_reasoning": 0.4, "ignores_stream": 0.05, "finishes_with_output": 0.25}
