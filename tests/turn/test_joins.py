@@ -216,3 +216,25 @@ def test_text_that_repeats_at_the_cut_is_asked_for_and_not_prefilled_on_the_spar
     replies = cut(answer[:30]), obeys(answer), again.answer("No."), obeys(answer)
     result = simulate(*replies, upstreams=upstreams)
     assert (result.text, list(map(is_prefill, result.requests[1:]))) == (answer, [True, False, False])
+
+
+@pytest.mark.parametrize(
+    ("reply", "is_joined"),
+    [(PROSE[60:], True), (PROSE, True), (PROSE[20:], True), (PROSE[:30] + " of yeast.", False), (PROSE[54:], False)],
+    ids=["the rest", "an echo", "half an echo", "a new start", "an overlap"],
+)
+def test_a_prefill_may_be_echoed_but_not_started_again_or_overlapped(reply, is_joined):
+    result = simulate(cut(PROSE[:60]), again.answer(reply), obeys(PROSE), provider="vllm")
+    assert (result.text, len(result.requests)) == (PROSE, 2 if is_joined else 3)
+
+
+@pytest.mark.parametrize("ending", [again.ending("length"), b"data: [DONE]\n\n"], ids=["token limit", "no finish"])
+def test_an_echo_that_is_cut_off_is_not_taken_for_new_text(ending):
+    result = simulate(cut(PROSE[:60]), stream(again.text(PROSE[:8]), ending), obeys(PROSE), provider="vllm")
+    assert (result.text, result.finishes) == (PROSE, ["stop"])
+
+
+def test_a_prefill_may_close_the_fence_that_the_answer_opened_with():
+    answer = "```sh\nmake install\n```"
+    result = simulate(cut(answer[:-3]), obeys(answer), provider="vllm")
+    assert (result.text, result.finishes, len(result.requests)) == (answer, ["stop"], 2)

@@ -60,6 +60,11 @@ class Aligner(ABC):
         #: The new text that has not been let through.
         self.new = ""
 
+    @property
+    def may_be_starting_again(self) -> bool:
+        """So far, the text that has not been let through is the old opening."""
+        return bool(new := self.new.strip()) and self.old.startswith(new)
+
     def feed(self, text: str) -> str:
         if self.joined:
             return text

@@ -140,6 +140,8 @@ class Seam(Guard):
             return
         if not (finishes or aligner.has_text):
             raise Halt(SKIPPED_TO_CALL)
+        if _is_cut_off(next_part) and aligner.may_be_starting_again:
+            raise Misfit("it may have been starting again")
         added = aligner.end()
         if not (added.strip() or isinstance(aligner, Replayed)):
             is_ended = ends_a_sentence(self._old.answer)
@@ -178,6 +180,11 @@ def _halting() -> Iterator[None]:
         raise
     except Exception as error:
         raise Halt(misfit(str(error) if isinstance(error, Misfit) else "the proxy failed to compare them")) from None
+
+
+def _is_cut_off(ending: Part) -> bool:
+    """The model may have had more to say: it met the token limit, or the proxy supplied the finish."""
+    return isinstance(ending, Finish) and (ending.reason is Reason.LENGTH or not ending.word)
 
 
 def _aligner_for(join: Join) -> Aligner | None:
