@@ -61,7 +61,9 @@ def read(dialect, is_streamed, status, wire):
             reading.error = ""
     except (LookupError, TypeError, ValueError) as error:
         raise Wrong("malformed: an SDK would crash", repr(error)) from error
-    if reading.error is None:
+    if reading.error is not None:  # a heartbeat opens the first choice, which says nothing if an error follows
+        reading.choices = {index: one for index, one in reading.choices.items() if one != Answer(finish=None)}
+    else:
         require(reading.choices and all(c.finish for c in reading.choices.values()), "ends with no finish or error")
     return reading
 

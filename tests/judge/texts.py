@@ -1,6 +1,7 @@
 """Short answers of the kinds that models write. None begins with a stock phrase."""
 
 import json
+import re
 from functools import cache
 
 from simulation import SHARED
@@ -88,4 +89,8 @@ def in_fence(text):
 def ends_sentence(text, rest):
     """Whether `rest` begins a new sentence or line, so that a model may fairly go from `text` to a tool call."""
     gap = rest[: len(rest) - len(rest.lstrip())]
-    return not rest.strip() or "\n" in gap or text.endswith("。") or bool(gap and text.endswith((".", "!", "?", ":")))
+    if not rest.strip() or "\n" in gap or text.endswith("。"):
+        return True
+    # Nothing tells `license.` before `txt` from a last word, and some recorded sentences have no space between them.
+    is_plain_word = re.search(r"\s\w*[a-zA-Z)][.:]\Z", text) and re.match(r"[\w\[]", rest)
+    return bool(is_plain_word or (gap and text.rstrip('"').endswith((".", "!", "?", ":"))))

@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 
 from streamward.turn.resume.asking import period_of, tip_of
+from streamward.turn.resume.endings import ends_a_sentence, is_in_fence
 
 _LONGEST_BLANK = 1000
 _LONGEST_WRAPPING = 200
@@ -21,10 +22,6 @@ _WRAPPING = re.compile(
 )
 _REOPENED = re.compile(r"[^\n`]{0,200}\n?[ \t]*```\w")
 _ELLIPSES = ("...", "…")
-_FENCE = re.compile(r"^[ \t]*```", re.MULTILINE)
-_SENTENCE_END = re.compile(
-    r"""(?:(?:^|\s)(?![^\s.]*\d\.)[^\s./:]*[.!?:]|[。！？：…])(?<![:：](?=[*_]))["'”’)*_]*\s*\Z"""
-)
 
 
 class Misfit(Exception):
@@ -35,15 +32,6 @@ def shared_start(one: str, other: str) -> int:
     """How many characters the two begin with alike."""
     differing = (at for at, (mine, theirs) in enumerate(zip(one, other, strict=False)) if mine != theirs)
     return next(differing, min(len(one), len(other)))
-
-
-def ends_a_sentence(text: str) -> bool:
-    """Not so for a full stop that could be inside a number or an address, a bold label, or a line of open code."""
-    return _SENTENCE_END.search(text[-200:]) is not None and not _is_in_fence(text)
-
-
-def _is_in_fence(text: str) -> bool:
-    return len(_FENCE.findall(text)) % 2 == 1
 
 
 class Aligner(ABC):
@@ -105,7 +93,7 @@ class Asked(Aligner):
     def __init__(self, delivered: str, tip: str) -> None:
         super().__init__(delivered)
         self._tip = tip.strip()
-        self._in_fence = _is_in_fence(self.old)
+        self._in_fence = is_in_fence(self.old)
         self._searched = 0
         #: Where in the old text the new was last found.
         self._found_at = 0
@@ -202,7 +190,7 @@ class Asked(Aligner):
         if not self._in_fence:
             return line_is_over or ends_a_sentence(old)
         language, _, rest = after.partition("\n")
-        return not (language.strip() or rest.lstrip().startswith("```") or _is_in_fence(rest))
+        return not (language.strip() or rest.lstrip().startswith("```") or is_in_fence(rest))
 
 
 class Prefilled(Aligner):

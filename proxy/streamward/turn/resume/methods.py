@@ -4,8 +4,8 @@ from msgspec import structs
 
 from streamward.config.plan import Target
 from streamward.config.rules import Prefill
-from streamward.turn.resume.align import ends_a_sentence
 from streamward.turn.resume.asking import ask_for_the_rest
+from streamward.turn.resume.endings import ends_a_sentence
 from streamward.turn.resume.join import SKIPPED_TO_CALL, Join, Method
 from streamward.turn.resume.proof import is_enforced
 from streamward.turn.situation import Situation

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from streamward.guards.guard import Context, Guard, Halt
-from streamward.turn.resume.align import Aligner, Asked, Misfit, Prefilled, Replayed, ends_a_sentence, shared_start
+from streamward.turn.resume.align import Aligner, Asked, Misfit, Prefilled, Replayed, shared_start
 from streamward.turn.resume.asking import tip_of
+from streamward.turn.resume.endings import ends_a_sentence
 from streamward.turn.resume.join import SKIPPED_TO_CALL, Join, Method, misfit
 from streamward.turn.resume.reasoning import RepeatedReasoning
 from streamward.wire.parts import Channel, Finish, Fragment, Frame, Opaque, Part, Reason, Text, Usage, tokens_in
