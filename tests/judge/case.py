@@ -69,6 +69,8 @@ class Case:
         self.history = "input" if name == "responses" else "messages"
         self.request = {"model": "m", "stream": self.is_streamed, self.history: [QUESTION]}
         self.request |= getattr(self, f"_{name}_fields")()
+        if seed % 3 == 1:  # a continuation's limit then shows what the proxy has counted
+            self.request.setdefault("max_output_tokens" if name == "responses" else "max_tokens", 3000)
         if self.has_defect:
             self.request.update([DEFECTS[name][:2]])
 

@@ -238,3 +238,23 @@ def test_a_prefill_may_close_the_fence_that_the_answer_opened_with():
     answer = "```sh\nmake install\n```"
     result = simulate(cut(answer[:-3]), obeys(answer), provider="vllm")
     assert (result.text, result.finishes, len(result.requests)) == (answer, ["stop"], 2)
+
+
+def test_the_tokens_left_after_repeated_reasoning_in_tags_do_not_depend_on_the_chunks():
+    answer = "<think>We sum two and two, and get four in all.</think>It is four, as anyone can see"
+
+    def limits(chunks):
+        replies = stream(chat.text(answer[:36]), RESET), stream(chunks, RESET), again.answer("No.")
+        return [request.json["max_tokens"] for request in simulate(*replies, request=ask(max_tokens=99)).requests]
+
+    paced = again.text(answer)
+    assert limits(paced) == limits([b"".join(paced)])
+    assert limits(paced)[2] < 99
+
+
+def test_a_second_choice_that_is_cut_as_it_opens_ends_in_an_error():
+    first = chat.opening(), chat.text("Yes."), chat.chunk(finish="stop")
+    cut_off = simulate(stream(*first, chat.chunk({"role": "assistant"}, index=1)), request=ask(n=2))
+    assert (cut_off.finishes, cut_off.error["code"]) == ([], "transport")
+    only_one = simulate(stream(*first), request=ask(n=2))
+    assert (only_one.finishes, only_one.error) == (["stop"], None)

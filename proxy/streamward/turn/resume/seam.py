@@ -38,9 +38,10 @@ class Seam(Guard):
         is_answer = text is not None and text.channel is Channel.ANSWER
         if aligner and is_answer and aligner.joined:
             out.append(frame)
-        elif text and (aligner or not is_answer) and frame.members and not frame.edited:
-            for half in frame.halves():  # so that the join falls in the same event however they arrived
-                self.take(half, out)
+        elif text and (aligner or not is_answer) and frame.members:
+            # So that the join falls in the same event however they arrived.
+            for piece in frame.split() if frame.edited else frame.halves():
+                self.take(piece, out)
         elif self._is_waiting and not frame.has_output:
             self.held.append(frame)  # the end of a block, or the finish, must not overtake its text
         else:
