@@ -8,7 +8,7 @@ _STOP = re.compile(r"""(?P<word>\S*?)(?P<stop>[.!?:。！？：…])(?P<closers>
 _GOES_ON = re.compile(r"[./:@]|\d\Z|\A\W*(?:[^\W\d]|www|https?|ftp|wss?|localhost)\Z")
 _CODE_SPAN = re.compile(r"`[^`]*`")
 _OPEN_EMPHASIS = re.compile(r"""(?<![\w*])(\*\*?)[\w"'“‘](?:(?!\1).)*+\Z""")
-_BRACKETS = ("()", "[]", "{}", "“”")
+_BRACKETS = {"(": ")", "[": "]", "{": "}", "“": "”"}
 _LONGEST_WORD, _LONGEST_LINE = 200, 4000
 
 
@@ -28,4 +28,4 @@ def ends_a_sentence(text: str) -> bool:
 def _has_open_mark(line: str) -> bool:
     if "`" in line or line.count('"') % 2 or _OPEN_EMPHASIS.search(line):
         return True
-    return any(line.count(opener) > line.count(closer) for opener, closer in _BRACKETS)
+    return any(line.count(opener) > line.count(closer) for opener, closer in _BRACKETS.items())
