@@ -42,6 +42,8 @@ class Model:
         self.case, self.rng = case, case.rng
         #: Every answer so far, so that the model can carry on whichever it is shown.
         self.known = []
+        #: Every text that a client may rightly have been given, and so the model be shown.
+        self.readings = []
 
     def speak(self, request, manner):
         added = [(message.get("role"), text_of(message)) for message in request[self.case.history][1:]]
@@ -67,6 +69,7 @@ class Model:
             speech = self._afresh("prefill", "repeats all" if manner == "repeats all" else "starts over")
         speech.shown = shown
         self.known += [answer for answer in speech.meant if answer.text or answer.calls]
+        self.readings += [answer.text for answer in (*speech.meant, *speech.also)]
         return speech
 
     def _afresh(self, asked, manner):
@@ -101,7 +104,7 @@ class Model:
 
     def _when_told(self, shown, manner):
         """Its calls are made in sight of the answer that it is shown. Its excuse is no part of that answer."""
-        seen = max((answer.text for answer in self.known if shown.startswith(answer.text.strip())), key=len, default="")
+        seen = max((text for text in self.readings if shown.startswith(text.strip())), key=len, default="")
         if manner in ("starts over", "repeats all", "says nothing") or not self.case.has_tools:
             speech = self._afresh("correction", manner)
         else:
