@@ -43,7 +43,7 @@ def verify() -> None:
     needed = {
         protocol: ("_payload", "_paused", "_reading_paused", "pause_reading", "resume_reading"),
         aiohttp.StreamReader: ("_buffer", "_size", "_high_water", "_eof", "_exception", "_http_chunk_splits"),
-        StreamWriter(protocol, loop): ("_headers_buf", "_write", "_send_headers_with_payload", "send_headers"),
+        StreamWriter(protocol, loop): ("_headers_buf", "_send_headers_with_payload", "send_headers"),
         web.StreamResponse: ("_send_headers_immediately",),
         web.RequestHandler: ("_task_handler", "_request_in_progress", "_request_count"),
     }
@@ -232,14 +232,15 @@ class Stream(web.StreamResponse):
         self._writer.loop.call_soon(self._send_head)
 
     def write_at_once(self, data: bytes) -> bool:
-        """With no await. False, with nothing written, if the client is not keeping up."""
+        """With no await. False, with nothing written, if the client is not keeping up or has left."""
         writer = self._writer
-        if writer._protocol._paused:
+        transport = writer._protocol.transport
+        if writer._protocol._paused or transport is None or transport.is_closing():
             return False
         if writer._headers_buf:
             writer._send_headers_with_payload(data, False)
         elif data:
-            writer._write(b"%x\r\n%b\r\n" % (len(data), data) if writer.chunked else data)
+            transport.write(b"%x\r\n%b\r\n" % (len(data), data) if writer.chunked else data)
         return True
 
     def _send_head(self) -> None:

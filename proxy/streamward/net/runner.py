@@ -25,7 +25,7 @@ class Outlet(Protocol):
     """Takes the body of the client's reply."""
 
     def write_at_once(self, data: bytes) -> bool:
-        """False, with nothing written, if the client is not keeping up."""
+        """False, with nothing written, if the client is not keeping up or has left."""
 
     async def write(self, data: bytes) -> None: ...
 
@@ -94,13 +94,9 @@ class SocketRunner(Runner):
             task.add_done_callback(_deletions.discard)
 
     def send(self, data: bytes) -> None:
-        try:
-            if self._outlet and not self._unwritten and self._outlet.write_at_once(data):
-                return
-        except ConnectionError:
-            pass  # `run` meets the same error
-        self._unwritten.append(data)
-        self._rouse()
+        if self._outlet is None or self._unwritten or not self._outlet.write_at_once(data):
+            self._unwritten.append(data)
+            self._rouse()
 
     def wake(self, at: float) -> None:
         if self._timer:
