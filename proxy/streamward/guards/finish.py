@@ -56,6 +56,7 @@ class FinishHold(EndingHold):
     """The last word on the ending, after every guard that could fail the attempt."""
 
     name = "finish"
+    ignores_text = True
 
     def close(self, whole: bool, out: list[Frame]) -> None:
         if not whole:

@@ -67,8 +67,8 @@ class Guard:
     """One check on the frames of one attempt. It knows no other guard."""
 
     name: ClassVar[str]
-    #: It has nothing more to do in this attempt, and leaves the pipeline.
-    spent = False
+    #: It has no use for text until something else has come, such as a call or a finish.
+    ignores_text: ClassVar[bool] = False
     #: It has nothing to do yet, so frames go round it and it need not be closed.
     is_idle = False
     #: Held frames are in `held` where they are few, and here where they may be many. None while it has none.
@@ -78,6 +78,8 @@ class Guard:
         self.context = context
         self.repairs = context.repairs
         self.held: list[Frame] = []
+        #: It has nothing more to do in this attempt, and leaves the pipeline.
+        self.spent = False
 
     @property
     def is_mid_block(self) -> bool:

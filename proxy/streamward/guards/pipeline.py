@@ -21,9 +21,12 @@ class Pipeline:
     def held_bytes(self) -> int:
         return sum(guard.held_bytes for guard in self._guards)
 
-    def run(self, frames: list[Frame], closing: bool = False, whole: bool = True) -> list[Frame]:
+    def run(
+        self, frames: list[Frame], only_text: bool = False, closing: bool = False, whole: bool = True
+    ) -> list[Frame]:
+        """`only_text`: the provider has sent nothing else so far."""
         for guard in self._guards if frames or closing else ():
-            if guard.is_idle:
+            if (only_text and guard.ignores_text) or guard.is_idle:
                 continue
             out: list[Frame] = []
             waiting, frame = iter(frames), None
@@ -38,7 +41,7 @@ class Pipeline:
                     frame = None
                     guard.close(whole and not (self.halt and self.halt.failure), out)
             except Halt as halt:
-                self.halt = halt.with_traceback(None)
+                self.halt, only_text = halt.with_traceback(None), False  # it may have added a finish
                 self._guards = self._guards[self._guards.index(guard) + 1 :]
             except Exception as error:
                 self.faults.append((guard.name, error))

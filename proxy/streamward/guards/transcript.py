@@ -24,6 +24,8 @@ class Transcript(Struct):
     usage: Usage | None = None
     usage_since_finish: bool = False
     has_output: bool = False
+    #: It has said nothing but text, and where blocks of it start and end.
+    only_text: bool = True
     #: There was output that no guard can read, which may be a call of some other kind.
     has_opaque: bool = False
     #: Counted in bytes of UTF-8, as estimates of tokens are.
@@ -77,7 +79,9 @@ class Transcript(Struct):
             for part in frame.parts:
                 if type(part) is Boundary:
                     self.progressed = True
-                elif type(part) is Fragment:
+                    continue
+                self.only_text = False
+                if type(part) is Fragment:
                     self._note_fragment(part)
                 elif type(part) is Finish:
                     self._note_finish(part, frame)

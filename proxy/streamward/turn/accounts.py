@@ -7,9 +7,7 @@ from streamward.guards.transcript import Transcript
 from streamward.turn.attempt import Attempt
 from streamward.turn.ledger import Ledger
 from streamward.turn.report import AttemptReport, Report, Snapshot
-from streamward.turn.state import (
-    SCHEDULED,
-)
+from streamward.turn.state import SCHEDULED
 from streamward.turn.step import Ending, Outcome, Purpose
 from streamward.wire.parts import Fragment, Text, said_in, tokens_for, tokens_in
 from streamward.wire.request import Request

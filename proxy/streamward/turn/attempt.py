@@ -11,9 +11,7 @@ from streamward.guards.transcript import Transcript
 from streamward.turn.report import AttemptReport
 from streamward.turn.resume.join import Method
 from streamward.turn.resume.seam import Seam
-from streamward.turn.state import (
-    SCHEDULED,
-)
+from streamward.turn.state import SCHEDULED
 from streamward.turn.step import Purpose, Step
 from streamward.wire.backlog import Backlog
 from streamward.wire.decoder import MEGABYTE, Decoder, too_large
@@ -28,7 +26,6 @@ _FRAME_OVERHEAD = 256
 class Attempt:
     """The changing state of one upstream request. None of it outlives the attempt, except through its `Outcome`."""
 
-    state = SCHEDULED
     report: AttemptReport
     decoder: Decoder | None = None
     pipeline: Pipeline
@@ -49,6 +46,7 @@ class Attempt:
 
     def __init__(self, number: int, step: Step, dialect: Dialect, request: Request, plan: Plan, turn_id: str) -> None:
         self.number, self.step, self.dialect = number, step, dialect
+        self.state = SCHEDULED
         self.transcript = Transcript(plan.rules.finish_reasons)
         self.context = Context(request, plan, step.target, turn_id, self.transcript)
         #: Frames that the guards let go, and that wait for output or for the end.
@@ -87,7 +85,7 @@ class Attempt:
         assert decoder
         self.heard_at, transcript.progressed = now, False
         read = decoder.feed(chunk)
-        frames = self.pipeline.run(transcript.noted(read))
+        frames = self.pipeline.run(transcript.noted(read), transcript.only_text)
         if transcript.progressed or decoder.is_body:
             self.progress_at = now
         elif (queue := self.step.target.provider.queue) and queue.comment.encode() in chunk:

@@ -8,13 +8,7 @@ from streamward.turn.deadlines import NEVER, Deadline, hard_deadline, last_deadl
 from streamward.turn.ledger import Ledger
 from streamward.turn.memory import Memory
 from streamward.turn.report import Report
-from streamward.turn.state import (
-    CLOSED,
-    OPEN,
-    SCHEDULED,
-    STALLED,
-    moved,
-)
+from streamward.turn.state import CLOSED, OPEN, SCHEDULED, STALLED, moved
 from streamward.turn.step import Ending, Outcome, Purpose, Step
 from streamward.wire.dialect import Dialect
 from streamward.wire.jsonio import dumps

@@ -6,16 +6,7 @@ from collections.abc import Mapping
 from streamward.config.settings import Timeouts
 from streamward.turn.attempt import Attempt
 from streamward.turn.commands import Command, Commit, Finish, Head, Send
-from streamward.turn.state import (
-    ANSWERING,
-    BOUND,
-    COMMITTED,
-    FINISHED,
-    OPENED,
-    WAITING,
-    ClientState,
-    moved,
-)
+from streamward.turn.state import ANSWERING, BOUND, COMMITTED, FINISHED, OPENED, WAITING, ClientState, moved
 from streamward.turn.step import Outcome
 from streamward.wire.dialect import Dialect
 from streamward.wire.failure import Failure
@@ -39,7 +30,6 @@ _BEATS_UNOPENED = 4
 class Client:
     """Turns frames and endings into `Commit`, `Send` and `Finish` commands."""
 
-    state = WAITING
     _headers: Mapping[str, str] = {}
     _commit_by = _echo_by = math.inf
     #: The number of the attempt whose events the writer has been given.
@@ -48,6 +38,7 @@ class Client:
     def __init__(
         self, dialect: Dialect, request: Request, timeouts: Timeouts, commands: list[Command], now: float
     ) -> None:
+        self.state = WAITING
         self._dialect, self._request, self._timeouts = dialect, request, timeouts
         self.writer = dialect.writer(request)
         self._commands = commands

@@ -8,10 +8,7 @@ from streamward.config.plan import Plan, Target
 from streamward.mends.mender import Mender
 from streamward.turn.memory import Memory
 from streamward.turn.resume.join import Delivered, Method
-from streamward.turn.state import (
-    ANSWERING,
-    ClientState,
-)
+from streamward.turn.state import ANSWERING, ClientState
 from streamward.turn.step import Ending, Outcome, Purpose
 from streamward.wire.dialect import Dialect
 from streamward.wire.request import Request

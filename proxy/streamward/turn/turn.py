@@ -20,14 +20,7 @@ from streamward.turn.memory import Memory
 from streamward.turn.policy import Accept, GiveUp, decide, why_stop
 from streamward.turn.report import REMARKS, Report, Result, Snapshot
 from streamward.turn.situation import Situation
-from streamward.turn.state import (
-    ANSWERING,
-    BOUND,
-    CLOSED,
-    FINISHED,
-    SCHEDULED,
-    STALLED,
-)
+from streamward.turn.state import ANSWERING, BOUND, CLOSED, FINISHED, SCHEDULED, STALLED
 from streamward.turn.step import Ending, Outcome, Purpose, Step
 from streamward.turn.supersession import supersession
 from streamward.turn.verdict import as_if_closed, settle

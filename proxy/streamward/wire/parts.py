@@ -151,6 +151,12 @@ class Frame:
         kept = [part for part in self.parts if not isinstance(part, kinds)]
         return self.edit(kept) if len(kept) < len(self.parts) else self
 
+    def followed_by(self, events: list[bytes], texts: list[str]) -> "Frame":
+        """The run that this piece of a text, or of a call's arguments, begins."""
+        (part,) = self.parts
+        assert is_piece(part)
+        return run_of(part, [self.raw, *events], [said_in(part), *texts])
+
     def halves(self) -> tuple["Frame", "Frame"]:
         assert self.members and self.plain
         events, texts = self.members

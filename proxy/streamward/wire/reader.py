@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from streamward.wire import sse
 from streamward.wire.failure import ErrorClass, Failure, told_in_bytes
 from streamward.wire.jsonio import loads, loads_partly
-from streamward.wire.parts import OUTPUT, Done, Fragment, Frame, Part, Text, run_of
+from streamward.wire.parts import OUTPUT, Done, Fragment, Frame, Part, Text
 from streamward.wire.shapes import REFUSED, Shape
 from streamward.wire.surrogates import Surrogates
 
@@ -28,13 +28,13 @@ class Reader(ABC):
     reply_id = ""
     #: A finish reason has come.
     finished = False
-    #: The highest choice that has begun, even with nothing to say yet.
-    last_choice = 0
-    _surrogates: Surrogates | None = None
 
     def __init__(self) -> None:
         #: What a later request might give as one of its `references`.
         self.state_ids: list[str] = []
+        #: The highest choice that has begun, even with nothing to say yet.
+        self.last_choice = 0
+        self._surrogates: Surrogates | None = None
 
     @property
     def repairs(self) -> list[str]:
@@ -63,12 +63,13 @@ class Reader(ABC):
     def read(self, events: list[bytes]) -> list[Frame]:
         """Consecutive pieces of one text, or of one call's arguments, become one frame that pays the guards once."""
         frames: list[Frame] = []
+        # What would carry on the last frame, and the events and texts that have.
+        lane: object = None
         run: list[bytes] = []
         texts: list[str] = []
-        first: Any = None
-        lane: object = None
         decode, parts_of, is_name = self.shape.decode, self.parts, sse.is_name
         parts: Reading
+        its_lane: object
         for event in events:
             head, _, payload = event[:-2].partition(b"data: ")
             # The numbers are `{` and the two line ends, which are found far faster so than as bytes.
@@ -82,31 +83,32 @@ class Reader(ABC):
                     event, parts = self._leniently(event, payload)
                 else:
                     parts = parts_of(decoded, payload)
-            text, its_lane = "", lane
-            if len(parts) == 1:
-                part = parts[0]
-                if type(part) is Text and not part.choice:
-                    text, its_lane = part.text, part.channel
-                elif type(part) is Fragment and not part.choice and part.is_piece:
-                    text, its_lane = part.arguments, (part.index, part.exact, part.freeform)
-            if run:
-                if text and its_lane == lane and len(event) <= _LARGEST_IN_A_RUN:
-                    run.append(event)
-                    texts.append(text)
-                    continue
-                frames.append(run_of(first, run, texts))
-            if text:
-                first, lane, run, texts = part, its_lane, [event], [text]
-                continue
-            run = []
-            if isinstance(parts, list):
-                frames.append(Frame(event, parts))
+            part = parts[0] if len(parts) == 1 else None
+            if type(part) is Text and not part.choice:
+                text, its_lane = part.text, part.channel
+            elif type(part) is Fragment and not part.choice and part.is_piece:
+                text, its_lane = part.arguments, (part.index, part.exact, part.freeform)
             else:
+                text = ""
+            if text and its_lane == lane and len(event) <= _LARGEST_IN_A_RUN:
+                run.append(event)
+                texts.append(text)
+                continue
+            if run:
+                frames[-1], run, texts = frames[-1].followed_by(run, texts), [], []
+            if not isinstance(parts, list):
                 frames += parts
+            elif text:
+                frames.append(Frame(event, parts, part if type(part) is Text else None))
+                lane = its_lane
+                continue
+            else:
+                frames.append(Frame(event, parts))
+            lane = None
             if parts and (said := frames[-1].parts) and type(said[-1]) in (Failure, Done):
                 break  # had the rest come later, it would never have been read
         if run:
-            frames.append(run_of(first, run, texts))
+            frames[-1] = frames[-1].followed_by(run, texts)
         return self._surrogates.mended(frames) if self._surrogates else frames
 
     def read_last(self, event: bytes) -> list[Frame]:

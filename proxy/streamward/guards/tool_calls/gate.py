@@ -19,6 +19,7 @@ class ToolGate(Guard):
     """Holds everything from the first fragment to the end of the attempt, so that order is kept."""
 
     name = "tool_calls"
+    ignores_text = True
     #: Choices whose finish the proxy supplied, so that nothing shows the model was done.
     _unfinished: tuple[int, ...] = ()
 

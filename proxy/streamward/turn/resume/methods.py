@@ -9,10 +9,7 @@ from streamward.turn.resume.endings import ends_a_sentence
 from streamward.turn.resume.join import SKIPPED_TO_CALL, Join, Method
 from streamward.turn.resume.proof import is_enforced
 from streamward.turn.situation import Situation
-from streamward.turn.state import (
-    BOUND,
-    OPENED,
-)
+from streamward.turn.state import BOUND, OPENED
 from streamward.turn.step import Outcome, Purpose
 from streamward.wire.parts import Channel, Text, tokens_in
 from streamward.wire.request import Continuation
