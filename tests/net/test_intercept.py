@@ -260,6 +260,20 @@ async def test_turns_in_plain_http_are_guarded_and_each_goes_to_the_server_that_
 
 
 @needs_mitmproxy
+async def test_another_host_may_use_the_proxys_own_port_number(open_door, http):
+    async def greet(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nHi")
+        writer.close()
+
+    door = await open_door()
+    async with await asyncio.start_server(greet, "127.0.0.2", door.port):
+        assert await (await http.get(f"http://127.0.0.2:{door.port}/", proxy=door.through["proxy"])).text() == "Hi"
+    itself = await http.get(f"http://localhost:{door.port}/", proxy=door.through["proxy"])
+    assert (itself.status, "not a base URL" in await itself.text()) == (400, True)
+
+
+@needs_mitmproxy
 async def test_a_turn_in_plain_http_is_guarded_inside_a_tunnel_too(open_door, provider):
     door = await open_door()
     provider.play(THINKING)

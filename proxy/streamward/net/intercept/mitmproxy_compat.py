@@ -13,6 +13,7 @@ from collections.abc import Callable, Collection, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from secrets import token_hex
 from time import monotonic
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -69,6 +70,7 @@ class Door:
         self._config, self._triage, self._engine = config, triage, ("127.0.0.1", engine_port)
         hosts = "127.0.0.1", "localhost", "::1"
         self._own = {url_of("http", host, port) for host in hosts for port in own_ports}
+        self._via = f"1.1 streamward-{token_hex(4)}"
         #: The ids of the connections whose CONNECT was admitted.
         self._tunnels: set[str] = set()
         #: By the id of the client's connection.
@@ -126,6 +128,13 @@ class Door:
             if hmac.compare_digest(parse_http_basic_auth(login)[2].encode(), token.encode()):
                 return True
         return _refuse(flow)
+
+    def _has_come_round(self, request: http.Request) -> bool:
+        """Any name may lead to this port, so a request for its number is marked, to be known if it comes back."""
+        if self._via in request.headers.get("Via", ""):
+            return True
+        request.headers.add("Via", self._via)
+        return False
 
     def _layer_for(self, context: Context, url: SplitResult, opening: bytes) -> layer.Layer | None:
         """For what follows a CONNECT. None until enough of the client's opening bytes have come."""
@@ -185,7 +194,7 @@ class Door:
         """A request in plain HTTP."""
         request, url = flow.request, _bound_for(flow.request)
         request.headers.pop("Proxy-Connection", None)
-        if request.port == flow.client_conn.sockname[1]:  # it would come round again for ever
+        if request.port == flow.client_conn.sockname[1] and self._has_come_round(request):
             flow.response = http.Response.make(400, "This port is a proxy, for HTTPS_PROXY. It is not a base URL.")
         elif (flow.client_conn.id in self._tunnels or self._admits(flow)) and not self._may_be_turn(request, url):
             request.stream = True
