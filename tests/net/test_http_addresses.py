@@ -121,3 +121,20 @@ async def test_a_host_in_the_request_line_does_not_choose_the_upstream(start_pro
     async with dialled(proxy, posted(path=target.format(spare.port))) as (reader, _):
         assert await next_status(reader) == 200
     assert (len(provider.requests), spare.requests) == (1, [])
+
+
+@pytest.mark.parametrize("up", ["..", "%2e%2E", "..%2Fx/..", "x\\.."])
+@pytest.mark.parametrize("base", ["", "/to/main"])
+async def test_a_path_cannot_climb_out_of_the_base_url(start_proxy, provider, base, up):
+    provider.play(chat.answer("Hi."))
+    proxy = await start_proxy(upstreams={"main": origin(provider) + "/ours/v1"})
+    async with dialled(proxy, posted(path=f"{base}/ours/{up}/theirs/v1{CHAT}")) as (reader, _):
+        assert await next_status(reader) == 400
+    assert provider.requests == []
+
+
+async def test_two_points_in_a_name_or_a_query_are_passed_on(start_proxy, provider, http):
+    provider.play(body({}))
+    proxy = await start_proxy(upstreams={"main": provider.url})
+    assert (await http.get(proxy.base_url + "/files/a..b/...?in=/../")).status == 200
+    assert provider.requests[0].path.startswith("/v1/files/a..b/...")
