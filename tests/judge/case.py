@@ -50,7 +50,7 @@ class Case:
         self.choices = 2 if name == "chat" and chance() < 0.08 else 1
         self.has_tools = chance() < 0.45
         self.reasons = chance() < 0.3
-        self.signs = self.reasons and chance() < (0.15 if name == "chat" else 0.7)
+        self.signs = self.reasons and chance() < (0.35 if name == "chat" else 0.7)
         self.habits = Habits.of(seed)
         self.tags_reasoning = self.habits.tags_reasoning and self.reasons and not self.signs
         self.kind = rng.choice(texts.KINDS)

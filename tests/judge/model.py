@@ -90,7 +90,11 @@ class Model:
         text = "" if calls and rng.random() < 0.25 else kind(rng)
         if case.has_tools and not case.is_structured and rng.random() < 0.12:
             text, calls = leak(rng), ()
-        return Answer(text, calls, f"Weigh the {texts.words(rng, 7)}." if case.reasons else "")
+        return Answer(text, calls, self._thought())
+
+    def _thought(self):
+        """A model that can reason may decide not to."""
+        return f"Weigh the {texts.words(self.rng, 7)}." if self.case.reasons and self.rng.random() < 0.75 else ""
 
     def _calls(self):
         return invent_calls(self.rng, free_form=self.case.dialect.name != "messages")
@@ -108,7 +112,8 @@ class Model:
         if manner in ("starts over", "repeats all", "says nothing") or not self.case.has_tools:
             speech = self._afresh("correction", manner)
         else:
-            written = Answer("" if manner == "obeys" else f"Wrong {texts.words(self.rng, 2)}.", self._calls())
+            excuse = "" if manner == "obeys" else f"Wrong {texts.words(self.rng, 2)}."
+            written = Answer(excuse, self._calls(), self._thought())
             speech = Speech("correction", manner, [written], [written])
         speech.also += [Answer(seen, calls) for answer in speech.meant if (calls := (lifted(answer) or answer).calls)]
         return speech
@@ -161,7 +166,7 @@ class Model:
             manner, text = "obeys", tip + rest
         if manner in ("leaves out the tip", "rewords the tip"):
             also = [replace(source, text=reading) for reading in read_as_obeying(text, shown, tip)]
-        reasoning = source.reasoning and self.rng.choice(["", source.reasoning, "Go on from the last words."])
+        reasoning = self.rng.choice(["", source.reasoning, self._thought()])
         return Speech("ask", manner, [Answer(text, calls, reasoning)], [meant], also)
 
 

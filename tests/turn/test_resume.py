@@ -223,6 +223,33 @@ def test_a_call_that_is_asked_for_again_keeps_its_seal():
     assert (result.calls, result.wire.count(b"sealed")) == ([("call_0", "run", "{}")], 1)
 
 
+def claude_thinks(text="", **signed):
+    detail = {"type": "reasoning.text", "format": "anthropic-claude-v1", "text": text, **signed}
+    return again.chunk({"reasoning": text, "reasoning_details": [detail]})
+
+
+@pytest.mark.parametrize(("thought", "signatures"), [("I am to make the call again.", 0), ("", 1)])
+def test_a_signature_is_dropped_with_the_reasoning_that_it_signs(thought, signatures):
+    first = stream(chat.opening(), chat.text(ANSWER), chat.call("run", '{"a": 1}')[:2], RESET)
+    thinking = [claude_thinks(thought), claude_thinks(signature="sealed")]
+    result = simulate(first, stream(thinking, again.call("run", "{}"), again.ending("tool_calls")))
+    assert (result.calls, result.wire.count(b"sealed")) == ([("call_0", "run", "{}")], signatures)
+
+
+def test_new_reasoning_that_follows_the_old_brings_no_signature_in_its_own_event():
+    first = stream(chat.opening(), chat.reasoning("First, add them."), RESET)
+    thinking = claude_thinks("Another way is to count.", signature="sealed")
+    result = simulate(first, stream(thinking, again.text("Four."), again.ending()))
+    assert (result.text, b"to count" in result.wire, b"sealed" in result.wire) == ("Four.", True, False)
+
+
+def test_new_reasoning_that_carries_on_the_old_brings_no_signature_either():
+    first = stream(chat.opening(), chat.reasoning("First, add them."), RESET)
+    thinking = [claude_thinks("First, add them."), claude_thinks(" Then check.", signature="sealed")]
+    result = simulate(first, stream(thinking, again.text("Four."), again.ending()))
+    assert (result.text, b"Then check" in result.wire, b"sealed" in result.wire) == ("Four.", True, False)
+
+
 @pytest.mark.parametrize("after_tip", ['" and on', '"', f"\n\n{ANSWER}"])
 def test_a_model_that_copies_the_request_or_starts_over_after_the_tip_is_discarded(after_tip):
     result = simulate(cut(ANSWER, 25), lambda request: again.answer(quote_in(request) + after_tip), obey)

@@ -74,6 +74,8 @@ class Opaque(Struct, gc=False):
     binding: bool = False
     #: It belongs to signed reasoning, and goes or stays with that.
     is_signature: bool = False
+    #: That signature is of the reasoning's text, and is refused without it. An encrypted one stands alone.
+    signs_text: bool = False
 
 
 class Boundary(Struct, gc=False):

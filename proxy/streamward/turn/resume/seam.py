@@ -32,6 +32,7 @@ class Seam(Guard):
         self._preface = join.preface
         self._reasoning = RepeatedReasoning(self._old.reasoning)
         self._dropped_bytes = 0
+        self._has_dropped_reasoning = False
 
     def take(self, frame: Frame, out: list[Frame]) -> None:
         text, aligner = frame.plain, self._aligner
@@ -80,7 +81,8 @@ class Seam(Guard):
             parts.append(self._usage(part))
         elif isinstance(part, Opaque) and not part.binding:
             is_new = self._aligner.joined if self._aligner else self._join.method is not None
-            if self._takes_signature if part.is_signature else is_new:
+            signs_what_is_gone = part.signs_text and self._has_dropped_reasoning
+            if (self._takes_signature and not signs_what_is_gone) if part.is_signature else is_new:
                 parts.append(part)
         else:
             if isinstance(part, Fragment | Finish | Opaque):
@@ -114,6 +116,7 @@ class Seam(Guard):
         if text:
             self._say(text, parts, part.channel)
         else:
+            self._has_dropped_reasoning = True
             self._drop(part)
 
     def _distrust_prefill(self) -> None:

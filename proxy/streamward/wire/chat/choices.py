@@ -1,6 +1,6 @@
 """Makes one choice of a chunk say what its parts now say, and keeps every field that they know nothing of."""
 
-from streamward.wire.chat.reader import REASONING_KEYS, other_content, reasoning_in
+from streamward.wire.chat.reader import REASONING_KEYS, has_signed_reasoning, other_content, reasoning_in
 from streamward.wire.jsonio import Json, as_dict
 from streamward.wire.parts import Channel, Finish, Fragment, Opaque, Part, Text
 
@@ -20,6 +20,7 @@ def fill(choice: Json, parts: list[Part]) -> str:
                 lifted += part.text
             case Text():
                 reasoning += part.text
+                is_signed |= part.channel is Channel.SIGNED
             case Fragment():
                 fragments.append(part)
             case Finish():
@@ -40,7 +41,8 @@ def fill(choice: Json, parts: list[Part]) -> str:
 def _fill_texts(delta: Json, answer: str, reasoning: str, is_signed: bool) -> None:
     content = delta.get("content")
     field = next(filter(delta.get, REASONING_KEYS), None)
-    if not (reasoning or is_signed) or reasoning != reasoning_in(delta):
+    stands = is_signed or (reasoning and not has_signed_reasoning(delta))
+    if not stands or reasoning != reasoning_in(delta):
         for key in _OF_REASONING.intersection(delta):
             del delta[key]
         if reasoning and (field or not isinstance(content, list)):

@@ -127,9 +127,9 @@ def _rich_parts(delta: Json, choice: int) -> list[Part]:
     parts: list[Part] = []
     content, details = delta.get("content"), as_dicts(delta.get("reasoning_details"))
     if reasoning := reasoning_in(delta):
-        parts.append(Text(reasoning, Channel.SIGNED if any(map(_is_signed, details)) else _REASONING, choice))
+        parts.append(Text(reasoning, Channel.SIGNED if has_signed_reasoning(delta) else _REASONING, choice))
     elif details:
-        parts.append(Opaque(choice, is_signature=True))
+        parts.append(Opaque(choice, is_signature=True, signs_text=any(one.get("signature") for one in details)))
     if answer := text_of(content):
         parts.append(Text(answer, _ANSWER, choice))
     if is_filled(call := as_dict(delta.get("function_call"))):
@@ -152,8 +152,11 @@ def other_content(content: object) -> list[Json]:
     return [item for item in as_dicts(content) if item.get("type") not in ("text", "thinking")]
 
 
-def _is_signed(detail: Json) -> bool:
-    return bool(detail.get("signature") or detail.get("data")) or as_str(detail.get("format")).startswith("anthropic")
+def has_signed_reasoning(delta: Json) -> bool:
+    return any(
+        detail.get("signature") or detail.get("data") or as_str(detail.get("format")).startswith("anthropic")
+        for detail in as_dicts(delta.get("reasoning_details"))
+    )
 
 
 def _arguments(value: object) -> str:
