@@ -14,10 +14,14 @@ class Habits:
     sends_comments: bool
     ends_lines_in_crlf: bool
     omits_space_after_data: bool
-    # These three are Chat's alone.
+    #: Begins a new block or item of text after the first paragraph. Chat has none.
+    splits_text: bool
+    # The rest are Chat's alone.
     finishes_with_output: bool
     sends_whole_calls: bool
     counts_in_every_event: bool
+    #: Says with the first of its reasoning that a signature will follow.
+    names_reasoning_format: bool
 
     @classmethod
     def of(cls, seed):
@@ -44,4 +48,4 @@ class Habits:
         return data.replace(b"\n", b"\r\n") if self.ends_lines_in_crlf else data
 
 
-_SHARES = {"tags_reasoning": 0.4, "ignores_stream": 0.05, "finishes_with_output": 0.25}
+_SHARES = {"tags_reasoning": 0.4, "ignores_stream": 0.05, "finishes_with_output": 0.25, "names_reasoning_format": 0.6}

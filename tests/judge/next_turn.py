@@ -3,6 +3,7 @@
 from judge.client import require
 from judge.model import text_of
 from judge.provider import JSON
+from judge.streams import stretches
 from streamward.demo.script import Reply
 from streamward.turn.memory import Memory
 
@@ -16,7 +17,11 @@ def check(case, attempts, result, reading, simulate, memory):
         deleted.append(command.subpath or "")
     kept = [a for a in attempts if not any(path.endswith(f"reply_{a.number}") for path in deleted)]
     stored = {f"reply_{a.number}": a for a in kept}
-    items = {f"msg_{a.number}": a.speech.written[0].text if _is_whole(a, attempts) else "?" for a in kept}
+    items = {
+        f"msg_{a.number}" + "_more" * at: text if _is_whole(a, attempts) else "?"
+        for a in kept
+        for at, text in enumerate(stretches(a.speech.written[0].text, a.is_streamed and case.habits))
+    }
     text = reading.choice().text.strip()
     refusal = Reply([case.dialect.error_body("invalid_request_error", "The test ends here.")], 400, JSON)
     for request in _requests(case, reading):

@@ -32,6 +32,11 @@ def _most_deltas(habits):
     return 30 if habits.small_deltas else 5
 
 
+def stretches(text, habits):
+    first, gap, rest = text.partition("\n\n")
+    return [first + gap, rest] if habits and habits.splits_text and rest and "<" not in text else [text] * bool(text)
+
+
 def _named(kind, fields=""):
     return f'event: {kind}\ndata: {{"type":"{kind}"{fields and ","}{fields}}}\n\n'.encode()
 
@@ -58,12 +63,12 @@ class Chat:
             return f'{head}{{"index":{index},"delta":{{{delta}}},"finish_reason":{finish}}}]}}\n\n'.encode()
 
         yield Event(chunk('"role":"assistant","content":""'))
+        label = '"type":"reasoning.text","index":0' + ',"format":"anthropic-claude-v1"' * habits.names_reasoning_format
         for piece in pieces(answer.reasoning, rng, 2):
-            detail = f',"reasoning_details":[{{"type":"reasoning.text","text":{quoted(piece)},"index":0}}]'
+            detail = f',"reasoning_details":[{{{label},"text":{quoted(piece)}}}]'
             yield Event(chunk(f'"reasoning_content":{quoted(piece)}{detail * bool(answer.signature)}'), has_output=True)
         if answer.signature:
-            detail = f'{{"type":"reasoning.text","signature":"{answer.signature}","index":0}}'
-            yield Event(chunk(f'"reasoning_details":[{detail}]'))
+            yield Event(chunk(f'"reasoning_details":[{{{label},"signature":"{answer.signature}"}}]'))
         written = 0
         for piece in pieces(answer.text, rng, _most_deltas(habits)):
             written += len(piece)
@@ -89,6 +94,9 @@ class Chat:
             message = {"role": "assistant", "content": answer.text or None}
             if answer.reasoning:
                 message["reasoning_content"] = answer.reasoning
+            if answer.signature:
+                detail = {"type": "reasoning.text", "text": answer.reasoning, "signature": answer.signature}
+                message["reasoning_details"] = [detail]
             if answer.calls:
                 message["tool_calls"] = [
                     {"id": call.id, "type": "custom", "custom": {"name": call.name, "input": call.arguments}}
@@ -140,7 +148,7 @@ class Messages:
         (answer,) = answers
         events = [Event(_named("message_start", f'"message":{self._message(number, "", "null", 1)}'))]
         written = calls = 0
-        for index, (opening, kind, key, content) in enumerate(self._blocks(answer)):
+        for index, (opening, kind, key, content) in enumerate(self._blocks(answer, habits)):
             at = f'"index":{index}'
             events.append(Event(_named("content_block_start", f'{at},"content_block":{opening}'), written, calls, True))
             for piece in pieces(content, rng, _most_deltas(habits) if key == "text" else 2):
@@ -155,11 +163,11 @@ class Messages:
         finish = f'"delta":{{"stop_reason":{self._finish(answer)},"stop_sequence":null}},"usage":{{"output_tokens":12}}'
         return [*events, Event(_named("message_delta", finish), written, calls), Event(self.bare_end, written, calls)]
 
-    def _blocks(self, answer):
+    def _blocks(self, answer, habits):
         if answer.reasoning:
             yield '{"type":"thinking","thinking":"","signature":""}', "thinking_delta", "thinking", answer.reasoning
-        if answer.text:
-            yield '{"type":"text","text":""}', "text_delta", "text", answer.text
+        for text in stretches(answer.text, habits):
+            yield '{"type":"text","text":""}', "text_delta", "text", text
         for call in answer.calls:
             yield self._use(call, "{}"), "input_json_delta", "partial_json", call.arguments
 
@@ -204,7 +212,7 @@ class Responses:
             events.append(Event(data, written, calls, is_inside, has_output))
 
         send("created", f'"response":{self._response(number, "in_progress")}', False)
-        items = list(self._items(answer, number))
+        items = list(self._items(answer, number, habits))
         for index, (kind, id, content, empty, full) in enumerate(items):
             send("output_item.added", f'"output_index":{index},"item":{empty}')
             at = f'"item_id":"{id}","output_index":{index}'
@@ -224,7 +232,7 @@ class Responses:
         send("completed" if answer.finish == "stop" else "incomplete", f'"response":{final}', False)
         return events
 
-    def _items(self, answer, number):
+    def _items(self, answer, number, habits=None):
         """The kind of its deltas, its id, its content, and the item as it is added and as it is done."""
         last = "completed" if answer.finish == "stop" else "incomplete"
         if answer.reasoning:
@@ -232,11 +240,12 @@ class Responses:
             signature = f',"encrypted_content":"{answer.signature}"' if answer.signature else ""
             full = f"{head}{_part('summary_text', answer.reasoning)}]{signature}}}"
             yield "reasoning_summary_text", f"rs_{number}", answer.reasoning, head + "]}", full
-        if answer.text:
-            head = f'{{"id":"msg_{number}","type":"message","role":"assistant","status":'
-            status = "completed" if answer.calls else last
-            full = f'{head}"{status}","content":[{_part("output_text", answer.text)}]}}'
-            yield "output_text", f"msg_{number}", answer.text, head + '"in_progress","content":[]}', full
+        for at, text in enumerate(texts := stretches(answer.text, habits)):
+            id = f"msg_{number}" + "_more" * at
+            head = f'{{"id":"{id}","type":"message","role":"assistant","status":'
+            status = "completed" if answer.calls or texts[at + 1 :] else last
+            full = f'{head}"{status}","content":[{_part("output_text", text)}]}}'
+            yield "output_text", id, text, head + '"in_progress","content":[]}', full
         for call in answer.calls:
             kind, key = ("custom_tool_call", "input") if call.is_free_form else ("function_call", "arguments")
             head = f'{{"id":"fc_{call.id}","type":"{kind}","call_id":"{call.id}","name":"{call.name}","status":'
