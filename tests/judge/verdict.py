@@ -119,6 +119,7 @@ def safety(attempts, reading):
 
 def errors(case, attempts, reading):
     first = attempts[0]
+    require(not reading.error or " " in reading.error, "a piece of the stream is told as the error")
     if reading.error is None or not first.words or first.pause or case.has_defect:
         return
     source = next((a for a in attempts if a.words and a.words in reading.error), None)

@@ -321,3 +321,17 @@ def test_an_unknown_type_of_error_in_a_message_is_no_reason_to_resume(kind, resu
     teller = TELLERS["messages"]
     cut = stream(teller.events(Said("It is made by mixing these two things"))[:8], teller.error_event("Stopped.", kind))
     assert (len(simulate(cut, dialect=MESSAGES, request=ask(max_tokens=999)).requests) > 1) == resumed
+
+
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
+def test_a_stream_that_is_cut_in_a_fields_name_has_not_told_an_error(newline):
+    opening = b"retry: 9\nid: 1\nevent: message\n" + chat.opening()
+    sent = (b"\xef\xbb\xbf" + opening * 2).replace(b"\n", newline)
+    for cut in range(1, len(sent)):
+        result = simulate(stream(TELLERS["chat"].error_event("The real error", "server_error")), stream(sent[:cut]))
+        assert result.error["message"] == "The real error", sent[:cut]
+
+
+@pytest.mark.parametrize("words", ["no healthy upstream", "database is down", "invalid key\n"])
+def test_plain_words_in_place_of_a_stream_are_the_error(words):
+    assert simulate(stream(words.encode())).error["message"] == words.strip()

@@ -44,7 +44,10 @@ class EventSplitter:
 
     def flush(self) -> bytes:
         """What is left when the stream ends, closed as an event; empty if that is only white space."""
-        rest = self._take().rstrip(b"\r\n")
+        rest = self._take()
+        if (last := rest.splitlines()[-1:]) and _is_half_a_field_name(last[0]):  # it would read as an error's words
+            rest = rest.removesuffix(last[0])
+        rest = rest.rstrip(b"\r\n")
         return rest + b"\n\n" if rest.strip() else b""
 
     def _keep(self, piece: bytes) -> None:
@@ -56,6 +59,10 @@ class EventSplitter:
         kept = b"".join(self._pieces)
         self._pieces, self._tail, self.pending = [], b"", 0
         return kept
+
+
+def _is_half_a_field_name(line: bytes) -> bool:
+    return any(name.startswith(line.removeprefix(_BOM)) for name in (b"data", b"event", b"id", b"retry", _BOM))
 
 
 def _split_any_newlines(data: bytes) -> tuple[list[bytes], bytes]:
