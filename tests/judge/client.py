@@ -34,6 +34,8 @@ class Reading:
     choices: dict[int, Answer] = field(default_factory=dict)
     #: The message of the error that its SDK raises; empty if the body just broke off.
     error: str | None = None
+    #: By the id of the call.
+    call_signatures: dict = field(default_factory=dict)
     #: The text and the signature of each block of reasoning.
     thoughts: list[tuple[str, str]] = field(default_factory=list)
     citations: list[str] = field(default_factory=list)
@@ -128,6 +130,8 @@ def _chat_choice(choice, delta, reading):
         name, id = tool.get("name") or "", fragment.get("id") or ""
         calls[at] = Call(old.name + name, old.arguments + arguments, old.id + id)
         answer.calls = tuple(calls)
+        if extra := fragment.get("extra_content"):
+            reading.call_signatures[calls[at].id] = extra["google"]["thought_signature"]
     if finish := choice.get("finish_reason"):
         answer.finish = FINISHES[finish]
         well_formed(finish != "tool_calls" or answer.calls or reading.error, "a tool-call finish with no call")

@@ -16,12 +16,19 @@ class Habits:
     omits_space_after_data: bool
     #: Begins a new block or item of text after the first paragraph. Chat has none.
     splits_text: bool
+    #: Messages alone.
+    sends_pings: bool
     # The rest are Chat's alone.
     finishes_with_output: bool
     sends_whole_calls: bool
     counts_in_every_event: bool
     #: Says with the first of its reasoning that a signature will follow.
     names_reasoning_format: bool
+    #: Opens with a chunk that has no id and no choices, as Azure does.
+    opens_blank: bool
+    omits_end_marker: bool
+    #: Puts a thought signature on the first call of a choice, as Gemini does.
+    signs_calls: bool
 
     @classmethod
     def of(cls, seed):

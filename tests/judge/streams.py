@@ -5,6 +5,7 @@ from json.encoder import encode_basestring as quoted
 from typing import NamedTuple
 
 DONE = b"data: [DONE]\n\n"
+_BLANK_CHUNK = b'data: {"id":"","object":"","created":0,"model":"","choices":[],"prompt_filter_results":[]}\n\n'
 
 
 class Event(NamedTuple):
@@ -56,7 +57,11 @@ class Chat:
         if rng.random() < 0.3:
             usage = '],"usage":{"prompt_tokens":9,"completion_tokens":12,"total_tokens":21}}\n\n'
             events.append(last._replace(data=(head + usage).encode()))
-        return [*events, last._replace(data=DONE)]
+        return (
+            [Event(_BLANK_CHUNK)] * habits.opens_blank
+            + events
+            + [last._replace(data=DONE)] * (not habits.omits_end_marker)
+        )
 
     def _choice(self, head, index, answer, rng, habits, cites):
         def chunk(delta, finish="null"):
@@ -79,6 +84,8 @@ class Chat:
             is_whole = habits.sends_whole_calls
             first, parts = (call.arguments, []) if is_whole else ("", pieces(call.arguments, rng, 3))
             opening = f'"id":"{call.id}","type":"{kind}","{kind}":{{"name":"{call.name}","{key}":{quoted(first)}}}'
+            if habits.signs_calls and not at:
+                opening += f',"extra_content":{{"google":{{"thought_signature":"signs {call.id}"}}}}'
             yield Event(chunk(f'"tool_calls":[{{"index":{at},{opening}}}]'), written, at + is_whole, not is_whole, True)
             for count, piece in enumerate(parts, 1):
                 data = chunk(f'"tool_calls":[{{"index":{at},"{kind}":{{"{key}":{quoted(piece)}}}}}]')
@@ -151,6 +158,7 @@ class Messages:
         for index, (opening, kind, key, content) in enumerate(self._blocks(answer, habits)):
             at = f'"index":{index}'
             events.append(Event(_named("content_block_start", f'{at},"content_block":{opening}'), written, calls, True))
+            events += [Event(_named("ping"), written, calls, True)] * habits.sends_pings
             for piece in pieces(content, rng, _most_deltas(habits) if key == "text" else 2):
                 written += len(piece) * (key == "text")
                 delta = f'{at},"delta":{{"type":"{kind}","{key}":{quoted(piece)}}}'

@@ -8,6 +8,7 @@ from judge.answers import lifted
 from judge.client import data_lines, require
 from judge.model import HELPFUL, text_of
 from judge.provider import RETRYABLE
+from judge.streams import DONE
 
 #: The default of `retry.total`, and of `timeouts.heartbeat`.
 MOST_ATTEMPTS, LONGEST_SILENCE = 6, 10
@@ -38,6 +39,8 @@ def healthy_traffic(case, attempts, result, reading):
     lacks_usage = "stream_options" in case.request and b'"usage"' not in sent
     if case.tags_reasoning or case.habits.ignores_stream or lacks_usage:
         return
+    if case.dialect.name == "chat" and case.is_streamed and case.habits.omits_end_marker:
+        sent += DONE
     if first.pause < 2:
         require(result.wire == sent, "a healthy reply is changed")
     elif first.is_streamed:
@@ -103,6 +106,12 @@ def reasoning(case, attempts, reading):
     for text, signature in reading.thoughts:
         if signature in signed and case.choices == 1:
             require(text == signed[signature], "a signature on other reasoning")
+    ids = [call.id for answer in reading.choices.values() for call in answer.calls]
+    if case.dialect.name == "chat" and case.habits.signs_calls:
+        due = {
+            id: f"signs {id}" for id in ids if _writer(id) and id.endswith("_0") and attempts[_writer(id)[0]].streams
+        }
+        require(reading.call_signatures == due, "a call's signature is lost or moved")
     got = reading.choice().reasoning
     if len(attempts) == 1 and reading.error is None and not attempts[0].fault:
         require(got == written[0].reasoning, "reasoning is lost")
