@@ -119,9 +119,11 @@ class Gateway:
             return web.Response(status=302, headers={"Location": "streamward/"})
         if config.token:
             access.check_token(request, config.token)
+        if is_own(path):
+            return own_page(request, self.observer, bool(config.token))
         if ".." in path and ".." in re.split(r"[/\\;]", path):  # it would take an upstream's key out of its base URL
             raise Refusal(400, "invalid_path", "The path has a `..` segment. Write it without one.")
-        return own_page(request, self.observer, bool(config.token)) if is_own(path) else None
+        return None
 
     async def _send_on(self, exchange: Exchange, dialect: Dialect | None) -> web.StreamResponse:
         request, config = exchange.request, exchange.config
