@@ -12,6 +12,7 @@ No proxy could tell these from a healthy reply, so they are left out or either r
 
 - An end marker with no finish reason, outside any tool call or block. Some servers end every reply so.
 - A model that carries on a prefill, or repeats the tip and adds some text, and then stops too soon.
+- A prefill whose true continuation begins with the same 12 characters as the answer did. It may end in an error.
 - A model that repeats a tip which ends a sentence, or a plain word and a point, and then goes to its tool call.
 - Other text that happens to hold the whole tip, after no more than a line and a fence of its own. The tip must have 16
   characters, or be all that the client has.

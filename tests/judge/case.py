@@ -1,6 +1,7 @@
 """One seed's client, request and route."""
 
 import random
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -53,6 +54,8 @@ class Case:
         self.signs = self.reasons and chance() < (0.35 if name == "chat" else 0.7)
         self.habits = Habits.of(seed)
         self.tags_reasoning = self.habits.tags_reasoning and self.reasons and not self.signs
+        if self.tags_reasoning:  # a server that does not parse the text has nothing to split it by
+            self.habits = replace(self.habits, splits_text=False)
         self.kind = rng.choice(texts.KINDS)
         self.is_structured = self.kind is texts.record and chance() < 0.4
         self.is_stored = name != "chat" and chance() < (0.25 if name == "responses" else 0.05)

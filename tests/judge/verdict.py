@@ -151,7 +151,9 @@ def recovery(case, attempts, reading):
     # A model that stops at the tip closes its fence too, so a closer alone adds nothing.
     cannot_prove_the_end = got and got.rstrip("`\n") == meant.strip().rstrip("`\n")
     is_special = case.choices > 1 or case.signs or case.is_stored or case.has_side_effects
-    if first.fault in RETRYABLE and not (is_special or cannot_prove_the_end):
+    rests = [meant[len(a.speech.shown) :].lstrip() for a in later if a.speech.asked == "prefill"]
+    looks_like_a_restart = any(len(rest) >= 12 and meant.startswith(rest[:12]) for rest in rests)
+    if first.fault in RETRYABLE and not (is_special or cannot_prove_the_end or looks_like_a_restart):
         require(not case.is_streamed and first.fault == "stall", "gives up though the model obeys")
 
 
