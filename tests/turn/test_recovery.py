@@ -335,3 +335,13 @@ def test_a_stream_that_is_cut_in_a_fields_name_has_not_told_an_error(newline):
 @pytest.mark.parametrize("words", ["no healthy upstream", "database is down", "invalid key\n"])
 def test_plain_words_in_place_of_a_stream_are_the_error(words):
     assert simulate(stream(words.encode())).error["message"] == words.strip()
+
+
+@pytest.mark.parametrize("first_ending", [[RESET], chat.ending()], ids=["cut", "no answer"])
+def test_the_error_that_cut_the_answer_is_told_and_not_what_ended_the_reasoning_before(first_ending):
+    thinks = stream(chat.opening(), chat.reasoning("Think of the tides."), first_ending)
+    fails = stream(
+        chat.opening(), chat.text("The tide turns because"), TELLERS["chat"].error_event("Busy", "server_error")
+    )
+    result = simulate(thinks, fails, chat.answer("Something else."))
+    assert (result.text, result.error["message"]) == ("The tide turns because", "Busy")

@@ -30,12 +30,13 @@ def error_to_tell(now: Situation) -> Failure:
             return failure
     if now.is_resuming:  # the one that cut the answer, unless a continuation was the first to deliver
         cuts = [
-            failure
+            (outcome, failure)
             for outcome, failure in failed
             if outcome.position and not (outcome.step.is_proxys_own or outcome.is_misfit)
         ]
         if cuts:
-            return cuts[0]
+            in_own_words = (failure for outcome, failure in cuts if outcome.had_output and failure.error is not None)
+            return next(in_own_words, cuts[0][1])
     mended = {outcome.step.wording.mends for outcome, _ in failed if outcome.step.purpose is Purpose.MEND}
     ranks = [
         (_rank(now, outcome, failure, position), position)
