@@ -11,6 +11,7 @@ Seeds draw on recorded answers where `../shared` has them, so they name other ca
 No proxy could tell these from a healthy reply, so they are left out or either reading is accepted:
 
 - An end marker with no finish reason, outside any tool call or block. Some servers end every reply so.
+- A stream that closes after one whole choice, with no sign of a second. Some servers ignore `n`.
 - A model that carries on a prefill, or repeats the tip and adds some text, and then stops too soon.
 - A prefill whose true continuation begins with the same 12 characters as the answer did. It may end in an error.
 - A model that repeats a tip which ends a sentence, or a plain word and a point, and then goes to its tool call.

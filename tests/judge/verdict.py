@@ -19,7 +19,8 @@ def check(case, attempts, result, reading):
     destinations(case, attempts, result)
     healthy_traffic(case, attempts, result, reading)
     for index in range(case.choices):
-        answer(case, attempts, reading, index)
+        if index == 0 or not _may_ignore_n(attempts, reading):
+            answer(case, attempts, reading, index)
     reasoning(case, attempts, reading)
     safety(attempts, reading)
     errors(case, attempts, reading)
@@ -27,6 +28,12 @@ def check(case, attempts, result, reading):
     waiting(case, attempts, result)
     if not case.is_streamed and reading.status == 200 and reading.error is not None:
         require(result.simulator.finish.broken, "an error under status 200, which no SDK raises")
+
+
+def _may_ignore_n(attempts, reading):
+    """A stream was closed after its first choice had finished, and before any sign of a second."""
+    sent = (b"".join(step for step in a.steps or () if isinstance(step, bytes)) for a in attempts if a.fault == "cut")
+    return 1 not in reading.choices and any(b'"finish_reason":"' in one and b'{"index":1,"d' not in one for one in sent)
 
 
 def healthy_traffic(case, attempts, result, reading):
