@@ -65,7 +65,8 @@ class Client:
     def __init__(self, door: Door, patience: float = 120) -> None:
         self.door = door
         self.session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
+            # Node closes a connection that is idle for 5 s, perhaps just as it is used again.
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
             headers={**_HEADERS, **door.headers},
             timeout=aiohttp.ClientTimeout(total=patience),
         )

@@ -48,8 +48,6 @@ class Workload:
                     return
 
         if opening := self.opening:
-            # A peer may close an idle connection just as it is used again, so the first pass may fail.
-            await asyncio.gather(*(opening(client) for _ in range(self.clients)), return_exceptions=True)
             await together(self.clients, lambda _: opening(client))
             await asyncio.sleep(_ACCOUNTS)
         before, deadline = process.cpu_seconds(), monotonic() + seconds
