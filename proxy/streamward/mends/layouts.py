@@ -67,7 +67,7 @@ class ChatLayout(Layout):
             inner.get("input" if free_form else "arguments"),
             as_str(call.get("id")),
             as_str(inner.get("name")),
-            as_str(get(call, _THOUGHT_SIGNATURE)),
+            thought_signature_of(call),
             free_form=free_form,
         )
 
@@ -213,6 +213,11 @@ def layout_of(request: Request) -> Layout:
 
 def _unread(item: Any) -> Message:
     return Message("other", (Part("other"),), source=(item,))
+
+
+def thought_signature_of(call: Json) -> str:
+    """Gemini's, in a Chat Completions call."""
+    return as_str(get(call, _THOUGHT_SIGNATURE))
 
 
 def _signature(block: Json) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from streamward.guards.errors import is_opaque
+from streamward.mends.layouts import thought_signature_of
 from streamward.mends.mender import Mender
 from streamward.turn.attempt import Attempt
 from streamward.turn.blame import explains, is_targets_fault
@@ -11,7 +12,6 @@ from streamward.turn.resume.join import Method
 from streamward.turn.resume.proof import proves
 from streamward.turn.step import Ending, Outcome, Purpose
 from streamward.wire.failure import ErrorClass
-from streamward.wire.jsonio import as_dict, as_str
 
 _ABOUT_THE_CALLER = (ErrorClass.AUTH, ErrorClass.BILLING, ErrorClass.MODEL_NOT_FOUND)
 
@@ -57,7 +57,6 @@ def _thought_signatures(attempt: Attempt) -> dict[str, str]:
     """Gemini's, by call id."""
     signatures = {}
     for call in attempt.transcript.book.by_choice.get(0, ()):
-        google = as_dict(as_dict(call.extras.get("extra_content")).get("google"))
-        if signature := as_str(google.get("thought_signature")):
+        if signature := thought_signature_of(call.extras):
             signatures[call.id] = signature
     return signatures

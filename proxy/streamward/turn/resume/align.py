@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 
+from streamward.guards.strings import shared_length
 from streamward.turn.resume.asking import period_of, tip_of
 from streamward.turn.resume.endings import ends_a_sentence, is_in_fence
 
@@ -26,12 +27,6 @@ _ELLIPSES = ("...", "…")
 
 class Misfit(Exception):
     """The new text cannot be joined to the old with certainty. The argument says why."""
-
-
-def shared_start(one: str, other: str) -> int:
-    """How many characters the two begin with alike."""
-    differing = (at for at, (mine, theirs) in enumerate(zip(one, other, strict=False)) if mine != theirs)
-    return next(differing, min(len(one), len(other)))
 
 
 class Aligner(ABC):
@@ -127,7 +122,8 @@ class Asked(Aligner):
             return False
         end = at + len(self._tip)
         # A lead-in may end as the old text before the tip does, so the repeat can begin anywhere in what they share.
-        starts = range(min(end - shared_start(new[:end][::-1], old[::-1]), at), min(at, _LONGEST_WRAPPING) + 1)
+        shared = shared_length(new[:end][::-1], 0, old[::-1])
+        starts = range(min(end - shared, at), min(at, _LONGEST_WRAPPING) + 1)
         wrapping = next(filter(None, (_WRAPPING.fullmatch(new, 0, start) for start in starts)), None)
         if wrapping is None or (wrapping["apology"] and end - wrapping.end() < min(_SURE_REPEAT, len(old))):
             raise Misfit("it said other things before the last words")
@@ -216,7 +212,7 @@ class Prefilled(Aligner):
             if len(echo) < _SHORTEST_OPENING or period_of(echo):
                 raise Misfit("an echo could not be told from the answer going on")
             return new[len(echo) :]
-        shared = shared_start(new, old)
+        shared = shared_length(new, 0, old)
         if shared >= _SHORTEST_OPENING and old.find(old[:shared], 1) < 0:
             raise Misfit("it started again")
         if _overlaps(self._tip, lead + new) or _overlaps(self._tip, new) or _overlaps(self._tip.rstrip(), new):

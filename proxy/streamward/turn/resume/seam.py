@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from streamward.guards.guard import Context, Guard, Halt
-from streamward.turn.resume.align import Aligner, Asked, Misfit, Prefilled, Replayed, shared_start
+from streamward.guards.strings import shared_length
+from streamward.turn.resume.align import Aligner, Asked, Misfit, Prefilled, Replayed
 from streamward.turn.resume.asking import tip_of
 from streamward.turn.resume.endings import ends_a_sentence
 from streamward.turn.resume.join import SKIPPED_TO_CALL, Join, Method, misfit
@@ -97,7 +98,7 @@ class Seam(Guard):
         if self._join.method is None:
             self._drop(part)
         elif self._aligner is None:
-            same = shared_start(part.text, self._blank)
+            same = shared_length(part.text, 0, self._blank)
             self._blank = self._blank[same:] if same == len(part.text) else ""
             self._say(part.text[same:], parts)
         else:
