@@ -14,10 +14,9 @@ from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import split, stream
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests/wire"))
-from call_texts import FAMILIES, MARKUP, PLAIN, SHELL, shown_examples
-from call_turns import LS, calling, guarded, request_in, round_trip, turn
 from rig.call_peers import beside_peers
+from support.call_texts import FAMILIES, MARKUP, PLAIN, SHELL, shown_examples
+from support.call_turns import LS, calling, guarded, request_in, round_trip, turn
 
 _MENTION = re.compile(
     r"tool.calls?[>|｜]|<function=|invoke name=|DSML|\[TOOL_CALLS]|to=functions|<arg_key>|python_tag|START_ACTION"

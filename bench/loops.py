@@ -15,10 +15,9 @@ from typing import Any
 from streamward.guards.repetition.detector import LoopDetector, Watched
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-import held_out_texts
-import look_alikes
-from look_alikes import Writer, written
-from loop_texts import AMBIGUOUS, COUNTED, LOOK_ALIKES, LOOPS, SENTENCES, Maker, as_arguments, make, prose
+from support import held_out_texts, look_alikes
+from support.look_alikes import Writer, written
+from support.loop_texts import AMBIGUOUS, COUNTED, LOOK_ALIKES, LOOPS, SENTENCES, Maker, as_arguments, make, prose
 
 SIZE = 500_000
 SEEDS = range(5)

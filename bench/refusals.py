@@ -24,10 +24,10 @@ from streamward.mends.mender import Lessons, Mender
 from streamward.wire.dialects import CHAT
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from mends.conversations import DAMAGES, SCHEMAS, damage, kinds_for, valid
-from mends.mending import at, run
-from mends.vendors import VENDORS
-from simulation import config_of
+from support.conversations import DAMAGES, SCHEMAS, damage, kinds_for, valid
+from support.mending import at, run
+from support.simulation import config_of
+from support.vendors import VENDORS
 
 TELLERS = {"chat": ChatTeller(), "messages": MessagesTeller(), "responses": ResponsesTeller()}
 #: LiteLLM repairs by provider and model. Its `gemini/` and `ollama/` speak other APIs, so those two are `openai/`.

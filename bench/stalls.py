@@ -12,7 +12,7 @@ from streamward.turn.memory import Memory
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from judge.model import quote
-from simulation import ask, chat, config_of, simulate
+from support.simulation import ask, chat, config_of, simulate
 
 STALL_RATE = 0.01
 PROMPT_TOKENS, PARTS, TOKENS_IN_PART = 4000, 6, 60

@@ -6,11 +6,11 @@ import socket
 
 import pytest
 
-from processes import invoke
-from simulation import SHARED, chat
 from streamward.cli.recording import Recording
 from streamward.demo.script import body, error
 from streamward.wire import sse
+from support.processes import invoke
+from support.simulation import SHARED, chat
 
 NEW_ERROR = {"error": {"message": "The hamsters are resting"}}
 NEW_RULES = """

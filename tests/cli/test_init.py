@@ -1,7 +1,7 @@
 """`streamward init`."""
 
-from processes import invoke
 from streamward.config.load import load
+from support.processes import invoke
 
 
 def test_the_config_that_it_writes_loads_and_is_never_overwritten(tmp_path):

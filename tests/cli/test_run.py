@@ -12,12 +12,12 @@ from pathlib import Path
 
 import pytest
 
-from processes import PATIENCE, STREAMWARD, environment, finished, started
-from simulation import chat
 from streamward.config.binding import base_at, bound_for
 from streamward.config.load import load
 from streamward.config.upstreams import base_url
 from streamward.demo.script import body, error
+from support.processes import PATIENCE, STREAMWARD, environment, finished, started
+from support.simulation import chat
 
 needs_mitmproxy = pytest.mark.skipif(sys.version_info < (3, 12), reason="mitmproxy needs Python 3.12")
 POST = """

@@ -8,12 +8,12 @@ import aiohttp
 import openai
 import pytest
 
-from processes import finished, gated, started, until
-from simulation import ask, chat
 from streamward.config.document import ConfigError
 from streamward.config.load import load
 from streamward.demo.script import HANG, Reply, body, error, stream
 from streamward.net.server import Server
+from support.processes import finished, gated, started, until
+from support.simulation import ask, chat
 
 FIRST, REST = [chat.opening(), *chat.text("The first half, ")], [*chat.text("and the second."), *chat.ending()]
 

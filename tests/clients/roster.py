@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
-from processes import PATIENCE, environment
+from support.processes import PATIENCE, environment
 
 #: Codex's own shell tool, which the other clients are given too. Only Codex really runs the command.
 TOOL = {

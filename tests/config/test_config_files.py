@@ -10,10 +10,10 @@ import msgspec
 import pytest
 import yaml
 
-from processes import invoke
 from streamward.cli.examples import run_examples
 from streamward.config.load import builtin_rule_files, builtin_rules, load
 from streamward.config.settings import Settings
+from support.processes import invoke
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "config.example.yaml"

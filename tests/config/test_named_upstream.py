@@ -2,8 +2,8 @@
 
 import pytest
 
-from simulation import HOSTED, config_of
 from streamward.config.binding import bound_to
+from support.simulation import HOSTED, config_of
 
 UPSTREAMS = {"local": {"url": "http://127.0.0.1:8000/v1"}, "hosted": {"url": HOSTED, "api_key_env": "SPARE_KEY"}}
 

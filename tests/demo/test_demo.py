@@ -9,11 +9,11 @@ from types import SimpleNamespace
 import pytest
 from rich.console import Console
 
-from processes import finished, invoke, started
 from streamward.demo import scenes
 from streamward.demo.scenes import SCENES, TIDES
 from streamward.demo.show import show
-from watching import Watcher
+from support.processes import finished, invoke, started
+from support.watching import Watcher
 
 
 async def test_the_demo_passes_when_piped_and_takes_no_outbound_proxy(tmp_path, provider):

@@ -8,11 +8,11 @@ from anthropic.types.shared import ErrorType
 from openai.types.beta.session_turn_error import SessionTurnError
 from openai.types.responses import ResponseError
 
-from simulation import chat, simulate
 from streamward.config.load import builtin_rules
 from streamward.demo.script import error, stream
 from streamward.guards.errors import classify, is_opaque
 from streamward.wire.failure import from_http, told
+from support.simulation import chat, simulate
 
 RETRYABLE = {"rate_limit", "overloaded", "server_error", "transport", "timeout"}
 SDK_CODES = sorted(

@@ -5,8 +5,8 @@ import json
 import openai
 import pytest
 
-from sdk_calls import QUESTION, TOOLS, both, chat, complete, data, listen, listen_to_failure
 from streamward.demo.script import DONE, HANG, body, error, stream
+from support.sdk_calls import QUESTION, TOOLS, both, chat, complete, data, listen, listen_to_failure
 
 OPAQUE = body({"request_id": "r1", "message": "something went wrong", "code": 500}, 500)
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from sdk_calls import HELLO, TOOLS, accumulate, both, calls_of, chat, complete, listen
 from streamward.demo.script import DONE, body, error, stream
+from support.sdk_calls import HELLO, TOOLS, accumulate, both, calls_of, chat, complete, listen
 
 THOUGHTFUL = "<think>Two and two.</think>\n\nFour."
 

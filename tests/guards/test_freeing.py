@@ -5,8 +5,8 @@ import weakref
 
 import pytest
 
-from simulation import ask, chat, simulate
 from streamward.demo.script import RESET, body, stream
+from support.simulation import ask, chat, simulate
 
 TOOLS = [{"type": "function", "function": {"name": "write"}}]
 

@@ -4,9 +4,9 @@ from itertools import accumulate
 
 import pytest
 
-from loop_texts import prose
-from simulation import ask, chat, simulate
 from streamward.demo.script import DONE, body, stream
+from support.loop_texts import prose
+from support.simulation import ask, chat, simulate
 
 BOS, EOS = "<｜begin▁of▁sentence｜>", "<｜end▁of▁sentence｜>"
 WITH_USAGE = ask(stream_options={"include_usage": True})

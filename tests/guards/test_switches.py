@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from processes import until
-from simulation import ask, chat, payloads
 from streamward.demo.script import body, error, stream
+from support.processes import until
+from support.simulation import ask, chat, payloads
 
 THINKING = chat.answer("<think>Hmm.</think>Four.")
 LOOP = chat.answer("and so on, " * 3000, size=500)

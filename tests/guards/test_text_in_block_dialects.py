@@ -3,11 +3,11 @@
 import json
 
 import pytest
-from wire_tools import ASKED, DIALECT, accumulated, text_and_calls, told
 
-from simulation import simulate
 from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import body, stream
+from support.simulation import simulate
+from support.wire_tools import ASKED, DIALECT, accumulated, text_and_calls, told
 
 
 @pytest.mark.parametrize("name", ["messages", "responses"])

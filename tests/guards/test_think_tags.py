@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from loop_texts import prose
-from simulation import ask, chat, config_of, simulate
 from streamward.demo.script import DONE, RESET, body, stream
+from support.loop_texts import prose
+from support.simulation import ask, chat, config_of, simulate
 
 # text, reasoning, answer
 CASES = [

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from judge import streams, texts
 from judge.habits import Habits
-from simulation import HOSTED, config_of
+from support.simulation import HOSTED, config_of
 
 #: These have a flag for prefill, or refuse one. The others may ignore it without a word.
 HONOURING = ["anthropic", "deepseek", "mistral", "vllm"]

@@ -13,7 +13,7 @@ FOLLOW_UP = {"role": "user", "content": "Go on."}
 def check(case, attempts, result, reading, simulate, memory):
     restarted, deleted = Memory(), []
     for command in result.simulator.superseded:
-        restarted.successors.restore(command.successors)
+        restarted.resumed_replies.restore(command.resumed_replies)
         deleted.append(command.subpath or "")
     kept = [a for a in attempts if not any(path.endswith(f"reply_{a.number}") for path in deleted)]
     stored = {f"reply_{a.number}": a for a in kept}

@@ -11,7 +11,6 @@ from judge.case import MODELS, Case
 from judge.client import read
 from judge.provider import Provider
 from judge.trial import DIALECTS
-from simulation import moves
 from streamward.demo.provider import Received, answer_to_proof
 from streamward.demo.script import HANG
 from streamward.turn import events
@@ -20,6 +19,7 @@ from streamward.turn.resume.proof import is_proof_request
 from streamward.turn.runner import Runner
 from streamward.turn.simulator import Status
 from streamward.turn.turn import Turn
+from support.simulation import moves
 
 CHUNKS = 3
 

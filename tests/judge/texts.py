@@ -4,7 +4,7 @@ import json
 import re
 from functools import cache
 
-from simulation import SHARED
+from support.simulation import SHARED
 
 WORDS = """amber basin cable delta ember field grain harbour index joint kernel ladder meadow needle orbit parcel
 river signal timber union valve window yard zinc backup table column branch folder socket packet""".split()  # noqa: SIM905

@@ -7,9 +7,9 @@ from judge import next_turn, verdict
 from judge.case import Case
 from judge.client import Wrong, read, require
 from judge.provider import Provider
-from simulation import scattered, simulate
 from streamward.turn.memory import Memory
 from streamward.wire.dialects import CHAT, MESSAGES, RESPONSES
+from support.simulation import scattered, simulate
 
 DIALECTS = {"chat": CHAT, "messages": MESSAGES, "responses": RESPONSES}
 

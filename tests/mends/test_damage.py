@@ -7,11 +7,11 @@ import re
 
 import pytest
 
-from mends.conversations import DAMAGES, Conversation, damage, kinds_for, valid
-from mends.mending import at, once, run
-from mends.vendors import VENDORS
 from streamward.config.load import builtin_rules
 from streamward.mends.mender import Lessons
+from support.conversations import DAMAGES, Conversation, damage, kinds_for, valid
+from support.mending import at, once, run
+from support.vendors import VENDORS
 
 each_vendor = pytest.mark.parametrize("vendor", VENDORS.values(), ids=VENDORS)
 

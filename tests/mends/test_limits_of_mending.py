@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from mends.mending import at, once, run
-from mends.vendors import SKIP, VENDORS, openai_error
-from simulation import HOSTED, config_of
 from streamward.config.refusal_rules import MendName
 from streamward.mends.catalogue import MENDS
 from streamward.mends.lessons import LIFETIME, Lessons, Step
+from support.mending import at, once, run
+from support.simulation import HOSTED, config_of
+from support.vendors import SKIP, VENDORS, openai_error
 
 HELLO = {"role": "user", "content": "Hello"}
 CALL = {"id": "call_1", "type": "function", "function": {"name": "ls", "arguments": "{}"}}

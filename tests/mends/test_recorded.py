@@ -6,11 +6,11 @@ from itertools import pairwise
 
 import pytest
 
-from mends import vendors
-from mends.mending import once, run
-from simulation import SHARED
 from streamward.mends import schemas
 from streamward.wire.dialects import dialect_at
+from support import vendors
+from support.mending import once, run
+from support.simulation import SHARED
 
 PLAIN = {"messages": [{"role": "user", "content": "Hello"}], "temperature": 0.2, "user": "u", "max_tokens": 100}
 

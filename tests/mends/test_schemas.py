@@ -3,8 +3,8 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
-from mends.conversations import SCHEMAS
 from streamward.mends import schemas
+from support.conversations import SCHEMAS
 
 NULLABLE = {"anyOf": [{"$ref": "#/$defs/Point"}, {"type": "null"}], "default": None, "description": "Where."}
 POINT = {

@@ -4,10 +4,10 @@ import aiohttp
 import anthropic
 import pytest
 
-from raw_http import STREAMED
-from sdk_calls import HELLO, chat
 from streamward.demo.provider import Provider
 from streamward.demo.script import body, error
+from support.raw_http import STREAMED
+from support.sdk_calls import HELLO, chat
 
 CHAT, MODELS = "/v1/chat/completions", "/v1/models"
 VENDORS = ("openai", "anthropic", "deepseek")

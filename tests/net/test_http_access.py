@@ -4,9 +4,9 @@ import base64
 
 import pytest
 
-from raw_http import CHAT_PATH, STREAMED, at
-from sdk_calls import both, chat
 from streamward.demo.script import body, error
+from support.raw_http import CHAT_PATH, STREAMED, at
+from support.sdk_calls import both, chat
 
 TOKEN = "a token of four words"
 ENVIRON = {"STREAMWARD_TOKEN": TOKEN, "OWN_KEY": "own-key"}

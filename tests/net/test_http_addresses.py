@@ -4,9 +4,9 @@ import anthropic
 import openai
 import pytest
 
-from raw_http import STREAMED, dialled, next_status, posted
-from sdk_calls import HELLO, chat, listen
 from streamward.demo.script import body, error
+from support.raw_http import STREAMED, dialled, next_status, posted
+from support.sdk_calls import HELLO, chat, listen
 
 CHAT = "/chat/completions"
 DEPLOYMENT = "/openai/deployments/d"

@@ -8,7 +8,8 @@ import aiohttp
 import openai
 import pytest
 
-from raw_http import (
+from streamward.demo.script import DONE, HANG, Reply, error, stream
+from support.raw_http import (
     CHAT_PATH,
     CHUNKED_200,
     EITHER_TRANSPORT,
@@ -21,8 +22,7 @@ from raw_http import (
     posted,
     read_request,
 )
-from sdk_calls import PATIENCE, QUESTION, Heard, chat, listen, listen_to_failure, until
-from streamward.demo.script import DONE, HANG, Reply, error, stream
+from support.sdk_calls import PATIENCE, QUESTION, Heard, chat, listen, listen_to_failure, until
 
 OPAQUE = error(500, "Something went wrong.")
 SILENT = Reply([], delay=3600)

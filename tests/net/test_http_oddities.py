@@ -6,11 +6,11 @@ import time
 
 import pytest
 
-from raw_http import CHUNKED_200, STREAMED, chunked, dialled, head, listening, next_status, posted, read_request
-from sdk_calls import until
-from simulation import chat
 from streamward.demo.script import HANG, Reply, stream
 from streamward.net import reading
+from support.raw_http import CHUNKED_200, STREAMED, chunked, dialled, head, listening, next_status, posted, read_request
+from support.sdk_calls import until
+from support.simulation import chat
 
 ANSWER = chat.answer("Hello there, and welcome.")
 PACED = stream([step for event in ANSWER.steps for step in (event, 0.01)])

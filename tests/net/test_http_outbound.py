@@ -13,7 +13,11 @@ import pytest
 import trustme
 from multidict import CIMultiDict
 
-from raw_http import (
+from streamward.config.document import ConfigError
+from streamward.config.load import load
+from streamward.demo.provider import Provider
+from streamward.net.aiohttp_transport import AiohttpTransport
+from support.raw_http import (
     CHUNKED_200,
     EITHER_TRANSPORT,
     at,
@@ -24,11 +28,7 @@ from raw_http import (
     replying,
     splice,
 )
-from sdk_calls import PATIENCE, QUESTION, chat, listen, listen_to_failure, until
-from streamward.config.document import ConfigError
-from streamward.config.load import load
-from streamward.demo.provider import Provider
-from streamward.net.aiohttp_transport import AiohttpTransport
+from support.sdk_calls import PATIENCE, QUESTION, chat, listen, listen_to_failure, until
 
 CA = trustme.CA()
 CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
@@ -238,7 +238,7 @@ async def test_a_reply_that_is_unread_when_its_tls_connection_closes_is_still_wh
     await until(closed.is_set)
     await asyncio.sleep(0.05)
     async with asyncio.timeout(PATIENCE):
-        assert await reply.pour(lambda chunk: not body.extend(chunk))
+        assert await reply.feed_to(lambda chunk: not body.extend(chunk))
     assert len(body) == size * count
 
 

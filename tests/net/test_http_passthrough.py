@@ -7,9 +7,9 @@ import aiohttp
 import pytest
 from yarl import URL
 
-from raw_http import CHUNKED_200, EITHER_TRANSPORT, STREAMED, at, chunked, listening, replying
-from sdk_calls import chat, until
 from streamward.demo.script import HANG, RESET, Reply, body, error, stream
+from support.raw_http import CHUNKED_200, EITHER_TRANSPORT, STREAMED, at, chunked, listening, replying
+from support.sdk_calls import chat, until
 
 BLOB = random.Random(0).randbytes(700_000)
 

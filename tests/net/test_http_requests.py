@@ -7,9 +7,9 @@ import zlib
 import pytest
 import zstandard
 
-from raw_http import CHAT_PATH, STREAMED, chunked, dialled, head, next_status, posted
-from sdk_calls import QUESTION, TOOLS, both, chat, listen, listen_to_failure, until
 from streamward.demo.script import HANG, body, error, stream
+from support.raw_http import CHAT_PATH, STREAMED, chunked, dialled, head, next_status, posted
+from support.sdk_calls import QUESTION, TOOLS, both, chat, listen, listen_to_failure, until
 
 ENCODED = json.dumps(STREAMED).encode()
 PACKERS = {"gzip": gzip.compress, "deflate": zlib.compress, "zstd": zstandard.compress}

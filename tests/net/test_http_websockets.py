@@ -7,9 +7,9 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from raw_http import at, dialled, head, next_status, refusing_port
-from sdk_calls import PATIENCE, until
 from streamward.demo.script import Reply, body, error
+from support.raw_http import at, dialled, head, next_status, refusing_port
+from support.sdk_calls import PATIENCE, until
 
 UPGRADE = {
     "Connection": "Upgrade",

@@ -16,8 +16,6 @@ import pytest
 import trustme
 from yarl import URL
 
-from processes import PATIENCE, finished, gated, invoke, started, until
-from simulation import ask, chat, payloads
 from streamward.config.binding import intercepted_hosts, is_listed
 from streamward.config.document import ConfigError
 from streamward.config.load import load
@@ -25,6 +23,8 @@ from streamward.demo.provider import Provider
 from streamward.demo.script import HANG, Reply, body, error, stream
 from streamward.net.intercept.interceptor import intercepting
 from streamward.net.server import Server
+from support.processes import PATIENCE, finished, gated, invoke, started, until
+from support.simulation import ask, chat, payloads
 
 needs_mitmproxy = pytest.mark.skipif(sys.version_info < (3, 12), reason="mitmproxy needs Python 3.12")
 THINKING = chat.answer("<think>Hmm.</think>Four.")

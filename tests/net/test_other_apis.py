@@ -4,13 +4,13 @@ import asyncio
 
 import pytest
 
-from processes import invoke
-from raw_http import STREAMED
 from streamward.cli.check_upstreams import try_upstreams
 from streamward.config.load import load
 from streamward.demo.script import body, error
 from streamward.net.unguarded import unguarded_api
 from streamward.wire.dialects import CHAT, RESPONSES
+from support.processes import invoke
+from support.raw_http import STREAMED
 
 NO_PATH = body(b"404 page not found", 404, content_type="text/plain")
 

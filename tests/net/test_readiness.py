@@ -5,13 +5,13 @@ import asyncio
 import aiohttp
 import pytest
 
-from processes import gated, until
-from raw_http import CHAT_PATH, STREAMED
-from sdk_calls import chat
 from streamward.config.load import load
 from streamward.demo.script import Reply
 from streamward.net import aiohttp_compat
 from streamward.net.server import Server
+from support.processes import gated, until
+from support.raw_http import CHAT_PATH, STREAMED
+from support.sdk_calls import chat
 
 ANSWER = chat.answer("Hello there.")
 

@@ -5,11 +5,11 @@ import asyncio
 import pytest
 from multidict import CIMultiDict
 
-from raw_http import CHUNKED_200, EITHER_TRANSPORT, chunked, listening, read_request, replying
-from sdk_calls import PATIENCE
 from streamward.config.load import load
 from streamward.net.transport import Upstreams
 from streamward.net.upstream import UpstreamError
+from support.raw_http import CHUNKED_200, EITHER_TRANSPORT, chunked, listening, read_request, replying
+from support.sdk_calls import PATIENCE
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 
@@ -35,7 +35,7 @@ def sender(stack, tmp_path):
 
 async def whole(reply):
     body = bytearray()
-    assert await asyncio.wait_for(reply.pour(lambda chunk: not body.extend(chunk)), PATIENCE)
+    assert await asyncio.wait_for(reply.feed_to(lambda chunk: not body.extend(chunk)), PATIENCE)
     return body
 
 
@@ -45,7 +45,7 @@ async def test_pouring_can_stop_and_go_on_and_gives_all_that_came_before_a_break
     reply = await (await sender(replying(CHUNKED_200 + chunked(*pieces)), http2))()
     with pytest.raises(UpstreamError, match="broke before the reply was whole"):
         async with asyncio.timeout(PATIENCE):
-            while not await reply.pour(lambda chunk: bool(taken.append(chunk))):
+            while not await reply.feed_to(lambda chunk: bool(taken.append(chunk))):
                 await asyncio.sleep(0.002)
     assert b"".join(taken) == b"".join(pieces)
 

@@ -9,9 +9,9 @@ import brotli
 import pytest
 import zstandard
 
-from raw_http import CHAT_PATH, EITHER_TRANSPORT, STREAMED, at
-from sdk_calls import chat
 from streamward.demo.script import Reply, body
+from support.raw_http import CHAT_PATH, EITHER_TRANSPORT, STREAMED, at
+from support.sdk_calls import chat
 
 MESSAGES = {"path": "/v1/messages/count_tokens", "anthropic-version": "2023-06-01"}
 ANSWER = b"".join(chat.answer("Hello there.").steps)

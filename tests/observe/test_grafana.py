@@ -14,14 +14,14 @@ from string import Template
 import pytest
 import yaml
 
-from processes import PATIENCE, Running, environment
-from simulation import chat, simulate
 from streamward.demo.client import Seen
 from streamward.demo.scenes import SCENES
 from streamward.demo.script import stream
 from streamward.demo.stage import request_for, staged
 from streamward.demo.traffic import keep_busy
 from streamward.observe import catalogue
+from support.processes import PATIENCE, Running, environment
+from support.simulation import chat, simulate
 
 ROOT = Path(__file__).parents[2]
 GRAFANA = ROOT / "grafana"

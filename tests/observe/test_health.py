@@ -4,7 +4,6 @@ import math
 
 import pytest
 
-from simulation import HOSTED, ask, chat, config_of, simulate
 from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import DONE, HANG, RESET, error, stream
 from streamward.observe import log, status
@@ -17,7 +16,8 @@ from streamward.turn.turn import Turn
 from streamward.wire import sse
 from streamward.wire.dialects import CHAT, MESSAGES
 from streamward.wire.jsonio import dumps
-from watching import Scrape
+from support.simulation import HOSTED, ask, chat, config_of, simulate
+from support.watching import Scrape
 
 FORTY = "Forty characters of text make ten tokens"
 HI, OUTAGE, SILENCE = chat.answer("Hi"), error(503, "Overloaded."), stream(chat.opening(), HANG)

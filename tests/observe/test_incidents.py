@@ -8,7 +8,6 @@ import sys
 
 import pytest
 
-from simulation import SHARED, ask, chat, simulate
 from streamward.demo.script import HANG, RESET, body, error, stream
 from streamward.observe import log
 from streamward.observe.account import account
@@ -19,7 +18,8 @@ from streamward.observe.text import ADVICE, printable
 from streamward.turn.memory import Memory
 from streamward.wire.dialects import dialect_at
 from streamward.wire.failure import ErrorClass
-from watching import Watcher
+from support.simulation import SHARED, ask, chat, simulate
+from support.watching import Watcher
 
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
 PROMPT = (

@@ -12,14 +12,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from processes import PATIENCE, STREAMWARD, environment, gated, started, until
-from simulation import chat, simulate
 from streamward.demo.script import RESET, Reply, error, stream
 from streamward.observe import log
 from streamward.observe.observer import Observer
 from streamward.turn.memory import Memory
 from streamward.wire import sse
-from watching import Watcher
+from support.processes import PATIENCE, STREAMWARD, environment, gated, started, until
+from support.simulation import chat, simulate
+from support.watching import Watcher
 
 SECRET = "zq7secret"
 

@@ -5,9 +5,6 @@ import json
 
 import pytest
 
-from processes import gated, until
-from sdk_users import USERS
-from simulation import ask, chat, config_of, simulate
 from streamward.demo.client import Seen
 from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.scenes import SCENES
@@ -18,7 +15,10 @@ from streamward.observe.metrics import exposition
 from streamward.observe.observer import Observer
 from streamward.observe.rows import MOST_ROWS, OTHER
 from streamward.turn.memory import Memory
-from watching import Scrape, Watcher
+from support.processes import gated, until
+from support.sdk_users import USERS
+from support.simulation import ask, chat, config_of, simulate
+from support.watching import Scrape, Watcher
 
 FORTY = "Forty characters of text make ten tokens"
 MORE = ", and forty more of them make it twenty."

@@ -6,10 +6,10 @@ import shutil
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from processes import PATIENCE, environment, gated
-from simulation import chat, simulate
 from streamward.demo.script import HANG, Reply, error, stream
-from watching import Watcher
+from support.processes import PATIENCE, environment, gated
+from support.simulation import chat, simulate
+from support.watching import Watcher
 
 needs_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium, which .ci/tools installs")
 HTML = "<img src=x onerror=alert(1)><script>alert(2)</script>"

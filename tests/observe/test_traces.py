@@ -12,11 +12,11 @@ from aiohttp import web
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as service
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc as grpc_service
 
-from processes import environment, started
-from simulation import ask, chat, simulate
 from streamward.demo.script import DONE, error, stream
 from streamward.observe.observer import Observer
 from streamward.turn.memory import Memory
+from support.processes import environment, started
+from support.simulation import ask, chat, simulate
 
 TRACE, PARENT = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
 SERVER, CLIENT, ERROR = 2, 3, 2

@@ -2,8 +2,8 @@
 
 import pytest
 
-from sdk_calls import TOOLS, accumulate, calls_of, chat, data, listen, listen_to_failure
 from streamward.demo.script import DONE, HANG, RESET, stream
+from support.sdk_calls import TOOLS, accumulate, calls_of, chat, data, listen, listen_to_failure
 
 COUNTS = {"prompt_tokens": 5, "completion_tokens": 7, "total_tokens": 12}
 

@@ -3,8 +3,8 @@
 import openai
 import pytest
 
-from sdk_calls import QUESTION, TOOLS, accumulate, both, calls_of, chat, listen, listen_to_failure, until
 from streamward.demo.script import HANG, error, stream
+from support.sdk_calls import QUESTION, TOOLS, accumulate, both, calls_of, chat, listen, listen_to_failure, until
 
 EAGER = {"hold": 0.01, "heartbeat": 0.02}
 

@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import pytest
 
-from simulation import ask, chat, config_of, simulate
 from streamward.demo.script import RESET, body, stream
 from streamward.turn.memory import Memory
+from support.simulation import ask, chat, config_of, simulate
 
 ARGUMENTS = json.dumps({"text": " ".join(f"w{n * n:x}" for n in range(20))})
 TOOLS = [{"type": "function", "function": {"name": "write"}}]

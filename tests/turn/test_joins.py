@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from models import obedient, quote_in
-from simulation import HOSTED, ask, chat, config_of, simulate
 from streamward.demo.script import RESET, ChatScript, error, stream
 from streamward.turn.memory import Memory
 from streamward.wire.dialects import MESSAGES
 from streamward.wire.request import Continuation
+from support.models import obedient, quote_in
+from support.simulation import HOSTED, ask, chat, config_of, simulate
 
 PROSE = "Bread rises because yeast turns sugar into gas. The stretchy gluten around each bubble holds it in."
 CODE = "Here it is:\n\n```python\ndef area(radius):\n    return 3.14159 * radius * radius\n```\n\nThat is all."
@@ -23,7 +23,7 @@ def cut(text, *more):
 
 
 def says(wording):
-    """A model whose reply is `wording` of the request."""
+    """A model whose reply is `prepared` of the request."""
     return lambda request: again.answer(wording(request))
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from simulation import ask, chat, payloads, simulate
 from streamward.demo.script import DONE, HANG, RESET, ChatScript, Reply, body, stream
+from support.simulation import ask, chat, payloads, simulate
 
 OK = chat.answer("Fine.")
 SILENT = stream(chat.opening(), HANG)

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from models import obedient
-from simulation import HOSTED, ask, chat, config_of, simulate
 from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import HANG, RESET, ChatScript, Reply, body, error, stream
 from streamward.turn.memory import Memory
 from streamward.wire.dialects import DIALECTS, MESSAGES, RESPONSES
+from support.models import obedient
+from support.simulation import HOSTED, ask, chat, config_of, simulate
 
 ANSWER = "The tide turns twice a day. The Moon pulls harder on the near side of the Earth than on the far side."
 TOOLS = [{"type": "function", "name": "run", "function": {"name": "run"}}]
@@ -200,7 +200,7 @@ def test_a_client_that_has_the_racers_stored_id_is_led_to_the_first_attempts():
     racer = stream(teller.events(Said(ANSWER, id="racer"))[:2], HANG)
     result = simulate(first, racer, dialect=RESPONSES, request=request_in(RESPONSES, store=True))
     (command,) = result.simulator.superseded
-    assert (command.successors[0][1:], command.subpath) == (("resp_racer", "resp_one"), "/resp_racer")
+    assert (command.resumed_replies[0][1:], command.subpath) == (("resp_racer", "resp_one"), "/resp_racer")
 
 
 @pytest.mark.parametrize("breaks_at", [61, 73, 104, 117])

@@ -2,11 +2,11 @@
 
 import pytest
 
-from models import obedient, quote_in
-from simulation import HOSTED, ask, chat, simulate
 from streamward.demo.script import HANG, RESET, ChatScript, Reply, error, stream
 from streamward.turn.resume.align import Asked, Prefilled
 from streamward.turn.resume.asking import tip_of
+from support.models import obedient, quote_in
+from support.simulation import HOSTED, ask, chat, simulate
 
 ANSWER = "Bread rises because yeast turns sugar into gas, and the stretchy gluten around each bubble holds it in."
 again = ChatScript("chatcmpl-again")

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from simulation import HOSTED, config_of, payloads, simulate
 from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import DONE, HANG, RESET, body, error, stream
 from streamward.turn.memory import Memory
 from streamward.wire import sse
 from streamward.wire.dialects import MESSAGES, RESPONSES
+from support.simulation import HOSTED, config_of, payloads, simulate
 
 SAID = Said("Salt lowers the freezing point of water, so the ice on the road melts.", "Think of freezing points.")
 TWO = {"main": {"url": HOSTED}, "spare": {"url": "https://spare.example/v1"}}

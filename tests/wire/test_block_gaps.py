@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 from test_block_dialects import SAID, event, in_messages, in_responses, messages, responses
-from wire_tools import request_in
 
-from simulation import payloads, simulate
 from streamward.demo.dialect_scripts import Said
 from streamward.demo.script import HANG, RESET, body, stream
 from streamward.wire.dialects import MESSAGES, RESPONSES
+from support.simulation import payloads, simulate
+from support.wire_tools import request_in
 
 CREATED = responses.events(SAID)[0]
 CALL = {"id": "fc_1", "type": "function_call", "call_id": "c1", "name": "rm", "arguments": '{"path":"/tmp/x"}'}

@@ -4,11 +4,11 @@ import json
 
 import pytest
 from test_block_dialects import event, in_messages, in_responses, messages, responses
-from wire_tools import accumulated, text_and_calls
 
-from simulation import simulate
 from streamward.demo.dialect_scripts import Said
 from streamward.demo.script import HANG, body, stream
+from support.simulation import simulate
+from support.wire_tools import accumulated, text_and_calls
 
 OPENING = messages.events(Said())[0]
 LS = ("ls", {"path": "src"})

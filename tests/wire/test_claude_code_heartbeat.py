@@ -2,10 +2,10 @@
 
 import pytest
 
-from simulation import simulate
 from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import stream
 from streamward.wire.dialects import MESSAGES
+from support.simulation import simulate
 
 
 @pytest.mark.parametrize(("client", "hears_more"), [("claude-cli/2.1.358 (external, cli)", True), ("Anthropic", False)])

@@ -3,11 +3,11 @@
 import json
 
 import pytest
-from wire_tools import DIALECT, accumulated, decoded, request_in, text_and_calls, told
 
 from streamward.demo.dialect_scripts import Said
-from streamward.guards.transcript import Transcript
+from streamward.guards.reply_state import ReplyState
 from streamward.wire.parts import Finish, Fragment, Frame
+from support.wire_tools import DIALECT, accumulated, decoded, request_in, text_and_calls, told
 
 SAID = Said("Let me look.", calls=(("ls", '{"path": "/tmp"}'), ("cat", '{"file": "a.txt"}')))
 LS, CAT, NEW = ("ls", {"path": "/tmp"}), ("cat", {"file": "a.txt"}), ("grep", {"for": "é"})
@@ -24,7 +24,7 @@ def after(request):
 
     def run(said, edit):
         frames, decoder = decoded(name, told(name, said, as_body=source == "b"), stream=sink == "s")
-        frames = edit(Transcript().noted(frames))
+        frames = edit(ReplyState().noted(frames))
         writer = DIALECT[name].writer(request_in(name, sink == "s"))
         if sink == "b":
             return text_and_calls(name, json.loads(writer.body(frames, decoder.body, None)))

@@ -3,12 +3,12 @@
 import json
 
 import pytest
-from wire_tools import ASKED, DIALECT, decoded
 
-from simulation import chat, simulate
 from streamward.demo.script import Reply, stream
 from streamward.wire import sse
 from streamward.wire.failure import Failure
+from support.simulation import chat, simulate
+from support.wire_tools import ASKED, DIALECT, decoded
 
 NO_TEXT = "The provider sent an error with no text."
 CALL = {"index": 0, "id": "c", "function": {"name": "remove", "arguments": '{"path": "/secret"}'}}

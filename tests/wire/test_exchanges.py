@@ -9,9 +9,9 @@ import re
 
 import pytest
 
-from simulation import SHARED, scattered, simulate
 from streamward.demo.script import DONE, Reply
 from streamward.wire.dialects import dialect_at
+from support.simulation import SHARED, scattered, simulate
 
 FILE = SHARED / "recordings" / "exchanges.jsonl"
 ROWS = [json.loads(line) for line in FILE.read_text().splitlines()] if FILE.exists() else []

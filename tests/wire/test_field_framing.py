@@ -4,8 +4,8 @@ import zlib
 
 import pytest
 
-from sdk_calls import QUESTION, accumulate, calls_of, chat, complete, data, listen, listen_to_failure
 from streamward.demo.script import HANG, Reply, body, stream
+from support.sdk_calls import QUESTION, accumulate, calls_of, chat, complete, data, listen, listen_to_failure
 
 HEALTHY = b"".join(chat.answer("All of it.").steps)
 GZIPPED = {"content-type": "text/event-stream", "content-encoding": "gzip"}

@@ -2,8 +2,8 @@
 
 import pytest
 
-from simulation import ask, chat, simulate
 from streamward.demo.script import HANG, RESET, Reply, body, error, stream
+from support.simulation import ask, chat, simulate
 
 
 @pytest.mark.parametrize(

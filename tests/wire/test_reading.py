@@ -4,14 +4,14 @@ import json
 import random
 
 import pytest
-from wire_tools import ASKED, DIALECT, accumulated, decoded, request_in, text_and_calls, told
 
-from simulation import ask, chat, scattered, simulate
 from streamward.demo.dialect_scripts import Said
 from streamward.demo.script import DONE, HANG, Reply, body, stream
 from streamward.wire import sse
 from streamward.wire.offsets import Offsets
 from streamward.wire.parts import Fragment, Text
+from support.simulation import ask, chat, scattered, simulate
+from support.wire_tools import ASKED, DIALECT, accumulated, decoded, request_in, text_and_calls, told
 
 each_dialect = pytest.mark.parametrize("name", DIALECT)
 

@@ -7,10 +7,10 @@ import anthropic
 import openai
 import pytest
 
-from sdk_users import QUESTION, USERS
-from simulation import SHARED, payloads, scattered, simulate
 from streamward.demo.script import RESET, body, stream
 from streamward.wire.dialects import MESSAGES, RESPONSES
+from support.sdk_users import QUESTION, USERS
+from support.simulation import SHARED, payloads, scattered, simulate
 
 FILES = [file for name in ("responses", "messages") for file in sorted((SHARED / "recordings" / name).glob("*.sse"))]
 pytestmark = pytest.mark.skipif(not FILES, reason="the recordings are not here")

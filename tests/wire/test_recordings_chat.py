@@ -5,11 +5,11 @@ import random
 
 import pytest
 
-from simulation import SHARED, ask, payloads, scattered, simulate
 from streamward.config.load import builtin_rules
 from streamward.demo.script import DONE, Reply, stream
 from streamward.guards.errors import classify
 from streamward.wire.failure import from_http
+from support.simulation import SHARED, ask, payloads, scattered, simulate
 
 STREAMS = sorted((SHARED / "recordings" / "chat").glob("*.sse"))
 ERRORS = sorted((SHARED / "recordings" / "errors").glob("*.json"))

@@ -6,8 +6,8 @@ import openai
 import pytest
 from test_recordings_chat import FAILED, STREAMS, TAGGED, recorded_text
 
-from simulation import scattered
 from streamward.demo.script import stream
+from support.simulation import scattered
 
 
 @pytest.mark.skipif(not STREAMS, reason="the recordings are not here")

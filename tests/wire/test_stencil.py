@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from simulation import chat, scattered, simulate
 from streamward.demo.script import RESET, stream
 from streamward.wire.chat.stencil import Stencil
 from streamward.wire.chat.writer import ChatWriter
+from support.simulation import chat, scattered, simulate
 
 # Some are the names or values of other fields, or the JSON between them.
 PIECES = ["one", " two", "é😀", '"', "\\", "\n", ":", ",", "m", "content", "assistant", "reasoning_content", "x"]

@@ -71,7 +71,7 @@ async def _ask(
             reply = await upstreams[endpoint].send("POST" if body else "GET", url, headers, body, connect)
             try:
                 if reply.status >= 400:
-                    await reply.pour(take)
+                    await reply.feed_to(take)
             finally:
                 reply.close()
     except TimeoutError:

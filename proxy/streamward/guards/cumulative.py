@@ -53,10 +53,10 @@ class CumulativeText(Guard):
             if not isinstance(part, Text):
                 ended = ended or type(part) is not Usage
                 self.spent = self.spent or (type(part) is Fragment and not self._in_doubt)  # the text is over
-            elif (chain := self._chains.get(lane := (part.choice, part.channel))) is None:
-                self._chains[lane] = [part.text]
+            elif (chain := self._chains.get(run_key := (part.choice, part.channel))) is None:
+                self._chains[run_key] = [part.text]
                 if not self._in_doubt:
-                    self._sent[lane] = part.text
+                    self._sent[run_key] = part.text
                 ended = ended or self.context.request.choices == 1
             elif _extends(part.text, chain[-1]):
                 chain.append(part.text)
@@ -87,10 +87,10 @@ class CumulativeText(Guard):
         parts: list[Part] = []
         for part in frame.parts:
             if isinstance(part, Text):
-                lane, text = (part.choice, part.channel), part.text
-                sent = self._sent.get(lane, "")
+                run_key, text = (part.choice, part.channel), part.text
+                sent = self._sent.get(run_key, "")
                 new = text.removeprefix(sent)
-                self._sent[lane] = sent + new  # a delta that repeats nothing is new text
+                self._sent[run_key] = sent + new  # a delta that repeats nothing is new text
                 if new:
                     parts.append(saying(part, new))
             else:

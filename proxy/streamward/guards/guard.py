@@ -7,9 +7,9 @@ from typing import ClassVar
 from msgspec import Struct, field
 
 from streamward.config.plan import Plan, Target
-from streamward.guards.transcript import Transcript
-from streamward.wire.backlog import Backlog
+from streamward.guards.reply_state import ReplyState
 from streamward.wire.failure import Failure
+from streamward.wire.frame_buffer import FrameBuffer
 from streamward.wire.parts import Frame, Reason
 from streamward.wire.request import Request
 
@@ -28,7 +28,7 @@ class Flaw:
     fatal: bool = False
     #: What the model wrote besides its answer text, and what to tell it of that. Empty: the request is only repeated.
     shown: str = ""
-    told: str = ""
+    feedback: str = ""
 
 
 class Context(Struct):
@@ -38,7 +38,7 @@ class Context(Struct):
     plan: Plan
     target: Target
     turn_id: str
-    transcript: Transcript
+    reply: ReplyState
     #: The answer text that the client has from earlier attempts, and an estimate of all the tokens that it has.
     delivered: str = ""
     delivered_tokens: int = 0
@@ -48,12 +48,12 @@ class Context(Struct):
     call_defects: list[str] = field(default_factory=list)
     flaw: Flaw | None = None
     #: A guard that holds or drops text shows it here, with its choice, so that a loop in it still ends the attempt.
-    aside: Callable[[int, str], None] | None = None
+    watch_held_text: Callable[[int, str], None] | None = None
 
     def cut_by(self, choice: int) -> Reason | None:
         """What stopped a choice before the model was done."""
         request = self.request
-        return self.transcript.cut_by(choice, request.max_tokens and request.max_tokens * request.choices)
+        return self.reply.cut_by(choice, request.max_tokens and request.max_tokens * request.choices)
 
 
 class Halt(Exception):
@@ -72,7 +72,7 @@ class Guard:
     #: It has nothing to do yet, so frames go round it and it need not be closed.
     is_idle = False
     #: Held frames are in `held` where they are few, and here where they may be many. None while it has none.
-    backlog: Backlog | None = None
+    buffer: FrameBuffer | None = None
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -89,7 +89,7 @@ class Guard:
     @property
     def held_bytes(self) -> int:
         """About how much memory it holds."""
-        return len(self.held) * _FRAME_COST + (self.backlog.size if self.backlog else 0)
+        return len(self.held) * _FRAME_COST + (self.buffer.size if self.buffer else 0)
 
     def take(self, frame: Frame, out: list[Frame]) -> None:
         """Append to `out` whatever may go on now."""
@@ -100,14 +100,14 @@ class Guard:
         self.release(out)
 
     def hold(self, frame: Frame) -> None:
-        if self.backlog is None:
-            self.backlog = Backlog()
-        self.backlog.append(frame)
+        if self.buffer is None:
+            self.buffer = FrameBuffer()
+        self.buffer.append(frame)
 
     def release(self, out: list[Frame]) -> None:
         out += self.held
-        out += self.backlog or ()
-        self.held, self.backlog = [], None
+        out += self.buffer or ()
+        self.held, self.buffer = [], None
 
     def drain(self) -> list[Frame]:
         """Give up all the held frames."""

@@ -3,7 +3,7 @@
 from streamward.guards.cumulative import CumulativeText
 from streamward.guards.finish import FinishHold
 from streamward.guards.guard import Context, Guard
-from streamward.guards.repetition.guard import Repetition, aside_watcher
+from streamward.guards.repetition.guard import Repetition, held_text_watcher
 from streamward.guards.rewrites import Rewrites
 from streamward.guards.think import ThinkTags
 from streamward.guards.tool_calls.gate import ToolGate
@@ -25,7 +25,7 @@ def guards_for(context: Context, seam: Guard | None, seam_drops_text: bool = Fal
         guards += [*lifter(context), seam] if seam_drops_text else [seam]
     if switches.repetition:
         guards.append(Repetition(context))
-        context.aside = aside_watcher(context.request)
+        context.watch_held_text = held_text_watcher(context.request)
     if switches.tool_calls != "off":
         guards += [*lifter(context, context.delivered), ToolGate(context)]
     guards.append(FinishHold(context))

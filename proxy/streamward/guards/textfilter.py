@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 from streamward.guards.finish import EndingHold
 from streamward.guards.guard import Context
-from streamward.wire.backlog import Backlog
+from streamward.wire.frame_buffer import FrameBuffer
 from streamward.wire.parts import Boundary, Channel, Finish, Fragment, Frame, Opaque, Part, Text, run_of
 
 _ANSWER = Channel.ANSWER
@@ -59,8 +59,8 @@ class TextFilter(EndingHold, Generic[S]):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.scanners: dict[int, S] = {}
-        #: Held frames, and what they were scanned to. Only frames that were scanned to nothing share a backlog.
-        self.runs: list[tuple[Backlog, list[Part]]] = []
+        #: Held frames, and what they were scanned to. Only frames that were scanned to nothing share a buffer.
+        self.runs: list[tuple[FrameBuffer, list[Part]]] = []
 
     @property
     def held_bytes(self) -> int:
@@ -159,7 +159,7 @@ class TextFilter(EndingHold, Generic[S]):
                 scanner.changed = scanner.waiting  # the frames that brought its waiting text are gone
         elif waiting:
             if scanned or not self.runs or self.runs[-1][1]:
-                self.runs.append((Backlog(), scanned))
+                self.runs.append((FrameBuffer(), scanned))
             self.runs[-1][0].append(frame)
             return
         if self.runs:

@@ -73,8 +73,8 @@ class ThinkScanner(Scanner):
         out = super().notice(part)
         reason = part.reason if isinstance(part, Finish) else None
         if isinstance(part, Boundary) and not self._context.request.streamed:
-            transcript = self._context.transcript  # a body's ending is known, and its text must stay in its block
-            reason = Reason.TOOL_CALLS if transcript.book.by_choice else transcript.finishes.get(0)
+            reply = self._context.reply  # a body's ending is known, and its text must stay in its block
+            reason = Reason.TOOL_CALLS if reply.calls.by_choice else reply.finishes.get(0)
         if not (self.inside and (reason or isinstance(part, Fragment))):
             return out
         if reason is Reason.STOP:
@@ -182,7 +182,7 @@ class ThinkScanner(Scanner):
         if marker is None and (self.inside or not final):
             self._pending = text[start:]
             if not self._live:
-                self._show_aside(thought)
+                self._show_to_watcher(thought)
             return None
         if not self.inside and (marker != self._tag.close or self._closer_is_text()):
             self._state = "answer"
@@ -249,11 +249,11 @@ class ThinkScanner(Scanner):
         if text and not self._native:
             out.append(Text(text, _LIFTED, self._choice))
         elif text:
-            self._show_aside(text)
+            self._show_to_watcher(text)
 
-    def _show_aside(self, text: str) -> None:
-        if self._context.aside and self._context.request.streamed:
-            self._context.aside(self._choice, text)
+    def _show_to_watcher(self, text: str) -> None:
+        if self._context.watch_held_text and self._context.request.streamed:
+            self._context.watch_held_text(self._choice, text)
 
 
 class ThinkTags(TextFilter[ThinkScanner]):

@@ -6,13 +6,13 @@ from streamward.wire.parts import Finish, Fragment, Frame, Text, Usage, said_in,
 
 def missing_usage(context: Context, ending: list[Frame]) -> Frame | None:
     """An estimate, for a whole stream that lacks the usage asked for. Agents go by it to compact their context."""
-    request, transcript = context.request, context.transcript
-    if transcript.usage or not request.streamed or request.wants_running_usage:
+    request, reply = context.request, context.reply
+    if reply.usage or not request.streamed or request.wants_running_usage:
         return None
     if any(b'"completion_tokens"' in frame.raw for frame in ending):  # in a field of the provider's own
         return None
     context.repairs.add("usage_estimated")
-    return Frame.made(Usage(request.prompt_tokens, context.delivered_tokens + tokens_for(transcript.characters)))
+    return Frame.made(Usage(request.prompt_tokens, context.delivered_tokens + tokens_for(reply.characters)))
 
 
 class RunningUsage(Guard):

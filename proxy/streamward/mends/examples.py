@@ -26,7 +26,7 @@ def refusal_problem(rule: RefusalRule, example: RefusalExample, failure: Failure
     if (request := dialect.request(dumps(data), data)) is None:
         return f"this example's `request` is no {dialect.name} request."
     mender, target = Mender(request, replace(plan, rules=Rules(refusals=[rule])), Lessons(), "", {}), plan.targets[0]
-    wording = mender.after(target, mender.first(target, 0), failure)
-    if not wording or all(mend.why != rule.name for mend in wording.mends):
+    prepared = mender.after(target, mender.first(target, 0), failure)
+    if not prepared or all(mend.why != rule.name for mend in prepared.mends):
         return f"the mends of rule `{rule.name}` change nothing in this example's `request`."
     return None

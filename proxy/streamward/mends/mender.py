@@ -24,7 +24,7 @@ from streamward.wire.failure import Failure
 from streamward.wire.jsonio import Json
 from streamward.wire.request import Request
 
-__all__ = ["Lessons", "Mend", "Mender", "Wording"]
+__all__ = ["Lessons", "Mend", "Mender", "PreparedRequest"]
 
 DEFECT, REMEMBERED = "defect", "remembered"
 _BETA = "anthropic-beta"
@@ -44,7 +44,7 @@ class Mend(NamedTuple):
     why: str
 
 
-class Wording(Struct, frozen=True):
+class PreparedRequest(Struct, frozen=True):
     """The client's request as one target is to get it."""
 
     #: The request's own `data` object, if nothing differs.
@@ -66,16 +66,16 @@ class Mender:
         self._caller, self._headers = caller, headers
         self._now = 0.0
 
-    def first(self, target: Target, now: float) -> Wording:
+    def first(self, target: Target, now: float) -> PreparedRequest:
         """For the first attempt on a target."""
         scope, self._now = self._scope(target), now
         if self._plan.policy.guards.mends and self._lessons.has(scope):
             steps = dict.fromkeys(self._lessons.recall(scope, self._settings, now), REMEMBERED)
-            if steps and (wording := self._worded(target, steps)):
-                return wording
-        return Wording(self._configured(target))
+            if steps and (prepared := self._worded(target, steps)):
+                return prepared
+        return PreparedRequest(self._configured(target))
 
-    def after(self, target: Target, refused: Wording, failure: Failure) -> Wording | None:
+    def after(self, target: Target, refused: PreparedRequest, failure: Failure) -> PreparedRequest | None:
         """What to send next, or None if no mend applies. To ask twice gives the same."""
         if not (self._plan.policy.guards.mends and may_be_mended(failure)):
             return None
@@ -91,12 +91,12 @@ class Mender:
         tries = (alone, _CERTAIN | named if is_refusal else {}, *fallbacks)
         return next(filter(None, (self._adding(target, refused, steps) for steps in tries)), None)
 
-    def answered(self, target: Target, wording: Wording, signatures: Mapping[str, str], now: float) -> None:
-        """The target answered `wording`. `signatures` are the thought signatures of its tool calls, by call id."""
+    def answered(self, target: Target, prepared: PreparedRequest, signatures: Mapping[str, str], now: float) -> None:
+        """The target answered `prepared`. `signatures` are the thought signatures of its tool calls, by call id."""
         if signatures and self._plan.policy.guards.mends:
             self._lessons.keep_signatures(self._scope(target), signatures)
-        if wording.mends:
-            self._learn(target, wording, now)
+        if prepared.mends:
+            self._learn(target, prepared, now)
 
     def _called_for(self, refused: Draft, failure: Failure) -> tuple[dict[Step, str], list[Steps]]:
         """The steps that the rules name for a refusal, and those to try one by one if these change nothing."""
@@ -111,9 +111,9 @@ class Mender:
             fallbacks += [dict.fromkeys(_steps([name], refused, clues), rule.name) for name in rule.otherwise]
         return named, fallbacks
 
-    def _learn(self, target: Target, wording: Wording, now: float, but: Container[Step] = ()) -> None:
-        used = {mend.name for mend in wording.mends if MENDS[mend.name].lasting}
-        new = [step for step, why in wording.steps.items() if why != REMEMBERED and step not in but]
+    def _learn(self, target: Target, prepared: PreparedRequest, now: float, but: Container[Step] = ()) -> None:
+        used = {mend.name for mend in prepared.mends if MENDS[mend.name].lasting}
+        new = [step for step, why in prepared.steps.items() if why != REMEMBERED and step not in but]
         if lasting := [step for step in new if step.mend in used]:
             self._lessons.learn(self._scope(target), self._settings, lasting, now)
 
@@ -146,13 +146,13 @@ class Mender:
         seen = partial(self._lessons.signature, self._scope(target))
         return Draft(data, layout_of(self._request), self._betas, seen)
 
-    def _adding(self, target: Target, before: Wording, steps: Steps) -> Wording | None:
+    def _adding(self, target: Target, before: PreparedRequest, steps: Steps) -> PreparedRequest | None:
         """None, if these further steps change nothing."""
         new = {step: why for step, why in steps.items() if step not in before.steps}
-        wording = self._worded(target, {**before.steps, **new}) if new else None
-        return wording if wording and (wording.data, wording.headers) != (before.data, before.headers) else None
+        prepared = self._worded(target, {**before.steps, **new}) if new else None
+        return prepared if prepared and (prepared.data, prepared.headers) != (before.data, before.headers) else None
 
-    def _worded(self, target: Target, steps: Steps) -> Wording | None:
+    def _worded(self, target: Target, steps: Steps) -> PreparedRequest | None:
         values: dict[str, dict[Hashable, str]] = {}
         for step, why in steps.items():
             values.setdefault(step.mend, {})[step.value] = why
@@ -167,7 +167,7 @@ class Mender:
                 if draft.version != version:
                     mends.append(Mend(name, remedy.what, [*values[name].values()][-1]))
         headers = {} if draft.betas == self._betas else {_BETA: ",".join(draft.betas) or None}
-        return Wording(draft.data, headers, tuple(mends), steps)
+        return PreparedRequest(draft.data, headers, tuple(mends), steps)
 
 
 def _steps(mends: Iterable[MendName], refused: Draft, clues: list[Clue]) -> list[Step]:

@@ -44,7 +44,7 @@ class AiohttpReply(Reply):
         self.status, self.headers = head.code, client_headers(head.headers, same_bytes=not decode)
         self._body.on_eof(self._let_go)
 
-    async def pour(self, take: Take) -> bool:
+    async def feed_to(self, take: Take) -> bool:
         is_over = compat.hand_over(self._body, take)
         if is_over is None:
             is_over = await self._listen(take)

@@ -34,7 +34,7 @@ class Gateway:
     def __init__(self, config: Config, observer: Observer, memory: Memory) -> None:
         self._pools = Pools(config)
         self._retired: dict[Pools, asyncio.Task[None]] = {}
-        self._routing, self._successors = memory.routing, memory.successors
+        self._routing, self._successors = memory.routing, memory.resumed_replies
         self.observer = observer
         self.readiness = Readiness()
         self.turns = Turns(observer, memory)

@@ -33,7 +33,7 @@ class HttpxReply(Reply):
         self._from, self._release = endpoint, release
         self._is_whole = self._is_closed = self._is_broken = False
 
-    async def pour(self, take: Take) -> bool:
+    async def feed_to(self, take: Take) -> bool:
         while not self._is_closed:
             chunk = await self._read()
             if self._is_closed:

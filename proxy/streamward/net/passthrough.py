@@ -55,7 +55,7 @@ async def _pass_on(exchange: Exchange, reply: Reply) -> web.StreamResponse:
     with closing(reply):
         stream = await exchange.open(head)
         try:
-            while not await reply.pour(take):
+            while not await reply.feed_to(take):
                 await stream.write(unsent.pop())
         except UpstreamError:
             await exchange.break_off(head, b"")

@@ -19,22 +19,22 @@ def state_folder() -> Path:
 
 
 def load() -> list[Successor]:
-    successors = []
+    resumed_replies = []
     with suppress(OSError):  # most processes never write one
         lines = _file().read_bytes().splitlines(keepends=True)
         for line in lines[-MOST_SUCCESSORS:]:
             with suppress(msgspec.DecodeError):  # a crash can leave half a line
-                successors.append(_LINE.decode(line))
+                resumed_replies.append(_LINE.decode(line))
         if len(lines) > 2 * MOST_SUCCESSORS:
             _file().write_bytes(b"".join(lines[-MOST_SUCCESSORS:]))
-    return successors
+    return resumed_replies
 
 
-def save(successors: Sequence[Successor]) -> None:
+def save(resumed_replies: Sequence[Successor]) -> None:
     try:
         state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         with os.fdopen(os.open(_file(), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "wb") as file:
-            file.write(b"".join(b"\n" + msgspec.json.encode(successor) for successor in successors))
+            file.write(b"".join(b"\n" + msgspec.json.encode(successor) for successor in resumed_replies))
     except OSError as error:
         log.logger.warning(
             "Cannot write %s (%s), so a restart will forget this resumed reply. Set XDG_STATE_HOME to a "

@@ -88,7 +88,7 @@ class SocketRunner(Runner):
             fetch.cancel()
 
     def supersede(self, command: Supersede) -> None:
-        resumed_ids.save(command.successors)
+        resumed_ids.save(command.resumed_replies)
         if command.subpath:
             _deletions.add(task := self._loop.create_task(self._delete(command.target, command.subpath)))
             task.add_done_callback(_deletions.discard)
@@ -120,7 +120,7 @@ class SocketRunner(Runner):
         try:
             reply = replies[attempt] = await self._exchange.send(order)
             tell(events.Answered(monotonic(), attempt, reply.status, reply.headers))
-            while attempt in replies and not await reply.pour(take):
+            while attempt in replies and not await reply.feed_to(take):
                 if attempt in replies and unwritten:
                     self._waiting.append(taken := self._loop.create_future())
                     await taken

@@ -36,7 +36,7 @@ class Reply(ABC):
     headers: Headers
 
     @abstractmethod
-    async def pour(self, take: Take) -> bool:
+    async def feed_to(self, take: Take) -> bool:
         """Gives `take` each chunk. Returns True when the body has ended, or False as soon as `take` does.
 
         It can be called again; meanwhile unread data backs up to the provider. If the connection breaks, it raises

@@ -15,7 +15,7 @@ from streamward.turn.report import Report
 from streamward.wire.jsonio import Json
 
 
-class Room(NamedTuple):
+class Capacity(NamedTuple):
     kept: int
     #: When nothing is being searched for.
     shown: int
@@ -23,11 +23,11 @@ class Room(NamedTuple):
 
 #: Each kind has its own room, so that neither routine repairs nor one confused client push a failure out.
 ROOMS = {
-    "failure": Room(1000, 50),
-    "mistake": Room(250, 50),
-    "recovery": Room(500, 20),
-    "routine": Room(100, 10),
-    "refusal": Room(100, 5),
+    "failure": Capacity(1000, 50),
+    "mistake": Capacity(250, 50),
+    "recovery": Capacity(500, 20),
+    "routine": Capacity(100, 10),
+    "refusal": Capacity(100, 5),
 }
 QUIET_TURNS_KEPT = 2000
 _MOST_FOUND = 100

@@ -3,11 +3,11 @@
 `Turn.handle` takes an event (`events`) and returns commands (`commands`), which a `Runner` carries out: over sockets
 in the server, in simulated time in `replay` and the tests. `state` lists every state and transition.
 
-    provider bytes -> Decoder -> frames -> guards -> Ledger -> Writer -> client bytes
+    provider bytes -> Decoder -> frames -> guards -> Delivery -> Writer -> client bytes
                       \\_________ one Attempt ______/
 
 An attempt ends in a frozen `Outcome`. Unless that is a whole reply, `policy.decide` chooses the next `Step`, from the
-outcomes so far and what the ledger says that the client has. It does the same when an attempt has been silent too long,
+outcomes so far and what the client has. It does the same when an attempt has been silent too long,
 and that attempt then stays open while the next one races it. A step that carries on a cut answer has a `Join`, and
 its attempt has a `Seam` that lets through only what is new.
 """

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from copy import copy
 
-from streamward.guards.transcript import Transcript
+from streamward.guards.reply_state import ReplyState
 from streamward.turn.attempt import Attempt
-from streamward.turn.ledger import Ledger
+from streamward.turn.delivery import Delivery
 from streamward.turn.report import AttemptReport, Report, Snapshot
 from streamward.turn.state import SCHEDULED
 from streamward.turn.step import Ending, Outcome, Purpose
@@ -18,12 +18,12 @@ _REQUEST_ID_HEADERS = ("x-request-id", "request-id", "apim-request-id", "x-amzn-
 def open_account(attempt: Attempt, report: Report, now: float) -> None:
     step, target = attempt.step, attempt.step.target
     attempt.report = AttemptReport(
-        target.endpoint.name, target.model, step.purpose, now, step.method, step.rival, step.wording.mends
+        target.endpoint.name, target.model, step.purpose, now, step.method, step.rival, step.prepared.mends
     )
     report.attempts.append(attempt.report)
 
 
-def close_account(attempt: Attempt, outcome: Outcome | None, report: Report, ledger: Ledger, now: float) -> None:
+def close_account(attempt: Attempt, outcome: Outcome | None, report: Report, delivery: Delivery, now: float) -> None:
     """`outcome` is None for an attempt that was dropped."""
     record = attempt.report
     record.silence, record.call_defects = now - attempt.progress_at, attempt.context.call_defects
@@ -41,7 +41,7 @@ def close_account(attempt: Attempt, outcome: Outcome | None, report: Report, led
             record.provider_request_id = next(filter(None, map(headers.get, _REQUEST_ID_HEADERS)), "")
     _count_tokens(attempt, record)
     if attempt.is_author and (outcome is None or outcome.failure or attempt.step.join):
-        _count_share(record, report.attempts, ledger)
+        _count_share(record, report.attempts, delivery)
 
 
 def count_delivery(outcome: Outcome, report: Report) -> None:
@@ -68,12 +68,12 @@ def recoveries(history: Sequence[Outcome]) -> set[str]:
             marks.add(step.purpose.value)
         elif step.purpose is Purpose.RETRY and not step.method and step.rival is None:
             marks.add("retry")
-        marks.update("history" if mend.name == "history" else "mend" for mend in step.wording.mends)
+        marks.update("history" if mend.name == "history" else "mend" for mend in step.prepared.mends)
     return marks
 
 
 def snapshot(
-    attempts: Sequence[Attempt], request: Request, report: Report, ledger: Ledger, is_blocked: bool, now: float
+    attempts: Sequence[Attempt], request: Request, report: Report, delivery: Delivery, is_blocked: bool, now: float
 ) -> Snapshot:
     """`is_blocked`: the client is not reading."""
     records = [copy(record) for record in report.attempts]
@@ -81,12 +81,12 @@ def snapshot(
         if attempt.state is not SCHEDULED:
             _count_tokens(attempt, records[attempt.number])
             if attempt.is_author:
-                _count_share(records[attempt.number], records, ledger)
-    oldest, delivered = attempts[0] if attempts else None, ledger.estimated_tokens
-    transcript = oldest.transcript if oldest else Transcript()
-    output, output_is_estimated = _output_tokens(transcript)
-    prompt = reported = transcript.usage.prompt if transcript.usage else None
-    if ledger.position and (oldest is None or oldest.step.join):
+                _count_share(records[attempt.number], records, delivery)
+    oldest, delivered = attempts[0] if attempts else None, delivery.estimated_tokens
+    reply = oldest.reply if oldest else ReplyState()
+    output, output_is_estimated = _output_tokens(reply)
+    prompt = reported = reply.usage.prompt if reply.usage else None
+    if delivery.position and (oldest is None or oldest.step.join):
         # A continuation's own usage counts the delivered text as prompt.
         prompt, reported = next((one.prompt_tokens for one in records if one.prompt_tokens), 0), None
         output, output_is_estimated = delivered, True
@@ -112,27 +112,27 @@ def _state(attempts: Sequence[Attempt]) -> str:
         return "backoff"
     if attempt.step.purpose is Purpose.PROBE:
         return "probing"
-    if attempt.transcript.has_output:
+    if attempt.reply.has_output:
         return "streaming"
     return "resuming" if attempt.step.is_proxys_own or attempt.step.join else "waiting"
 
 
 def _count_tokens(attempt: Attempt, record: AttemptReport) -> None:
-    transcript = attempt.transcript
-    if transcript.has_output or transcript.usage:
-        record.prompt_tokens = (transcript.usage and transcript.usage.prompt) or attempt.context.request.prompt_tokens
-        record.output_tokens = _output_tokens(transcript)[0]
+    reply = attempt.reply
+    if reply.has_output or reply.usage:
+        record.prompt_tokens = (reply.usage and reply.usage.prompt) or attempt.context.request.prompt_tokens
+        record.output_tokens = _output_tokens(reply)[0]
 
 
-def _count_share(record: AttemptReport, records: Sequence[AttemptReport], ledger: Ledger) -> None:
+def _count_share(record: AttemptReport, records: Sequence[AttemptReport], delivery: Delivery) -> None:
     others = sum(other.delivered_tokens for other in records if other is not record)
-    record.delivered_tokens = max(min(ledger.estimated_tokens - others, record.output_tokens), 1)
+    record.delivered_tokens = max(min(delivery.estimated_tokens - others, record.output_tokens), 1)
 
 
-def _output_tokens(transcript: Transcript) -> tuple[int, bool]:
+def _output_tokens(reply: ReplyState) -> tuple[int, bool]:
     """The count, and whether it is an estimate."""
-    estimate, reported = tokens_for(transcript.characters), transcript.usage and transcript.usage.output
+    estimate, reported = tokens_for(reply.characters), reply.usage and reply.usage.output
     # Some providers report with every event. Anthropic reports a token or two at the start, then nothing until the end.
-    if reported and (transcript.finishes or transcript.done or reported * 2 > estimate):
+    if reported and (reply.finishes or reply.done or reported * 2 > estimate):
         return reported, False
     return estimate, True

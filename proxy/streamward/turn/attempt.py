@@ -7,15 +7,15 @@ from streamward.config.plan import Plan
 from streamward.guards.guard import Context
 from streamward.guards.lineup import guards_for
 from streamward.guards.pipeline import Pipeline
-from streamward.guards.transcript import Transcript
+from streamward.guards.reply_state import ReplyState
 from streamward.turn.report import AttemptReport
 from streamward.turn.resume.join import Method
 from streamward.turn.resume.seam import Seam
 from streamward.turn.state import SCHEDULED
 from streamward.turn.step import Purpose, Step
-from streamward.wire.backlog import Backlog
 from streamward.wire.decoder import MEGABYTE, Decoder, too_large
 from streamward.wire.dialect import Dialect
+from streamward.wire.frame_buffer import FrameBuffer
 from streamward.wire.parts import Boundary, Fragment, Frame, Opaque, Text
 from streamward.wire.request import Request
 
@@ -47,10 +47,10 @@ class Attempt:
     def __init__(self, number: int, step: Step, dialect: Dialect, request: Request, plan: Plan, turn_id: str) -> None:
         self.number, self.step, self.dialect = number, step, dialect
         self.state = SCHEDULED
-        self.transcript = Transcript(plan.rules.finish_reasons)
-        self.context = Context(request, plan, step.target, turn_id, self.transcript)
+        self.reply = ReplyState(plan.rules.finish_reasons)
+        self.context = Context(request, plan, step.target, turn_id, self.reply)
         #: Frames that the guards let go, and that wait for output or for the end.
-        self.held = Backlog()
+        self.held = FrameBuffer()
         self._is_flowing = False
         join = step.join
         #: Nothing goes out before the end, since only the end shows whether the reply will do.
@@ -62,7 +62,7 @@ class Attempt:
     @property
     def is_over(self) -> bool:
         """Nothing that the provider could still send would matter."""
-        return self.transcript.done or self.transcript.failure is not None or self.pipeline.halt is not None
+        return self.reply.done or self.reply.failure is not None or self.pipeline.halt is not None
 
     @property
     def is_at_work(self) -> bool:
@@ -81,12 +81,12 @@ class Attempt:
 
     def feed(self, chunk: bytes, now: float) -> list[Frame]:
         """The frames that may go to the client now."""
-        transcript, decoder = self.transcript, self.decoder
+        reply, decoder = self.reply, self.decoder
         assert decoder
-        self.heard_at, transcript.progressed = now, False
+        self.heard_at, reply.progressed = now, False
         read = decoder.feed(chunk)
-        frames = self.pipeline.run(transcript.noted(read), transcript.only_text)
-        if transcript.progressed or decoder.is_body:
+        frames = self.pipeline.run(reply.noted(read), reply.only_text)
+        if reply.progressed or decoder.is_body:
             self.progress_at = now
         elif (queue := self.step.target.provider.queue) and queue.comment.encode() in chunk:
             self.queued_at = now
@@ -99,14 +99,14 @@ class Attempt:
         elif not frames:
             self.undelivered += len(chunk) + _FRAME_OVERHEAD * len(read)
             if self.undelivered > (most := self.context.plan.limits.held_mb) * MEGABYTE:
-                transcript.noted([too_large("What is held back", "held_mb", most)])
+                reply.noted([too_large("What is held back", "held_mb", most)])
         return frames
 
     def rest(self) -> list[Frame]:
         """No more bytes will come. As `feed`, for what is left."""
         if self.decoder is None or self.is_over:
             return []
-        return self._ready(self.pipeline.run(self.transcript.noted(self.decoder.end())))
+        return self._ready(self.pipeline.run(self.reply.noted(self.decoder.end())))
 
     def opening(self) -> list[Frame]:
         """Give up the opening events, though no output has come."""

@@ -5,7 +5,7 @@ from streamward.turn import accounts
 from streamward.turn.attempt import Attempt
 from streamward.turn.commands import Close, Command, Open
 from streamward.turn.deadlines import NEVER, Deadline, hard_deadline, last_deadline, soft_deadline
-from streamward.turn.ledger import Ledger
+from streamward.turn.delivery import Delivery
 from streamward.turn.memory import Memory
 from streamward.turn.report import Report
 from streamward.turn.state import CLOSED, OPEN, SCHEDULED, STALLED, moved
@@ -28,11 +28,11 @@ class Attempts:
         plan: Plan,
         memory: Memory,
         report: Report,
-        ledger: Ledger,
+        delivery: Delivery,
         commands: list[Command],
     ) -> None:
         self._dialect, self._request, self._plan, self._memory = dialect, request, plan, memory
-        self._report, self._ledger, self._commands = report, ledger, commands
+        self._report, self._delivery, self._commands = report, delivery, commands
         #: Those that are scheduled or open, by number.
         self.live: dict[int, Attempt] = {}
         self.history: list[Outcome] = []
@@ -52,12 +52,12 @@ class Attempts:
         accounts.open_account(attempt, self._report, now)
         self._memory.health.trying(target, self._plan.policy.retry, now)
         if step.purpose is Purpose.PROOF:
-            body = dumps(step.wording.data)
+            body = dumps(step.prepared.data)
         else:
             model, continuation = target.model if target.renamed else None, join.continuation if join else None
-            body = self._request.reworded(step.wording.data, model, continuation, step.purpose is Purpose.PROBE)
+            body = self._request.reworded(step.prepared.data, model, continuation, step.purpose is Purpose.PROBE)
         self._commands.append(
-            Open(attempt.number, target, body, join.base_path if join else None, step.wording.headers)
+            Open(attempt.number, target, body, join.base_path if join else None, step.prepared.headers)
         )
 
     def stall(self, attempt: Attempt, outcome: Outcome, silent_since: float) -> None:
@@ -98,8 +98,8 @@ class Attempts:
     def close(self, attempt: Attempt, outcome: Outcome | None, now: float) -> None:
         attempt.state = moved(self.live.pop(attempt.number).state, CLOSED)
         self._memory.held -= attempt.charged
-        self._commands.append(Close(attempt.number, attempt.transcript.done))
-        accounts.close_account(attempt, outcome, self._report, self._ledger, now)
+        self._commands.append(Close(attempt.number, attempt.reply.done))
+        accounts.close_account(attempt, outcome, self._report, self._delivery, now)
 
     def deadlines(self, attempt: Attempt) -> tuple[Deadline, Deadline]:
         """The hard one and the soft one. Only an attempt that runs alone is raced."""

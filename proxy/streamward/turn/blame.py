@@ -19,8 +19,8 @@ def is_targets_fault(failure: Failure) -> bool:
     return failure.kind in _THE_TARGETS_FAULT and failure.http_status >= 500 and failure.origin is not Origin.PROXY
 
 
-def error_to_tell(now: Situation) -> Failure:
-    failed = [(outcome, outcome.failure) for outcome in now.history if outcome.failure]
+def error_to_tell(situation: Situation) -> Failure:
+    failed = [(outcome, outcome.failure) for outcome in situation.history if outcome.failure]
     for outcome, failure in failed:
         if (
             outcome.is_safety_stop
@@ -28,7 +28,7 @@ def error_to_tell(now: Situation) -> Failure:
             or (failure.origin is Origin.GUARD and failure.final)
         ):
             return failure
-    if now.is_resuming:  # the one that cut the answer, unless a continuation was the first to deliver
+    if situation.is_resuming:  # the one that cut the answer, unless a continuation was the first to deliver
         cuts = [
             (outcome, failure)
             for outcome, failure in failed
@@ -37,18 +37,18 @@ def error_to_tell(now: Situation) -> Failure:
         if cuts:
             in_own_words = (failure for outcome, failure in cuts if outcome.had_output and failure.error is not None)
             return next(in_own_words, cuts[0][1])
-    mended = {outcome.step.wording.mends for outcome, _ in failed if outcome.step.purpose is Purpose.MEND}
+    mended = {outcome.step.prepared.mends for outcome, _ in failed if outcome.step.purpose is Purpose.MEND}
     ranks = [
-        (_rank(now, outcome, failure, position), position)
+        (_rank(situation, outcome, failure, position), position)
         for position, (outcome, failure) in enumerate(failed)
-        if not (outcome.step.is_proxys_own or (outcome.step.wording.mends and outcome.step.wording.mends in mended))
+        if not (outcome.step.is_proxys_own or (outcome.step.prepared.mends and outcome.step.prepared.mends in mended))
         and (outcome.step.purpose is not Purpose.PROBE or explains(outcome))
     ]
     return failed[max(ranks)[1]][1]
 
 
-def _rank(now: Situation, outcome: Outcome, failure: Failure, position: int) -> tuple[int, bool, int]:
-    is_spare, opaque = now.is_spare(outcome.step.target), is_opaque(failure)
+def _rank(situation: Situation, outcome: Outcome, failure: Failure, position: int) -> tuple[int, bool, int]:
+    is_spare, opaque = situation.is_spare(outcome.step.target), is_opaque(failure)
     is_refusal = not (failure.is_retryable or opaque or failure.kind is ErrorClass.TRANSPORT)
     if is_refusal:  # a spare's is the proxy's doing, and nothing that the client can mend
         telling = 0 if is_spare else 5

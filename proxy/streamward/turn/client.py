@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from streamward.config.settings import Timeouts
 from streamward.turn.attempt import Attempt
-from streamward.turn.commands import Command, Commit, Finish, Head, Send
+from streamward.turn.commands import Command, Commit, EndReply, Head, Send
 from streamward.turn.state import ANSWERING, BOUND, COMMITTED, FINISHED, OPENED, WAITING, ClientState, moved
 from streamward.turn.step import Outcome
 from streamward.wire.dialect import Dialect
@@ -28,7 +28,7 @@ _BEATS_UNOPENED = 4
 
 
 class Client:
-    """Turns frames and endings into `Commit`, `Send` and `Finish` commands."""
+    """Turns frames and endings into `Commit`, `Send` and `EndReply` commands."""
 
     _headers: Mapping[str, str] = {}
     _commit_by = _echo_by = math.inf
@@ -151,5 +151,5 @@ class Client:
     def _finish(self, data: bytes, head: Head | None = None, broken: bool = False) -> None:
         if head and self.state is WAITING:
             self._commands.append(Commit(head))
-        self._commands.append(Finish(data, broken))
+        self._commands.append(EndReply(data, broken))
         self.state = moved(self.state, FINISHED)

@@ -43,7 +43,7 @@ class Close(Struct, frozen=True):
 class Supersede(Struct, frozen=True):
     """The client has the ids of a stored reply that another attempt finished. Save these, and delete that reply."""
 
-    successors: Sequence[Successor]
+    resumed_replies: Sequence[Successor]
     #: Where the unfinished reply is, and its path below the request's own. None if the API cannot delete it.
     target: Target
     subpath: str | None
@@ -65,7 +65,7 @@ class Wake(Struct, frozen=True):
     at: float
 
 
-class Finish(Struct, frozen=True):
+class EndReply(Struct, frozen=True):
     """End the client's reply with `data`. Every attempt has been closed."""
 
     data: bytes
@@ -73,4 +73,4 @@ class Finish(Struct, frozen=True):
     broken: bool = False
 
 
-Command = Open | Close | Supersede | Commit | Send | Wake | Finish
+Command = Open | Close | Supersede | Commit | Send | Wake | EndReply

@@ -94,7 +94,7 @@ def last_deadline(attempt: Attempt, policy: Policy) -> Deadline:
 
     With no proxy, the client's own timer would have fired by then. Heartbeats must not put its retry off for longer.
     """
-    if policy.timeouts.idle or attempt.is_at_work or not attempt.transcript.has_output or policy.mode == "observe":
+    if policy.timeouts.idle or attempt.is_at_work or not attempt.reply.has_output or policy.mode == "observe":
         return NEVER
     return Deadline(attempt.heard_at + _SDK_TIMEOUT, "idle", _SDK_TIMEOUT)
 
@@ -121,7 +121,7 @@ def _clock(attempt: Attempt, request: Request, heeds_work: bool) -> tuple[str, f
     """Which clock runs, and since when."""
     if not request.streamed:
         return "non_streamed", attempt.opened_at
-    if attempt.transcript.has_output and not (heeds_work and attempt.is_at_work):
+    if attempt.reply.has_output and not (heeds_work and attempt.is_at_work):
         return "idle", attempt.progress_at
     queue = attempt.step.target.provider.queue
     queued_until = min(attempt.queued_at, attempt.opened_at + queue.up_to) if queue else -math.inf
@@ -129,15 +129,15 @@ def _clock(attempt: Attempt, request: Request, heeds_work: bool) -> tuple[str, f
 
 
 def _linger(attempt: Attempt, request: Request) -> float | None:
-    decoder, transcript = attempt.decoder, attempt.transcript
+    decoder, reply = attempt.decoder, attempt.reply
     if decoder is None:
         return None
     if decoder.has_whole_body:
         return _LINGER_AFTER_BODY
     if decoder.status >= 300:
         return _LINGER_FOR_ERROR
-    if transcript.went_on or not (transcript.finished and len(transcript.finishes) >= request.choices):
+    if reply.went_on or not (reply.finished and len(reply.finishes) >= request.choices):
         return None
-    if request.awaits_usage and not (transcript.usage_since_finish or transcript.failed_finish):
+    if request.awaits_usage and not (reply.usage_since_finish or reply.failed_finish):
         return _LINGER_FOR_USAGE
-    return _LINGER_AFTER_END if transcript.terminal else _LINGER
+    return _LINGER_AFTER_END if reply.terminal else _LINGER

@@ -39,7 +39,7 @@ def learn(
         return
     if outcome.ending is not Ending.FAILED:
         memory.health.acquit(target)
-        mender.answered(target, step.wording, _thought_signatures(attempt), now)
+        mender.answered(target, step.prepared, _thought_signatures(attempt), now)
         return
     assert failure
     memory.routing.note_failure(target, failure, now)
@@ -56,7 +56,7 @@ def learn(
 def _thought_signatures(attempt: Attempt) -> dict[str, str]:
     """Gemini's, by call id."""
     signatures = {}
-    for call in attempt.transcript.book.by_choice.get(0, ()):
+    for call in attempt.reply.calls.by_choice.get(0, ()):
         if signature := thought_signature_of(call.extras):
             signatures[call.id] = signature
     return signatures

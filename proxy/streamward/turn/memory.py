@@ -7,7 +7,7 @@ from streamward.config.plan import Target
 from streamward.config.settings import Retry
 from streamward.mends.mender import Lessons
 from streamward.turn.recent import Recent
-from streamward.turn.resume.stored import Successors
+from streamward.turn.resume.stored import ResumedReplies
 from streamward.turn.routing import Routing
 
 _REPEAT_WINDOW = 60.0
@@ -92,7 +92,7 @@ class Memory:
         self.health = Health()
         self.races = Races()
         self.lessons = Lessons()
-        self.successors = Successors()
+        self.resumed_replies = ResumedReplies()
         #: Whether an upstream, model and dialect honour a prefill.
         self.proofs: Recent[tuple[str, str, str], bool] = Recent()
         #: Bytes that open attempts hold back.

@@ -1,7 +1,7 @@
 """Observe mode: the client gets the provider's reply as it comes, while a turn works out what it would have done."""
 
 from streamward.turn import events
-from streamward.turn.commands import Close, Command, Commit, Finish, Head, Open, Send, Wake
+from streamward.turn.commands import Close, Command, Commit, EndReply, Head, Open, Send, Wake
 from streamward.turn.turn import Turn
 from streamward.wire.failure import Failure
 from streamward.wire.jsonio import dumps
@@ -35,7 +35,10 @@ class ObservedTurn:
     def _ending(self, failure: Failure | None) -> list[Command]:
         self._turn.report.broken_off = failure is not None
         if failure is None or self._is_committed:
-            return [Finish(b"", broken=failure is not None)]
+            return [EndReply(b"", broken=failure is not None)]
         dialect, turn_id = self._turn.dialect, self._turn.report.id
         body = dialect.error_body(failure) | {"streamward": {"request_id": turn_id}}
-        return [Commit(Head(dialect.status_of(failure), {}, {"content-type": "application/json"})), Finish(dumps(body))]
+        return [
+            Commit(Head(dialect.status_of(failure), {}, {"content-type": "application/json"})),
+            EndReply(dumps(body)),
+        ]

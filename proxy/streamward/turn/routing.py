@@ -18,7 +18,7 @@ from streamward.wire.jsonio import as_str
 from streamward.wire.request import Request
 
 _HOMES_KEPT = 100_000
-_LONGEST_REST = 86_400
+_LONGEST_COOLDOWN = 86_400
 #: For a failure that names no wait of its own.
 _RESTS = {ErrorClass.RATE_LIMIT: 5, ErrorClass.OVERLOADED: 2, ErrorClass.AUTH: 60, ErrorClass.BILLING: 60}
 _REST_WHEN_UNREACHABLE = 5
@@ -28,7 +28,7 @@ _OPENING_HASHED = 1 << 16
 _ABOUT_STATE = re.compile(r"previous.response|encrypted|signature|\b(item|conversation|container|thread|file)\b")
 
 
-class Rest(NamedTuple):
+class Cooldown(NamedTuple):
     until: float
     #: The provider asked for it, so the member is left alone even when the others fail.
     is_asked: bool
@@ -38,8 +38,8 @@ class Routing:
     """Remembers, in bounded memory, which upstream made which stored or signed state, and which members rest."""
 
     def __init__(self) -> None:
-        self._homes: Recent[int, str] = Recent(_HOMES_KEPT)
-        self._rests: Recent[tuple[str, str], Rest] = Recent()
+        self._owners: Recent[int, str] = Recent(_HOMES_KEPT)
+        self._cooldowns: Recent[tuple[str, str], Cooldown] = Recent()
         self._turns: Counter[bytes] = Counter()
         self._crowded: set[bytes] = set()
         self._minute = 0.0
@@ -49,13 +49,13 @@ class Routing:
         targets = list(plan.targets)
         if len(targets) == 1:
             return targets
-        home = None
+        owner = None
         if references := list(filter(None, request.references())):
             is_pinned = _is_pinned(plan, request, references)
             # The newest signature shows who has the conversation now.
             name = self.home_of(references if is_pinned else references[:1])
-            home = next((target for target in targets if target.endpoint.name == name), None)
-            makers = [target for target in targets if _pool(target) == _pool(home or targets[0])]
+            owner = next((target for target in targets if target.endpoint.name == name), None)
+            makers = [target for target in targets if _pool(target) == _pool(owner or targets[0])]
             others = [] if is_pinned else [one for one in targets if one not in makers]
             targets = makers + others
         if not any(target.endpoint.is_pooled for target in targets):
@@ -63,12 +63,14 @@ class Routing:
         conversation, ordered = self._conversation(request, now), []
         for _, pool in groupby(targets, _pool):
             members = sorted(
-                pool, key=lambda one: (self.is_resting(one, now), one is not home, _rank(conversation, one))
+                pool, key=lambda one: (self.is_cooling_down(one, now), one is not owner, _rank(conversation, one))
             )
             ordered += members[: plan.policy.retry.total]
-        awake = [target for target in ordered if not self.is_resting(target, now)]
-        resting = sorted((target for target in ordered if target not in awake), key=lambda one: self._rests[one.key])
-        return awake + [target for target in resting if not self._rests[target.key].is_asked] or resting[:1]
+        awake = [target for target in ordered if not self.is_cooling_down(target, now)]
+        cooling = sorted(
+            (target for target in ordered if target not in awake), key=lambda one: self._cooldowns[one.key]
+        )
+        return awake + [target for target in cooling if not self._cooldowns[target.key].is_asked] or cooling[:1]
 
     def targets_after(
         self, plan: Plan, request: Request, tried: Iterable[Target], failure: Failure, now: float
@@ -76,13 +78,13 @@ class Routing:
         """Further targets to try, if the last failure shows that the state in the request was made elsewhere."""
         if len(plan.targets) == 1 or not (references := list(filter(None, request.references()))):
             return []
-        tried, home = list(tried), self.home_of(references)
+        tried, owner = list(tried), self.home_of(references)
         untried = [target for target in plan.targets if target not in tried]
         is_searching = len(set(map(_pool, tried))) > 1 and _is_pinned(plan, request, references)
         if not (is_searching or _does_not_know(failure, references)):
             return []
-        if home:
-            return [target for target in untried if target.endpoint.name == home]
+        if owner:
+            return [target for target in untried if target.endpoint.name == owner]
         # Local servers such as Ollama ignore an id that they do not know, and would answer without the history.
         may_guess_local = plan.targets[0].is_local or not _is_pinned(plan, request, references)
         return [target for target in untried if may_guess_local or not target.is_local]
@@ -93,7 +95,7 @@ class Routing:
         if target is plan.targets[0] and endpoint.takes_client_key and not endpoint.is_pooled:
             return
         for key in map(hash, filter(None, state_ids)):
-            self._homes.put(key, endpoint.name)
+            self._owners.put(key, endpoint.name)
 
     def note_failure(self, target: Target, failure: Failure, now: float) -> None:
         """Told of every failed attempt."""
@@ -102,19 +104,19 @@ class Routing:
         if not endpoint.is_pooled or (about_the_key and endpoint.needs_client_key):  # that is one caller's trouble
             return
         usual = _REST_WHEN_UNREACHABLE if failure.origin is Origin.CONNECT else _RESTS.get(failure.kind, 0)
-        rest = Rest(now + min(failure.retry_after or usual, _LONGEST_REST), bool(failure.retry_after))
+        rest = Cooldown(now + min(failure.retry_after or usual, _LONGEST_COOLDOWN), bool(failure.retry_after))
         if rest.until > now:
-            self._rests.put(target.key, max(rest, self._rests.get(target.key, rest)))
+            self._cooldowns.put(target.key, max(rest, self._cooldowns.get(target.key, rest)))
 
-    def is_resting(self, target: Target, now: float) -> bool:
+    def is_cooling_down(self, target: Target, now: float) -> bool:
         """Whether the next target should be tried before this one is tried again."""
-        rest = self._rests.get(target.key)
+        rest = self._cooldowns.get(target.key)
         return rest is not None and now < rest.until
 
     def home_of(self, references: Iterable[str]) -> str | None:
         """The spare or member that made any of these."""
-        homes = self._homes
-        return next((homes[key] for key in map(hash, references) if key in homes), None) if homes else None
+        owners = self._owners
+        return next((owners[key] for key in map(hash, references) if key in owners), None) if owners else None
 
     def _conversation(self, request: Request, now: float) -> bytes:
         """What stays the same from one turn of a conversation to the next."""

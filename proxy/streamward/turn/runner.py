@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Protocol
 
-from streamward.turn.commands import Close, Command, Commit, Finish, Head, Open, Send, Supersede, Wake
+from streamward.turn.commands import Close, Command, Commit, EndReply, Head, Open, Send, Supersede, Wake
 from streamward.turn.events import Event
 from streamward.turn.observed import ObservedTurn
 from streamward.turn.turn import Turn
@@ -22,7 +22,7 @@ class Runner(ABC):
 
     head: Head | None = None
     #: Set when the turn is over, unless its client left.
-    finish: Finish | None = None
+    finish: EndReply | None = None
 
     def __init__(self, machine: Machine) -> None:
         self._handle = machine.handle
@@ -42,7 +42,7 @@ class Runner(ABC):
                 self.send(b"")
             elif type(command) is Supersede:
                 self.supersede(command)
-            elif type(command) is Finish:
+            elif type(command) is EndReply:
                 self.finish = command
                 self.finished()
 

@@ -33,7 +33,7 @@ class Situation(Struct, frozen=True, kw_only=True):
     is_repeat: bool
     memory: Memory
     mender: Mender
-    time: float
+    now: float
     #: A random number from 0 to 1.
     jitter: float
 
@@ -73,11 +73,11 @@ class Situation(Struct, frozen=True, kw_only=True):
         if self.is_resuming and self.plan.policy.resume_same_model:
             author = next(one.step.target for one in self.history if one.position)
             left = [target for target in left if target.model == author.model]
-        return self.memory.health.in_order(left, self.time)
+        return self.memory.health.in_order(left, self.now)
 
     @property
     def has_spare(self) -> bool:
-        return any(not self.memory.health.is_skipped(target, self.time) for target in self.untried())
+        return any(not self.memory.health.is_skipped(target, self.now) for target in self.untried())
 
     def is_spare(self, target: Target) -> bool:
         return target.key != self.targets[0].key

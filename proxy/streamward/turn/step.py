@@ -8,7 +8,7 @@ from msgspec import Struct
 from streamward.config.plan import Target
 from streamward.guards.errors import is_opaque
 from streamward.guards.guard import Flaw
-from streamward.mends.mender import Wording
+from streamward.mends.mender import PreparedRequest
 from streamward.turn.resume.join import Join, Method
 from streamward.wire.decoder import Decoder
 from streamward.wire.failure import ErrorClass, Failure, Origin
@@ -34,7 +34,7 @@ class Step(Struct, frozen=True):
 
     target: Target
     purpose: Purpose
-    wording: Wording
+    prepared: PreparedRequest
     delay: float = 0
     join: Join | None = None
     #: The number of the stalled attempt that this one races.
@@ -75,7 +75,7 @@ class Outcome(Struct, frozen=True):
     had_output: bool = False
     #: The provider ran a tool or stored an answer, which another attempt would do again.
     acted: bool = False
-    #: How much the client had then, as `Ledger.position`. `frames` follow on only while that is unchanged.
+    #: How much the client had then, as `Delivery.position`. `frames` follow on only while that is unchanged.
     position: int = 0
     prompt_tokens: int | None = None
     began_call: bool = False

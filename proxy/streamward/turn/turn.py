@@ -7,15 +7,15 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from streamward.config.plan import Plan
-from streamward.mends.mender import Mender, Wording
+from streamward.mends.mender import Mender, PreparedRequest
 from streamward.turn import accounts, events
 from streamward.turn.attempt import Attempt
 from streamward.turn.attempts import Attempts
 from streamward.turn.client import Client
 from streamward.turn.commands import Command, Wake
 from streamward.turn.deadlines import LATEST_RACE, Deadline, shortest_silence
+from streamward.turn.delivery import Delivery
 from streamward.turn.learning import learn
-from streamward.turn.ledger import Ledger
 from streamward.turn.memory import Memory
 from streamward.turn.policy import Accept, GiveUp, decide, why_stop
 from streamward.turn.report import REMARKS, Report, Result, Snapshot
@@ -61,7 +61,7 @@ class Turn:
         wall_time: float = 0,
     ) -> None:
         """`caller` tells one client's credentials from another's. `wall_time` is the Unix time at `now`."""
-        followed = memory.successors.applied(request, plan)
+        followed = memory.resumed_replies.applied(request, plan)
         self._refusal = followed if isinstance(followed, Failure) and plan.policy.mode == "guard" else None
         if isinstance(followed, dict) and followed is not request.data:
             request = request.with_data(followed)
@@ -70,10 +70,10 @@ class Turn:
         self.report = Report(turn_id, dialect.name, request.model, request.streamed, now, plan.policy.mode == "observe")
         self._commands: list[Command] = []
         self._client = Client(dialect, request, plan.policy.timeouts, self._commands, now)
-        self._ledger = Ledger()
+        self._delivery = Delivery()
         self._mender = Mender(request, plan, memory.lessons, caller, request.headers)
         self._targets = memory.routing.targets_for(plan, request, now)
-        self._attempts = Attempts(dialect, request, plan, memory, self.report, self._ledger, self._commands)
+        self._attempts = Attempts(dialect, request, plan, memory, self.report, self._delivery, self._commands)
         self._notice = min(plan.policy.timeouts.heartbeat, shortest_silence(plan.policy))
 
     @property
@@ -93,7 +93,7 @@ class Turn:
 
     def snapshot(self, now: float) -> Snapshot:
         live, is_blocked = list(self._attempts.live.values()), self._blocked_since is not None
-        return accounts.snapshot(live, self.request, self.report, self._ledger, is_blocked, now)
+        return accounts.snapshot(live, self.request, self.report, self._delivery, is_blocked, now)
 
     # Events
 
@@ -104,7 +104,7 @@ class Turn:
             return
         if self.report.observed:
             self._schedule(
-                Step(meant, Purpose.FIRST, Wording(self.request.with_history(self.request.data, "keep"))), now
+                Step(meant, Purpose.FIRST, PreparedRequest(self.request.with_history(self.request.data, "keep"))), now
             )
             return
         target = self._memory.health.in_order(self._targets, now)[0] if self.plan.policy.guards.errors else meant
@@ -127,7 +127,7 @@ class Turn:
         if attempt is None:
             return
         frames = attempt.feed(event.data, now)
-        if attempt.state is STALLED and attempt.transcript.progressed:
+        if attempt.state is STALLED and attempt.reply.progressed:
             self._attempts.revive(attempt, now)
         if frames:
             self._deliver(attempt, frames, now)
@@ -136,7 +136,7 @@ class Turn:
             return
         if not frames or attempt.charged:
             self._note_holding(attempt, bool(frames), now)
-        if attempt.transcript.finishes:
+        if attempt.reply.finishes:
             self._arm(now + _SHORTEST_LINGER)
         elif self._wake_at > now + self._notice:
             self._arm(now + self._notice)
@@ -211,12 +211,12 @@ class Turn:
         self._arm(now + (step.delay or self._notice))
 
     def _deliver(self, attempt: Attempt, frames: list[Frame], now: float) -> None:
-        has_output = self._ledger.enter(frames)
+        has_output = self._delivery.enter(frames)
         self._client.send(attempt.number, frames, now)
-        if has_output and (attempt is not self._author or self._ledger.is_bound or self._attempts.stalled):
+        if has_output and (attempt is not self._author or self._delivery.is_bound or self._attempts.stalled):
             self._author, attempt.is_author = attempt, True
             self.report.first_output = self.report.first_output or now
-            self._client.advance(BOUND if self._ledger.is_bound else ANSWERING)
+            self._client.advance(BOUND if self._delivery.is_bound else ANSWERING)
             self._attempts.won_by(attempt.number, now)
 
     def _note_holding(self, attempt: Attempt, was_heard: bool, now: float) -> None:
@@ -239,7 +239,7 @@ class Turn:
 
     def _stall(self, attempt: Attempt, deadline: Deadline, now: float) -> None:
         """It is past its soft deadline."""
-        stalled = as_if_closed(attempt, deadline.failure(), self._ledger)
+        stalled = as_if_closed(attempt, deadline.failure(), self._delivery)
         decision = decide(self._situation([*self._attempts.history, stalled], stalled, now))
         is_free = self.plan.policy.race != "on" or deadline.seconds >= LATEST_RACE or self.report.observed
         if isinstance(decision, Step) and not is_free:
@@ -256,7 +256,7 @@ class Turn:
             self._deliver(attempt, frames, now)
         if attempt.state is STALLED:
             self._attempts.unstall(attempt)
-        outcome = settle(attempt, cause, self._ledger, now, now + self._wall_offset)
+        outcome = settle(attempt, cause, self._delivery, now, now + self._wall_offset)
         self._attempts.close(attempt, outcome, now)
         history, is_repeat = self._attempts.history, outcome.failure is not None and self._is_repeat
         learn(self._memory, self._mender, attempt, outcome, history, is_repeat, now)
@@ -291,9 +291,7 @@ class Turn:
     def _situation(self, history: list[Outcome], stalled: Outcome | None, now: float) -> Situation:
         author = self._author
         halt = author.pipeline.halt.failure if author and author.pipeline.halt else None
-        went_on_to_call = bool(
-            author and author.transcript.book.by_choice and not (halt and halt.origin is Origin.SEAM)
-        )
+        went_on_to_call = bool(author and author.reply.calls.by_choice and not (halt and halt.origin is Origin.SEAM))
         return Situation(
             dialect=self.dialect,
             request=self.request,
@@ -302,12 +300,12 @@ class Turn:
             history=history,
             stalled=stalled,
             client=self._client.state,
-            delivered=self._ledger.delivered(call_due=went_on_to_call),
-            position=self._ledger.position,
+            delivered=self._delivery.delivered(call_due=went_on_to_call),
+            position=self._delivery.position,
             is_repeat=self._is_repeat,
             memory=self._memory,
             mender=self._mender,
-            time=now,
+            now=now,
             jitter=random.random(),
         )
 
@@ -326,7 +324,7 @@ class Turn:
     def _only_note(self, step: Step) -> GiveUp:
         last = self._attempts.history[-1]
         assert last.failure
-        resumes = self._ledger.position and not last.flaw
+        resumes = self._delivery.position and not last.flaw
         self.report.would_try.append("race" if self._attempts.stalled else "resume" if resumes else step.purpose.value)
         return GiveUp(last.failure, "the route only observes")
 
@@ -348,12 +346,17 @@ class Turn:
         self._client.end(outcome, report.mark() if report.repairs else None)
         if self.request.is_stored and (report.repairs or len(report.attempts) > 1):
             command = supersession(
-                self._memory.successors, self.request, self.plan, self._client.writer, outcome, self._attempts.history
+                self._memory.resumed_replies,
+                self.request,
+                self.plan,
+                self._client.writer,
+                outcome,
+                self._attempts.history,
             )
             self._commands[-1:-1] = [command] if command else []  # before the client can send its next request
 
     def _give_up(self, decision: GiveUp, now: float) -> None:
-        failure, report, position = decision.failure, self.report, self._ledger.position
+        failure, report, position = decision.failure, self.report, self._delivery.position
         if failure.is_retryable:
             self._memory.note_failed(self.request.body, self._caller, now + (failure.retry_after or 0))
         salvage = (
@@ -373,7 +376,7 @@ class Turn:
             self._attempts.drop_all(now)
         report, history = self.report, self._attempts.history
         if len(history) > 1 or (
-            history and (history[0].step.wording.mends or history[0].step.purpose != Purpose.FIRST)
+            history and (history[0].step.prepared.mends or history[0].step.purpose != Purpose.FIRST)
         ):
             report.repairs |= accounts.recoveries(history)
         report.outcome, report.ended = result, now

@@ -7,7 +7,7 @@ from streamward.guards.errors import classify
 from streamward.guards.guard import Flaw
 from streamward.guards.tool_calls.schema import fits
 from streamward.turn.attempt import Attempt
-from streamward.turn.ledger import Ledger
+from streamward.turn.delivery import Delivery
 from streamward.turn.resume.join import Method, misfit
 from streamward.turn.step import Ending, Outcome, Purpose
 from streamward.wire.failure import ErrorClass, Failure, Origin, told_in_bytes
@@ -21,16 +21,16 @@ _EMPTY = Failure("The provider's reply was empty.", ErrorClass.EMPTY_REPLY)
 _NO_ANSWER = Failure("The model reasoned, but gave no answer.", ErrorClass.EMPTY_REPLY, origin=Origin.GUARD)
 
 
-def settle(attempt: Attempt, cause: Failure | None, ledger: Ledger, now: float, wall_time: float) -> Outcome:
+def settle(attempt: Attempt, cause: Failure | None, delivery: Delivery, now: float, wall_time: float) -> Outcome:
     """`cause` is why the bytes stopped, or None if the provider ended them."""
-    context, transcript, step = attempt.context, attempt.transcript, attempt.step
+    context, reply, step = attempt.context, attempt.reply, attempt.step
     frames: list[Frame] = []
     failure, flaw = cause, None
     if attempt.decoder:
         frames, failure = _closed(attempt, cause)
         if failure is None and step.purpose is not Purpose.PROOF:
             failure = _unfit(attempt, frames) if step.join else None
-            flaw = None if failure else context.flaw or _lacks_an_answer(attempt, frames, ledger)
+            flaw = None if failure else context.flaw or _lacks_an_answer(attempt, frames, delivery)
     if failure:
         failure = classify(failure, context.plan.rules, step.target.provider.name.lower(), wall_time)
         broke = failure.origin is Origin.STREAM and failure.kind in (ErrorClass.TRANSPORT, ErrorClass.EMPTY_REPLY)
@@ -45,27 +45,27 @@ def settle(attempt: Attempt, cause: Failure | None, ledger: Ledger, now: float, 
         () if failure and attempt.withholds else frames,
         frozenset(context.repairs),
         attempt.decoder,
-        transcript.has_output,
-        transcript.bound or (bool(transcript.finishes) and not context.request.repeatable),
-        ledger.position,
-        transcript.usage.prompt if transcript.usage else None,
-        bool(transcript.book.by_choice),
+        reply.has_output,
+        reply.bound or (bool(reply.finishes) and not context.request.repeatable),
+        delivery.position,
+        reply.usage.prompt if reply.usage else None,
+        bool(reply.calls.by_choice),
     )
 
 
-def as_if_closed(attempt: Attempt, timeout: Failure, ledger: Ledger) -> Outcome:
+def as_if_closed(attempt: Attempt, timeout: Failure, delivery: Delivery) -> Outcome:
     """What a silent attempt would end in now. It is left as it is."""
-    transcript = attempt.transcript
+    reply = attempt.reply
     return Outcome(
         attempt.number,
         attempt.step,
         Ending.FAILED,
         timeout,
         decoder=attempt.decoder,
-        had_output=transcript.has_output,
-        acted=transcript.bound,
-        position=ledger.position,
-        prompt_tokens=transcript.usage.prompt if transcript.usage else None,
+        had_output=reply.has_output,
+        acted=reply.bound,
+        position=delivery.position,
+        prompt_tokens=reply.usage.prompt if reply.usage else None,
     )
 
 
@@ -74,55 +74,53 @@ def _closed(attempt: Attempt, cause: Failure | None) -> tuple[list[Frame], Failu
     pipeline, repairs = attempt.pipeline, attempt.context.repairs
     assert attempt.decoder
     repairs.update(attempt.decoder.reader.repairs)
-    if attempt.transcript.mapped_a_finish:
+    if attempt.reply.mapped_a_finish:
         repairs.add("finish_mapped")
     halt = pipeline.halt
     failure = halt.failure if halt else _failure_of(attempt, cause)
-    supplied = [] if halt or failure or attempt.transcript.finished else _missing_finishes(attempt)
+    supplied = [] if halt or failure or attempt.reply.finished else _missing_finishes(attempt)
     frames = attempt.held.drain() + pipeline.run(supplied, closing=True, whole=failure is None)
     return frames, (pipeline.halt.failure if pipeline.halt else None) or failure
 
 
 def _failure_of(attempt: Attempt, cause: Failure | None) -> Failure | None:
-    transcript, decoder = attempt.transcript, attempt.decoder
+    reply, decoder = attempt.reply, attempt.decoder
     assert decoder
-    if transcript.failure:
-        truncated = cause and transcript.failure.kind is ErrorClass.CORRUPT_STREAM and decoder.body is None
-        return cause if truncated else transcript.failure
-    if transcript.failed_finish:
-        return transcript.failed_finish
+    if reply.failure:
+        truncated = cause and reply.failure.kind is ErrorClass.CORRUPT_STREAM and decoder.body is None
+        return cause if truncated else reply.failure
+    if reply.failed_finish:
+        return reply.failed_finish
     if cause and cause.origin is Origin.PROXY:
         return cause
     # Some providers ignore `n`, so fewer choices are whole, but only if the provider itself ended the stream.
-    has_all = len(transcript.finishes) >= attempt.context.request.choices
-    began_no_more = has_all or decoder.reader.last_choice in transcript.finishes
-    finished = transcript.finished and (began_no_more if cause is None else has_all and not transcript.went_on)
-    if not (finished or transcript.done or (cause is None and _calls_stand_for_finish(attempt))):
-        if cause is None and not transcript.has_output:
+    has_all = len(reply.finishes) >= attempt.context.request.choices
+    began_no_more = has_all or decoder.reader.last_choice in reply.finishes
+    finished = reply.finished and (began_no_more if cause is None else has_all and not reply.went_on)
+    if not (finished or reply.done or (cause is None and _calls_stand_for_finish(attempt))):
+        if cause is None and not reply.has_output:
             return told_in_bytes(stray) if (stray := decoder.reader.stray_text) else _EMPTY
         return cause or cut_short()
-    if not transcript.has_output:
-        may_add_nothing = (
-            attempt.step.method in (None, Method.PREFILL) or Reason.FILTERED in transcript.finishes.values()
-        )
-        return None if transcript.finishes and may_add_nothing else _EMPTY
-    if not transcript.finished and decoder.body is None and attempt.pipeline.is_mid_block:
+    if not reply.has_output:
+        may_add_nothing = attempt.step.method in (None, Method.PREFILL) or Reason.FILTERED in reply.finishes.values()
+        return None if reply.finishes and may_add_nothing else _EMPTY
+    if not reply.finished and decoder.body is None and attempt.pipeline.is_mid_block:
         return Failure("The provider ended the stream inside the model's reasoning.", ErrorClass.TRANSPORT)
     return None
 
 
 def _calls_stand_for_finish(attempt: Attempt) -> bool:
-    calls = attempt.transcript.book.by_choice.get(0, [])
+    calls = attempt.reply.calls.by_choice.get(0, [])
     trusted = attempt.step.target.provider.calls_end_unannounced
     return trusted and bool(calls) and all(call.is_whole(may_be_cut=True) for call in calls)
 
 
 def _missing_finishes(attempt: Attempt) -> list[Frame]:
-    context, transcript = attempt.context, attempt.transcript
+    context, reply = attempt.context, attempt.reply
     if attempt.decoder and attempt.decoder.body is not None and not context.request.streamed:
         return []
     context.repairs.add("finish_added")
-    missing = sorted(transcript.choices - transcript.finishes.keys())
+    missing = sorted(reply.choices - reply.finishes.keys())
     return [Frame.made(*(Finish(context.cut_by(choice) or Reason.STOP, choice) for choice in missing))]
 
 
@@ -130,7 +128,7 @@ def _unfit(attempt: Attempt, frames: Sequence[Frame]) -> Failure | None:
     """What only the end of a continuation can show."""
     join, parts = attempt.step.join, [part for frame in frames for part in frame.parts]
     assert join
-    if Reason.FILTERED in attempt.transcript.finishes.values():
+    if Reason.FILTERED in attempt.reply.finishes.values():
         return None
     if join.needs_call and not any(isinstance(part, Fragment) for part in parts):
         return misfit("it made no tool call")
@@ -142,24 +140,24 @@ def _unfit(attempt: Attempt, frames: Sequence[Frame]) -> Failure | None:
     return None
 
 
-def _lacks_an_answer(attempt: Attempt, frames: Sequence[Frame], ledger: Ledger) -> Flaw | None:
+def _lacks_an_answer(attempt: Attempt, frames: Sequence[Frame], delivery: Delivery) -> Flaw | None:
     """A reply with nothing to act on, unless the request or the model wanted it so."""
-    transcript = attempt.transcript
-    if ledger.has_answer or transcript.book.by_choice:
+    reply = attempt.reply
+    if delivery.has_answer or reply.calls.by_choice:
         return None
-    has_reasoning = ledger.has_reasoning
+    has_reasoning = delivery.has_reasoning
     for frame in frames:
         for part in frame.parts:
             if isinstance(part, Text) and part.channel is not Channel.ANSWER:
                 has_reasoning = True
             elif (isinstance(part, Text) and part.text.strip()) or (isinstance(part, Opaque) and not part.is_signature):
                 return None
-    if attempt.context.request.wants_nothing or any(why is not Reason.STOP for why in transcript.finishes.values()):
+    if attempt.context.request.wants_nothing or any(why is not Reason.STOP for why in reply.finishes.values()):
         return None
     if has_reasoning:  # a stop sequence ends reasoning too
         is_meant = attempt.context.request.has_stop_sequences
     else:
-        is_meant = transcript.has_output or bool(transcript.usage and transcript.usage.output)
+        is_meant = reply.has_output or bool(reply.usage and reply.usage.output)
     if is_meant or attempt.context.cut_by(0):
         return None
     return Flaw(failure=_NO_ANSWER if has_reasoning else _EMPTY, remark="empty")

@@ -1,7 +1,7 @@
 """Writing for the dialects whose reply is a numbered list of blocks: Responses and Messages.
 
-While nothing is edited, events go out as they came and are only noted in a journal. At the first edit or second
-attempt, the journal is played through the same code that writes, to learn which blocks the client has. From then on
+While nothing is edited, events go out as they came and are only noted in `SentEvents`. At the first edit or second
+attempt, they are played through the same code that writes, to learn which blocks the client has. From then on
 every event is written anew, numbered for the client.
 """
 
@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from streamward.wire import sse
-from streamward.wire.journal import Journal
 from streamward.wire.jsonio import Json
 from streamward.wire.parts import Channel, Done, Finish, Fragment, Frame, Opaque, Text, Usage, WholeBlock
 from streamward.wire.request import Request
+from streamward.wire.sent_events import SentEvents
 from streamward.wire.writer import Writer, encoded, is_edited, with_mark
 
 #: Marks reasoning that the proxy made or had to abandon, so that it is known when the client sends it back.
@@ -72,7 +72,7 @@ class BlockWriter(Writer):
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        self._journal = Journal()
+        self._sent_events = SentEvents()
         self.replaying = False
         self.blocks: list[Block] = []
         self._out: list[Json | bytes] = []
@@ -127,7 +127,7 @@ class BlockWriter(Writer):
         """What follows the finish, given the provider's own end marker if it sent one."""
 
     def caught_up(self, events: list[Json]) -> None:
-        """The journal has been played. These events of it include the last that the client got."""
+        """The sent events have been played. These include the last that the client got."""
 
     def heard(self, event: Json, frame: Frame) -> None:
         """An event of the provider's is about to be written anew."""
@@ -143,7 +143,7 @@ class BlockWriter(Writer):
     def write(self, frames: list[Frame]) -> bytes:
         if self.rewriting or any(map(is_edited, frames)):
             return self._rewritten(frames)
-        return self._journal.noted(frames)
+        return self._sent_events.noted(frames)
 
     def end(self, frames: list[Frame], mark: Json | None) -> bytes:
         done = frames[-1] if frames and Done in map(type, frames[-1].parts) else None
@@ -165,7 +165,7 @@ class BlockWriter(Writer):
         return self.fold([event for event in self._out if isinstance(event, dict)])
 
     def rejoin(self) -> None:
-        if self._journal.is_begun or self.rewriting:
+        if self._sent_events.is_begun or self.rewriting:
             self.catch_up()
             self.rewriting = True
             for block in self.blocks:
@@ -173,14 +173,14 @@ class BlockWriter(Writer):
             self._kinds, self._passing, self._announced = {}, {}, {}
 
     def catch_up(self) -> None:
-        if not (frames := self._journal.drain()):
+        if not (frames := self._sent_events.drain()):
             return
         self.replaying = True
         events = [sse.data_of(frame.raw) for frame in frames]
         for event, frame in zip(events, frames, strict=True):
             self._apply(event, frame)
         self.replaying = False
-        last = self._journal.last_piece
+        last = self._sent_events.last_piece
         self.caught_up([*events, sse.data_of(last.split()[-1].raw)] if last else events)
 
     def _rewritten(self, frames: list[Frame]) -> bytes:

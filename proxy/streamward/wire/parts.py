@@ -55,7 +55,7 @@ class Fragment(Struct, gc=False):
     misplaced: bool = False
     #: Fields that the proxy does not know, such as thought signatures.
     extras: Json | None = None
-    #: Which of its choice's calls this belongs to, counted from 0. `CallBook` works it out.
+    #: Which of its choice's calls this belongs to, counted from 0. `CallAssembler` works it out.
     call: int = 0
     #: The provider takes the call back, and tells the client so. It is no call, and passes as it came.
     withdrawn: bool = False
@@ -211,7 +211,7 @@ def is_piece(part: Part) -> TypeGuard[Text | Fragment]:
     return part.is_piece if type(part) is Fragment else type(part) is Text and part.text != ""
 
 
-def lane_of(part: Text | Fragment) -> object:
+def run_key_of(part: Text | Fragment) -> object:
     """Equal for the pieces of one text, or of one call's arguments."""
     return (part.choice, part.channel) if isinstance(part, Text) else (part.choice, part.index, part.call)
 

@@ -64,12 +64,12 @@ class Reader(ABC):
         """Consecutive pieces of one text, or of one call's arguments, become one frame that pays the guards once."""
         frames: list[Frame] = []
         # What would carry on the last frame, and the events and texts that have.
-        lane: object = None
+        run_key: object = None
         run: list[bytes] = []
         texts: list[str] = []
         decode, parts_of, is_name = self.shape.decode, self.parts, sse.is_name
         parts: Reading
-        its_lane: object
+        its_run_key: object
         for event in events:
             head, _, payload = event[:-2].partition(b"data: ")
             # The numbers are `{` and the two line ends, which are found far faster so than as bytes.
@@ -85,12 +85,12 @@ class Reader(ABC):
                     parts = parts_of(decoded, payload)
             part = parts[0] if len(parts) == 1 else None
             if type(part) is Text and not part.choice:
-                text, its_lane = part.text, part.channel
+                text, its_run_key = part.text, part.channel
             elif type(part) is Fragment and not part.choice and part.is_piece:
-                text, its_lane = part.arguments, (part.index, part.exact, part.freeform)
+                text, its_run_key = part.arguments, (part.index, part.exact, part.freeform)
             else:
                 text = ""
-            if text and its_lane == lane and len(event) <= _LARGEST_IN_A_RUN:
+            if text and its_run_key == run_key and len(event) <= _LARGEST_IN_A_RUN:
                 run.append(event)
                 texts.append(text)
                 continue
@@ -100,11 +100,11 @@ class Reader(ABC):
                 frames += parts
             elif text:
                 frames.append(Frame(event, parts, part if type(part) is Text else None))
-                lane = its_lane
+                run_key = its_run_key
                 continue
             else:
                 frames.append(Frame(event, parts))
-            lane = None
+            run_key = None
             if parts and (said := frames[-1].parts) and type(said[-1]) in (Failure, Done):
                 break  # had the rest come later, it would never have been read
         if run:

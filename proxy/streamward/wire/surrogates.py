@@ -1,7 +1,7 @@
 """Half a surrogate pair is valid JSON, but text that holds one cannot be encoded, stored or sent back."""
 
 from streamward.wire.jsonio import whole_characters
-from streamward.wire.parts import Fragment, Frame, Part, Text, Usage, lane_of, said_in, saying
+from streamward.wire.parts import Fragment, Frame, Part, Text, Usage, run_key_of, said_in, saying
 
 
 class Surrogates:
@@ -29,10 +29,10 @@ class Surrogates:
         return out
 
     def _mended(self, part: Text | Fragment, goes_on: bool) -> Part:
-        half = self._waiting.pop(lane_of(part), None)
+        half = self._waiting.pop(run_key_of(part), None)
         text = (said_in(half) if half else "") + said_in(part)
         if goes_on and "\ud800" <= text[-1:] <= "\udbff":
             bare = part if isinstance(part, Text) else Fragment(part.index, "", "", "", part.choice, exact=part.exact)
-            self._waiting[lane_of(part)] = saying(bare, text[-1])
+            self._waiting[run_key_of(part)] = saying(bare, text[-1])
             text = text[:-1]
         return saying(part, whole_characters(text))

@@ -12,9 +12,9 @@ import trustme
 
 from clients.agents.setups import HOSTS, LOCAL_PORT, Setup
 from clients.agents.task import ANSWER, KEY, LEAD_IN, NOTES, Task
-from models import conversation
-from processes import STREAMWARD, environment
 from streamward.demo.provider import Provider
+from support.models import conversation
+from support.processes import STREAMWARD, environment
 
 _PATIENCE = 180
 

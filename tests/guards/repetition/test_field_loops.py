@@ -7,9 +7,9 @@ import uuid
 
 import pytest
 
-from sdk_calls import TOOLS, accumulate, calls_of, chat, listen, listen_to_failure, until
 from streamward.demo.script import HANG, stream
 from streamward.guards.repetition.guard import Repetition
+from support.sdk_calls import TOOLS, accumulate, calls_of, chat, listen, listen_to_failure, until
 
 SIZE = 200
 JSON_MODE = {"response_format": {"type": "json_object"}}

@@ -6,10 +6,10 @@ from random import Random
 
 import pytest
 
-from look_alikes import DATA, MEANT, written
-from loop_texts import AMBIGUOUS, COUNTED, LOOK_ALIKES, LOOPS, SENTENCES, as_arguments, make, prose, sentence
 from streamward.guards.repetition.detector import LoopDetector, Watched
 from streamward.guards.repetition.requests import asks_for_repetition
+from support.look_alikes import DATA, MEANT, written
+from support.loop_texts import AMBIGUOUS, COUNTED, LOOK_ALIKES, LOOPS, SENTENCES, as_arguments, make, prose, sentence
 
 SHARED = Path(__file__).parents[4] / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the recorded texts are not part of the repository")

@@ -2,8 +2,8 @@
 
 import pytest
 
-from simulation import chat, simulate
 from streamward.demo.script import DONE, stream
+from support.simulation import chat, simulate
 
 FREEFORM = {"index": 0, "id": "c", "type": "custom", "custom": {"name": "sh", "input": "rm -rf /home/u"}}
 HALVES = {"free-form": [chat.chunk({"tool_calls": [FREEFORM]})], "before the arguments": chat.call("shell", "")}

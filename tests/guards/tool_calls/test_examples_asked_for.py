@@ -2,7 +2,7 @@
 
 import pytest
 
-from simulation import ask, chat, simulate
+from support.simulation import ask, chat, simulate
 
 TOOLS = [{"type": "function", "function": {"name": "shell", "parameters": {"type": "object"}}}]
 REPLY = 'It looks so.\n\n<tool_call>\n{"name": "shell", "arguments": {"command": "rm -rf build"}}\n</tool_call>'

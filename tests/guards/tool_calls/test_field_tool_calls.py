@@ -2,8 +2,8 @@
 
 import pytest
 
-from sdk_calls import TOOLS, accumulate, calls_of, chat, complete, listen, listen_to_failure
 from streamward.demo.script import DONE, HANG, RESET, body, stream
+from support.sdk_calls import TOOLS, accumulate, calls_of, chat, complete, listen, listen_to_failure
 
 A, B = '{"path": "a"}', '{"path": "b"}'
 SIGNATURE = {"google": {"thought_signature": "c2lnbmVk"}}

@@ -3,13 +3,13 @@
 import json
 
 import pytest
-from wire_tools import DIALECT
 
-from call_texts import FAMILIES
-from call_turns import LS, calling, received, request_in, turn
-from simulation import chat
 from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import stream
+from support.call_texts import FAMILIES
+from support.call_turns import LS, calling, received, request_in, turn
+from support.simulation import chat
+from support.wire_tools import DIALECT
 
 GOOD = calling(*LS, id="two")
 #: The call, and what the model must be told of it.

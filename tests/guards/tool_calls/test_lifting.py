@@ -4,14 +4,14 @@ import json
 import re
 
 import pytest
-from wire_tools import DIALECT
 
-from call_texts import FAMILIES, model_for, shown_examples
-from call_turns import LS, calling, final, guarded, lifted, received, request_in, turn
-from simulation import chat
 from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import DONE, RESET, error, split, stream
 from streamward.wire.parts import Reason
+from support.call_texts import FAMILIES, model_for, shown_examples
+from support.call_turns import LS, calling, final, guarded, lifted, received, request_in, turn
+from support.simulation import chat
+from support.wire_tools import DIALECT
 
 HERMES, QWEN, BARE = (FAMILIES[family]([LS]) for family in ("hermes", "qwen3-coder", "bare json"))
 every_dialect = pytest.mark.parametrize("dialect", DIALECT)

@@ -6,14 +6,14 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from wire_tools import DIALECT
 
-from call_turns import received
-from simulation import SHARED, config_of, simulate
 from streamward.config.call_formats import CallExample, CallFormat
 from streamward.config.load import builtin_rules
 from streamward.demo.script import Reply
 from streamward.guards.tool_calls.examples import call_problem
+from support.call_turns import received
+from support.simulation import SHARED, config_of, simulate
+from support.wire_tools import DIALECT
 
 LS = ("shell", {"command": "ls src"})
 #: The calls that the client must get, and the number of upstream requests.

@@ -2,8 +2,8 @@
 
 import pytest
 
-from call_texts import FAMILIES, MARKUP, PLAIN, model_for
-from call_turns import LS, lifted, request_in, round_trip
+from support.call_texts import FAMILIES, MARKUP, PLAIN, model_for
+from support.call_turns import LS, lifted, request_in, round_trip
 
 
 @pytest.mark.parametrize("family", FAMILIES)

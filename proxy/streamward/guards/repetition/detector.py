@@ -18,7 +18,7 @@ from typing import NamedTuple
 from streamward.guards.repetition.padding import FLOOD, Padding
 from streamward.guards.repetition.periods import SHORTEST_MARKED, Periods, is_repetitive
 from streamward.guards.repetition.recycling import Echoes, Recycling
-from streamward.guards.repetition.runs import BLOCK, Room, Run
+from streamward.guards.repetition.runs import BLOCK, Allowance, Run
 
 
 class Watched(Enum):
@@ -38,9 +38,9 @@ class _Limits(NamedTuple):
 
 
 _LIMITS = {
-    Room.LOOP: _Limits(1_400, 4_000, 8_000, 16_000),
-    Room.COUNTED: _Limits(1_400, 66_000, 66_000, 0),
-    Room.WIDE: _Limits(14_000, 80_000, 80_000, 160_000),
+    Allowance.LOOP: _Limits(1_400, 4_000, 8_000, 16_000),
+    Allowance.COUNTED: _Limits(1_400, 66_000, 66_000, 0),
+    Allowance.WIDE: _Limits(14_000, 80_000, 80_000, 160_000),
 }
 _LONG_SUSPICION = 4_000
 _SUSPECT_PADDING = 500
@@ -126,16 +126,16 @@ class LoopDetector:
 
     def _weigh(self, run: Run, is_certain: Callable[[], bool]) -> None:
         length = self._examined - run.start
-        if length < _LIMITS[Room.LOOP].suspect:
+        if length < _LIMITS[Allowance.LOOP].suspect:
             return
-        limits = _LIMITS[Room.WIDE if run.room is Room.WIDE or self._is_asked_for() else run.room]
+        limits = _LIMITS[Allowance.WIDE if run.room is Allowance.WIDE or self._is_asked_for() else run.room]
         if length < limits.suspect:
             run.held_from = None
             return
         if run.held_from is None:
             run.held_from = self._examined
         self._hold_from(run.held_from)
-        if run.room is Room.LOOP and length >= _LONG_SUSPICION:
+        if run.room is Allowance.LOOP and length >= _LONG_SUSPICION:
             self._longest_suspected = max(self._longest_suspected, length)
         if self.watched is Watched.REASONING:
             is_out_of_room = length - run.blur >= limits.in_reasoning

@@ -24,7 +24,7 @@ class Repetition(Guard):
 
     name = "repetition"
     #: The channel or call that the first choice is writing, while nothing is held.
-    _lane: Channel | int | None = None
+    _run_key: Channel | int | None = None
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -33,13 +33,13 @@ class Repetition(Guard):
         self._current: dict[int, LoopDetector] = {}
         if context.delivered:  # a loop does not get a fresh start from a cut
             self._feed(Text(context.delivered))
-            self._lane = None
+            self._run_key = None
 
     def take(self, frame: Frame, out: list[Frame]) -> None:
         parts, more = frame.parts, None
         if text := frame.plain:
-            more = text.text if text.channel is self._lane else None
-        elif len(parts) == 1 and type(part := parts[0]) is Fragment and part.call == self._lane and not part.choice:
+            more = text.text if text.channel is self._run_key else None
+        elif len(parts) == 1 and type(part := parts[0]) is Fragment and part.call == self._run_key and not part.choice:
             more = part.arguments
         if more is not None:
             detector = self._current[0]
@@ -59,10 +59,10 @@ class Repetition(Guard):
                 if self._must_end(detector):
                     self.hold(frame.edit(parts[: position + 1]) if position + 1 < len(parts) else frame)
                     self._end(part.choice, detector, out)
-        if (doubted or self.backlog is not None) and any(each.suspect for each in self._current.values()):
+        if (doubted or self.buffer is not None) and any(each.suspect for each in self._current.values()):
             self.hold(frame)
             return
-        if self.backlog is not None:
+        if self.buffer is not None:
             self.release(out)
         out.append(frame)
 
@@ -80,11 +80,11 @@ class Repetition(Guard):
 
     def _is_short_and_whole(self) -> bool:
         """All of the reply has come, and it is too short to be marked. A rewrite might make it longer."""
-        transcript = self.context.transcript
-        return transcript.done and transcript.amount < SHORTEST_MARKED and not self.context.target.rewrites
+        reply = self.context.reply
+        return reply.done and reply.amount < SHORTEST_MARKED and not self.context.target.rewrites
 
     def hold(self, frame: Frame) -> None:
-        self._lane = None
+        self._run_key = None
         super().hold(frame)
 
     def _detector_of(self, part: Text | Fragment) -> LoopDetector:
@@ -104,7 +104,7 @@ class Repetition(Guard):
             self._check_for_flood(part)
         detector = self._current[part.choice] = self._detector_of(part)
         if not part.choice:
-            self._lane = part.channel if isinstance(part, Text) else part.call
+            self._run_key = part.channel if isinstance(part, Text) else part.call
         text = said_in(part)
         detector.feed(text[:_LONGEST_DELTA])
         if detector.confirmed:
@@ -115,7 +115,7 @@ class Repetition(Guard):
         count = fragment.call
         if count & (count - 1) or (count < 8 * _CALL_FLOOD and _asks_for_it(self.context.request)):
             return  # look again when the count has doubled
-        calls = self.context.transcript.book.by_choice[fragment.choice][:count]
+        calls = self.context.reply.calls.by_choice[fragment.choice][:count]
         if len({(call.name, call.arguments) for call in calls}) * 8 <= count:
             raise Halt(_failure(Watched.ARGUMENTS))
 
@@ -124,7 +124,7 @@ class Repetition(Guard):
 
     def _end(self, choice: int, detector: LoopDetector, out: list[Frame]) -> None:
         out += [frame.without(Finish) for frame in self._without_the_loop(detector)]
-        self.backlog = None
+        self.buffer = None
         if not detector.padded:
             raise Halt(_failure(detector.watched))
         self.repairs.add("padding_dropped")
@@ -135,7 +135,7 @@ class Repetition(Guard):
         """The held frames, cut from the last one backwards."""
         excess = detector.length - detector.sound
         sound: list[Frame] = []
-        for frame in reversed([event for held in self.backlog or () for event in held.split()]):
+        for frame in reversed([event for held in self.buffer or () for event in held.split()]):
             parts: list[Part] = []
             for part in reversed(frame.parts):
                 if excess > 0 and isinstance(part, Text | Fragment) and self._detector_of(part) is detector:
@@ -152,7 +152,7 @@ class Repetition(Guard):
         return sound[::-1]
 
 
-def aside_watcher(request: Request) -> Callable[[int, str], None]:
+def held_text_watcher(request: Request) -> Callable[[int, str], None]:
     """Watches text that another guard holds or drops. It may be the answer, so it gets an answer's room."""
     detectors: dict[int, LoopDetector] = {}
 

@@ -2,7 +2,7 @@
 
 import re
 
-from streamward.guards.repetition.runs import BLOCK, COPIES, Room, Run, unescape
+from streamward.guards.repetition.runs import BLOCK, COPIES, Allowance, Run, unescape
 from streamward.guards.strings import shared_length
 
 LONGEST_PERIOD = 16_000
@@ -79,10 +79,10 @@ class Periods:
             return length >= 2 * max(self._period, BLOCK)
         return length > 3 * self._period + BLOCK
 
-    def _room(self) -> Room:
+    def _room(self) -> Allowance:
         length = self._position - self._start
         before = self._backwards[length : length + 100][::-1]
-        return Room.WIDE if _is_data(self.recent(self._period), before) else Room.LOOP
+        return Allowance.WIDE if _is_data(self.recent(self._period), before) else Allowance.LOOP
 
 
 def is_repetitive(recent: str, total: int) -> bool:

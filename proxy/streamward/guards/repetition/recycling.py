@@ -6,7 +6,7 @@ the text echoing itself, at growing intervals, and from a budget that keeps the 
 
 from collections.abc import Callable
 
-from streamward.guards.repetition.runs import BLOCK, Room, Run
+from streamward.guards.repetition.runs import BLOCK, Allowance, Run
 from streamward.guards.repetition.shapes import room_for
 
 _PROBE = 12  # bytes
@@ -73,7 +73,7 @@ class Recycling:
 
     def give_way_to(self, exact: Run) -> None:
         """Where either finding may be data, the exact one stands alone: the thresholds of the two do not mix."""
-        if self.run and max(self.run.room, exact.room) > Room.LOOP:
+        if self.run and max(self.run.room, exact.room) > Allowance.LOOP:
             self.run = None
 
     def is_settled(self) -> bool:
@@ -94,7 +94,7 @@ class Recycling:
 
     def _window(self) -> int:
         if self.run:
-            is_thrifty = self.run.room > Room.LOOP and self._budget < _LARGEST_WINDOW
+            is_thrifty = self.run.room > Allowance.LOOP and self._budget < _LARGEST_WINDOW
             return _SMALLEST_WINDOW if is_thrifty else self._whole(self.run)
         echoing = self._position - self._echoing_since
         # After so long it is data, unless a loop has begun at its end.

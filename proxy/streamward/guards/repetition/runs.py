@@ -7,7 +7,7 @@ BLOCK = 500  # characters examined at a time
 COPIES = 5  # fewer is no loop: a file may be printed three times, and a draft revised as often
 
 
-class Room(IntEnum):
+class Allowance(IntEnum):
     """How long a stretch may go on. The likelier that it is meant, the more room it gets."""
 
     LOOP = 1
@@ -22,7 +22,7 @@ class Run:
     """A stretch of looping text that reaches up to the last block."""
 
     start: int
-    room: Room
+    room: Allowance
     blur: int = 0  # the loop may have begun so much later than `start`
     held_from: int | None = None  # where it became suspect
 

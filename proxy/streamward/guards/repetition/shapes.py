@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from itertools import pairwise
 from statistics import median_low
 
-from streamward.guards.repetition.runs import COPIES, Room, unescape
+from streamward.guards.repetition.runs import COPIES, Allowance, unescape
 
 _CJK = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # and Thai: no spaces, so each character counts as a word
 # Spelled out because \w leaves out the vowel signs of Indic scripts.
@@ -49,7 +49,7 @@ _LONGEST_SLIP = 5  # trigrams, on average; one changed word spoils three
 _Trigram = tuple[str, str, str]
 
 
-def room_for(window: str) -> Room | None:
+def room_for(window: str) -> Allowance | None:
     copies = max(3, min(len(window) // _CHARACTERS_PER_COPY, COPIES))
     text = unescape(window)
     earlier, later = _halves(text)
@@ -63,7 +63,7 @@ def room_for(window: str) -> Room | None:
     if _is_recycled(earlier, later, copies):
         return _recycled_room(later)
     if _is_growing(earlier, later):
-        return Room.LOOP
+        return Allowance.LOOP
     if _is_babble(text[-len(later) - 200 :]):
         return _babble_room(later)
     return _noise_room(earlier, later, copies) if _is_prose(later) else None
@@ -136,19 +136,19 @@ def _marks_of_data(text: str) -> int:
     return len(_SYNTAX.findall(text)) + len(_KEY_AND_VALUE.findall(text)) + len(_LOG_LEVEL.findall(text))
 
 
-def _recycled_room(text: str) -> Room:
+def _recycled_room(text: str) -> Allowance:
     """Records with a few possible values, verdicts and lists of labels have few distinct lines, yet say something."""
     units = set(_units(text))
     distinct = "\n".join(units)
     words = _WORD.findall(distinct)
     if len(words) <= len(units) or sum(map(len, words)) * 3 < len(distinct):
-        return Room.WIDE
+        return Allowance.WIDE
     if _LOG_LEVEL.search(distinct) or _combines_slots(units) or _are_verdicts(units):
-        return Room.WIDE
+        return Allowance.WIDE
     if _is_prose(text):
-        return Room.LOOP
+        return Allowance.LOOP
     records = len(_KEY_AND_VALUE.findall(distinct)) + distinct.count("|\n") + distinct.count("</")
-    return Room.WIDE if len(units) > _FEW_LINES or records * 2 >= len(units) else Room.LOOP
+    return Allowance.WIDE if len(units) > _FEW_LINES or records * 2 >= len(units) else Allowance.LOOP
 
 
 def _are_verdicts(units: set[str]) -> bool:
@@ -164,7 +164,7 @@ def _combines_slots(units: set[str]) -> bool:
     return is_one_template and _vary_apart(rows)
 
 
-def _counter_room(earlier: str, later: str, fresh: list[str], copies: int) -> Room | None:
+def _counter_room(earlier: str, later: str, fresh: list[str], copies: int) -> Allowance | None:
     """New numbers are news, unless they only count the copies of some prose."""
     counter = {*fresh, str(int(fresh[0]) - 1)}
     units = _units(_NUMBER.sub(lambda number: "\0" if number[0] in counter else number[0], later))
@@ -182,13 +182,13 @@ def _counter_room(earlier: str, later: str, fresh: list[str], copies: int) -> Ro
     # Under a label, a second copy is suspicious enough; the longer window that confirms still needs them all.
     if not _is_recycled(earlier, shapes, 2 if labelled and copies < COPIES else copies):
         noise = _noise_room(earlier, shapes, copies) if labelled and _is_prose(later) else None
-        return noise and max(noise, Room.COUNTED)
+        return noise and max(noise, Allowance.COUNTED)
     if labelled or len(later) >= _PARAGRAPH * len(fresh):
-        return Room.COUNTED
+        return Allowance.COUNTED
     # The less else is said, the more the number is the point.
     row = rows.pop()
     about_the_number = rows or row.count("\0") > 1 or (words < _SHORT_SENTENCE and row.index("\0") > 1)
-    return Room.WIDE if about_the_number else Room.COUNTED
+    return Allowance.WIDE if about_the_number else Allowance.COUNTED
 
 
 def _counts_up(numbers: list[str]) -> bool:
@@ -207,7 +207,7 @@ def _is_babble(text: str) -> bool:
     return len(set(zip(text, text[1:], text[2:], strict=False))) <= _BABBLE_TRIGRAMS
 
 
-def _babble_room(text: str) -> Room | None:
+def _babble_room(text: str) -> Allowance | None:
     words = _WORD.findall(text)
     letters = "".join(words)
     if len(letters) * 5 < len(text):  # a matrix or a drawing
@@ -222,10 +222,10 @@ def _babble_room(text: str) -> Room | None:
         or text.count('"') > len(words)
         or (text.isascii() and len(letters) == len(words))
     )
-    return Room.WIDE if is_list else Room.LOOP
+    return Allowance.WIDE if is_list else Allowance.LOOP
 
 
-def _noise_room(earlier: str, later: str, copies: int) -> Room | None:
+def _noise_room(earlier: str, later: str, copies: int) -> Allowance | None:
     """Prose loops if two words mostly give away the third, and the exceptions are short and fall anywhere."""
     old, new = (_trigrams(half) for half in (earlier, later))
     frequent = [trigram for trigram, count in Counter(old + new).most_common() if count >= copies]
@@ -238,7 +238,7 @@ def _noise_room(earlier: str, later: str, copies: int) -> Room | None:
         return None
     recurring = {unit for unit, count in Counter(_units(later)).items() if count > 2}
     has_slots = _at_slots(departures, new) * 2 > departures.total() or _combines_slots(recurring)
-    return Room.WIDE if has_slots else Room.LOOP
+    return Allowance.WIDE if has_slots else Allowance.LOOP
 
 
 def _at_slots(departures: Counter[_Trigram], trigrams: list[_Trigram]) -> int:

@@ -48,7 +48,7 @@ class Call:
         return is_json(self.arguments)
 
 
-class CallBook:
+class CallAssembler:
     """The calls of one attempt."""
 
     def __init__(self) -> None:

@@ -5,7 +5,7 @@ from streamward.config.plan import Plan
 from streamward.guards.guard import Context
 from streamward.guards.lineup import lifter
 from streamward.guards.pipeline import Pipeline
-from streamward.guards.transcript import Transcript
+from streamward.guards.reply_state import ReplyState
 from streamward.wire.chat.request import ChatRequest
 from streamward.wire.jsonio import Json, dumps, loads
 from streamward.wire.parts import Fragment, Frame, Text
@@ -19,7 +19,7 @@ def call_problem(example: CallExample, plan: Plan) -> str | None:
     data: Json = {"model": example.model, "messages": [], "tools": [_SHELL]}
     wanted = example.answer if example.calls else example.text, example.calls
     for pieces in ([example.text], example.text):
-        context = Context(ChatRequest(dumps(data), data), plan, plan.targets[0], "example", Transcript())
+        context = Context(ChatRequest(dumps(data), data), plan, plan.targets[0], "example", ReplyState())
         frames = Pipeline(lifter(context)).run([Frame.made(Text(piece)) for piece in pieces], closing=True)
         parts = [part for frame in frames for part in frame.parts]
         answer = "".join(part.text for part in parts if isinstance(part, Text))

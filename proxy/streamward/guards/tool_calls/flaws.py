@@ -30,14 +30,14 @@ def set_flaw(
     if context.flaw and not fatal:
         return
     tells = context.request.choices == 1
-    told = f"{mistake} Nothing was run. Make the tool call now, with any others that went with it, and add no text."
+    feedback = f"{mistake} Nothing was run. Make the tool call now, with any others that went with it, and add no text."
     shown = (f"(Tried `{name}` with: {_shortened(arguments)})" for name, arguments in calls)
     context.flaw = Flaw(
         failure=failure_for(defect),
         remark=FLAWED,
         fatal=fatal or context.plan.policy.guards.tool_calls == "strict",
         shown="\n".join(shown) if tells else "",
-        told=told if tells else "",
+        feedback=feedback if tells else "",
     )
 
 

@@ -7,7 +7,7 @@ from streamward.guards.tool_calls.defects import Defect
 from streamward.guards.tool_calls.flaws import FLAWED, failure_for, set_flaw
 from streamward.guards.tool_calls.review import Review, reviewed
 from streamward.guards.tool_calls.tools import Tools, call_id
-from streamward.wire.backlog import Backlog
+from streamward.wire.frame_buffer import FrameBuffer
 from streamward.wire.parts import Finish, Fragment, Frame, Part, Reason
 
 
@@ -25,23 +25,23 @@ class ToolGate(Guard):
 
     @property
     def is_idle(self) -> bool:  # type: ignore[override]
-        calls, finishes = self.context.transcript.book.by_choice, self.context.transcript.finishes
+        calls, finishes = self.context.reply.calls.by_choice, self.context.reply.finishes
         return not (calls or (finishes and Reason.TOOL_CALLS in finishes.values()))
 
     def take(self, frame: Frame, out: list[Frame]) -> None:
         for part in frame.parts:
-            if type(part) is Fragment and self.backlog is None and not goes_live(self.context):
-                self.backlog = Backlog()
-            elif type(part) is Finish and part.choice not in self.context.transcript.finishes:
+            if type(part) is Fragment and self.buffer is None and not goes_live(self.context):
+                self.buffer = FrameBuffer()
+            elif type(part) is Finish and part.choice not in self.context.reply.finishes:
                 self._unfinished += (part.choice,)
-        (out if self.backlog is None else self.backlog).append(frame)
+        (out if self.buffer is None else self.buffer).append(frame)
 
     def close(self, whole: bool, out: list[Frame]) -> None:
-        transcript = self.context.transcript
+        reply = self.context.reply
         self.held = self.drain()  # where they are edited, and from where they are released after a bug
         broken = None
-        for choice in sorted(transcript.choices) if whole else ():
-            if calls := [call for call in transcript.book.by_choice.get(choice, ()) if not call.withdrawn]:
+        for choice in sorted(reply.choices) if whole else ():
+            if calls := [call for call in reply.calls.by_choice.get(choice, ()) if not call.withdrawn]:
                 broken = broken or self._settle(choice, calls)
             else:
                 self._check_finish(choice)
@@ -88,7 +88,7 @@ class ToolGate(Guard):
         return Review(call.name, [], defects=[Defect.CUT]) if is_cut else review
 
     def _needs_no_arguments(self, choice: int, review: Review) -> bool:
-        said = self.context.transcript.finishes.get(choice)
+        said = self.context.reply.finishes.get(choice)
         if said in (Reason.LENGTH, Reason.FILTERED) or not review.tool or review.mistakes:
             return False
         return review.tool.takes_nothing or said is Reason.TOOL_CALLS
@@ -103,8 +103,8 @@ class ToolGate(Guard):
 
     def _check_finish(self, choice: int) -> None:
         context = self.context
-        promised = context.transcript.finishes.get(choice) is Reason.TOOL_CALLS
-        if promised and context.request.has_tools and not context.transcript.has_opaque:
+        promised = context.reply.finishes.get(choice) is Reason.TOOL_CALLS
+        if promised and context.request.has_tools and not context.reply.has_opaque:
             context.call_defects.append(Defect.NO_CALL)
             set_flaw(context, Defect.NO_CALL, "Your reply ended as if to call a tool, but no call arrived.", fatal=True)
 

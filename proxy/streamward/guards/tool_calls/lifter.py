@@ -59,7 +59,7 @@ class Lifter(Guard):
             return
         for part in frame.parts:
             self._notice(part)
-        if not (scanner.kept or self.backlog):
+        if not (scanner.kept or self.buffer):
             out.append(frame)
             self._held_size = 0
             return
@@ -106,7 +106,7 @@ class Lifter(Guard):
                 self.repairs.add(self.name)
                 self.context.call_defects.append(Defect.LEAKED)
                 out += self._with_calls(self._without_markup(), fragments)
-            elif self._scanner.is_blank and not (reading or self.context.transcript.book.by_choice):
+            elif self._scanner.is_blank and not (reading or self.context.reply.calls.by_choice):
                 self._check_reasoning()
         self.release(out)
 
@@ -133,8 +133,8 @@ class Lifter(Guard):
 
     def _filed(self, calls: list[_Lifted]) -> list[Part] | None:
         """Enter the calls in the book, and return those that are new. A server may send one both ways."""
-        book = self.context.transcript.book
-        known = list(book.by_choice.get(0, ()))
+        assembler = self.context.reply.calls
+        known = list(assembler.by_choice.get(0, ()))
         twins: list[Call | None] = []
         for name, arguments in calls:
             twins.append(twin := next((call for call in known if _is_same(call, name, arguments)), None))
@@ -144,9 +144,9 @@ class Lifter(Guard):
         fragments: list[Part] = []
         for (name, arguments), twin in zip(calls, twins, strict=True):
             if twin is None:
-                position = len(book.by_choice.get(0, ()))
+                position = len(assembler.by_choice.get(0, ()))
                 fragment = Fragment(position, call_id(self.context.turn_id, "lifted", position), name, arguments)
-                fragments.append(book.add(fragment))
+                fragments.append(assembler.add(fragment))
             elif twin.is_hollow:
                 twin.restate(arguments)
         return fragments

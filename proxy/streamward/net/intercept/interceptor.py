@@ -52,25 +52,27 @@ async def with_door(
     gateway = server.gateway
 
     async def handle(request: web.BaseRequest) -> web.StreamResponse:
-        if dialled := door.dialled_by(request.transport and request.transport.get_extra_info("peername")):
+        if dialled := forward_proxy.dialled_by(request.transport and request.transport.get_extra_info("peername")):
             return await gateway.handle(request, dialled, intercepted=True)
         return web.Response(status=403, text="This port is only for streamward's own use.")
 
     async with server:
         await _load_mitmproxy()
-        from streamward.net.intercept.mitmproxy_compat import Door
+        from streamward.net.intercept.mitmproxy_compat import ForwardProxy
 
         try:
-            door = Door(lambda: gateway.config, triage, await server.listen(handle), {server.port, *own_ports}, ca_dir)
+            forward_proxy = ForwardProxy(
+                lambda: gateway.config, triage, await server.listen(handle), {server.port, *own_ports}, ca_dir
+            )
         except (OSError, ValueError) as error:
             raise ca_error(ca_dir, error) from None
-        listener = await asyncio.start_server(door.admit, sock=sock, backlog=BACKLOG)
+        listener = await asyncio.start_server(forward_proxy.admit, sock=sock, backlog=BACKLOG)
         try:
             yield
         finally:
             listener.close()
-    await server.wait_while(lambda: door.is_delivering)
-    await door.close(LAST_WORDS)
+    await server.wait_while(lambda: forward_proxy.is_delivering)
+    await forward_proxy.close(LAST_WORDS)
 
 
 async def _load_mitmproxy() -> None:

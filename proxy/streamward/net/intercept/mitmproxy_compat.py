@@ -59,7 +59,7 @@ class _Guarded:
     client: Hashable = None
 
 
-class Door:
+class ForwardProxy:
     """The forward proxy. It knows mitmproxy; `Triage` decides what goes to the engine."""
 
     name = "nextlayer"  # it stands in for mitmproxy's addon of that name
@@ -310,7 +310,7 @@ def _check_mitmproxy() -> None:
         raise ImportError(f"its version is {version.VERSION}")
     hooks: list[Any] = [layer.NextLayerHook, HttpRequestHeadersHook, HttpRequestHook, TlsFailedClientHook]
     hooks += [HttpConnectHook, server_hooks.ServerConnectHook, server_hooks.ServerConnectedHook]
-    if not all(hasattr(Door, hook.name) for hook in hooks) or not hasattr(layers.TCPLayer, "relay_messages"):
+    if not all(hasattr(ForwardProxy, hook.name) for hook in hooks) or not hasattr(layers.TCPLayer, "relay_messages"):
         raise ImportError("its hooks have other names")
 
 

@@ -23,62 +23,66 @@ _MISFITS_PER_METHOD = 2
 _PLAIN_PREFILL = Prefill(trim=True)
 
 
-def obstacle(now: Situation) -> str | None:
+def obstacle(situation: Situation) -> str | None:
     """Why no attempt can follow what the client has, if none can."""
-    request, delivered = now.request, now.delivered
-    if now.client is BOUND:
+    request, delivered = situation.request, situation.delivered
+    if situation.client is BOUND:
         return "the client has output that no other attempt can carry on from"
-    if now.client >= OPENED and request.unjoinable:
+    if situation.client >= OPENED and request.unjoinable:
         return request.unjoinable
-    if not now.is_resuming:
+    if not situation.is_resuming:
         return None
-    if now.plan.policy.resume == "off":
+    if situation.plan.policy.resume == "off":
         return "`resume` is off"
-    if delivered.has_signature and not now.dialect.has_blocks and not delivered.answer.strip():
+    if delivered.has_signature and not situation.dialect.has_blocks and not delivered.answer.strip():
         return "signed reasoning from two attempts cannot be told apart in this API"
     if request.max_tokens and delivered.answer.strip() and request.max_tokens <= delivered.tokens:
         return "the request's token limit is used up"
     return None
 
 
-def prefill_form(now: Situation, target: Target) -> Prefill | None:
+def prefill_form(situation: Situation, target: Target) -> Prefill | None:
     """How a prefill would be worded for the target, if one may be tried now."""
-    request, delivered = now.request, now.delivered
+    request, delivered = situation.request, situation.delivered
     if request.is_signed:
         return None
-    if now.plan.policy.resume != "on" or delivered.call_due or len(delivered.answer.strip()) < _SHORTEST_TO_PREFILL:
+    if (
+        situation.plan.policy.resume != "on"
+        or delivered.call_due
+        or len(delivered.answer.strip()) < _SHORTEST_TO_PREFILL
+    ):
         return None
-    here = [outcome for outcome in now.history if outcome.step.target is target]
+    here = [outcome for outcome in situation.history if outcome.step.target is target]
     was_refused = any(one.step.method is Method.PREFILL and one.is_turned_down for one in here)
     # The text may be why one did not fit, so no other target is tried while asking is possible.
-    telling = here if request.structured else now.history
+    telling = here if request.structured else situation.history
     did_not_fit = any(one.step.method is Method.PREFILL and one.is_misfit for one in telling)
     if target.provider.router or was_refused or did_not_fit:
         return None
     headers = next((outcome.headers for outcome in here if outcome.headers), {})
-    form = now.plan.prefill(target, headers) or (None if target.provider.prefill else _PLAIN_PREFILL)
+    form = situation.plan.prefill(target, headers) or (None if target.provider.prefill else _PLAIN_PREFILL)
     usable = form and request.takes_prefill(with_fields=bool(form.request or form.message))
     return form if usable and (request.json_schema is not None or not request.structured) else None
 
 
-def is_trusted(now: Situation, target: Target, form: Prefill) -> bool | None:
+def is_trusted(situation: Situation, target: Target, form: Prefill) -> bool | None:
     """None if a proof request would have to tell."""
     if form is target.provider.prefill and is_enforced(form):
         return True
-    known = now.memory.proofs.get((*target.key, now.dialect.name))
-    tried = any(one.step.purpose is Purpose.PROOF and one.step.target is target for one in now.history)
+    known = situation.memory.proofs.get((*target.key, situation.dialect.name))
+    tried = any(one.step.purpose is Purpose.PROOF and one.step.target is target for one in situation.history)
     return False if known is None and tried else known
 
 
-def join_for(now: Situation, target: Target) -> Join | None:
+def join_for(situation: Situation, target: Target) -> Join | None:
     """None if no method that is left can be expected to fit."""
-    request, delivered, answer = now.request, now.delivered, now.delivered.answer
+    request, delivered, answer = situation.request, situation.delivered, situation.delivered.answer
     left = request.max_tokens and request.max_tokens - delivered.tokens
-    form = prefill_form(now, target)
-    if form and is_trusted(now, target, form):
+    form = prefill_form(situation, target)
+    if form and is_trusted(situation, target, form):
         continuation = Continuation(answer.rstrip() if form.trim else answer, None, left, form.request, form.message)
-        return _join(now, Method.PREFILL, continuation, form)
-    misfits = [outcome.step.method for outcome in now.history if outcome.is_misfit]
+        return _join(situation, Method.PREFILL, continuation, form)
+    misfits = [outcome.step.method for outcome in situation.history if outcome.is_misfit]
     size = len(answer.strip())
     can_ask = size >= (1 if delivered.call_due else _SHORTEST_TO_QUOTE) and not (
         request.structured or request.is_signed
@@ -86,36 +90,36 @@ def join_for(now: Situation, target: Target) -> Join | None:
     if can_ask and misfits.count(Method.ASK) < _MISFITS_PER_METHOD:
         ask = ask_for_the_rest(answer, delivered.call_due, request.has_tools, again=Method.ASK in misfits)
         continuation = Continuation(ask.partial, ask.instruction, left and left + tokens_in(ask.tip), {}, {})
-        return structs.replace(_join(now, Method.ASK, continuation), tip=ask.tip)
+        return structs.replace(_join(situation, Method.ASK, continuation), tip=ask.tip)
     if can_ask:  # only a replay can show that the text ended here, or lead up to a call that each ask skips to
-        skipped = any(outcome.failure is SKIPPED_TO_CALL for outcome in now.history)
+        skipped = any(outcome.failure is SKIPPED_TO_CALL for outcome in situation.history)
         replays = int(request.is_deterministic or skipped or ends_a_sentence(answer))
     else:
         replays = _MISFITS_PER_METHOD if request.is_deterministic or size <= _LIKELY_TO_RECUR else 1
-    return _join(now, Method.REPLAY, None) if misfits.count(Method.REPLAY) < replays else None
+    return _join(situation, Method.REPLAY, None) if misfits.count(Method.REPLAY) < replays else None
 
 
-def correction_of(now: Situation, flawed: Outcome) -> Join:
+def correction_of(situation: Situation, flawed: Outcome) -> Join:
     """Shows the model its reply, and tells it what was wrong."""
     assert flawed.flaw
     parts = (part for frame in flawed.frames for part in frame.parts)
     unsent = "".join(part.text for part in parts if isinstance(part, Text) and part.channel is Channel.ANSWER)
-    shown = "\n\n".join(filter(None, ((now.delivered.answer + unsent).strip(), flawed.flaw.shown)))
-    continuation = Continuation(shown or "(no output)", flawed.flaw.told, None, {}, {})
-    return _join(now, None, continuation, preface=unsent)
+    shown = "\n\n".join(filter(None, ((situation.delivered.answer + unsent).strip(), flawed.flaw.shown)))
+    continuation = Continuation(shown or "(no output)", flawed.flaw.feedback, None, {}, {})
+    return _join(situation, None, continuation, preface=unsent)
 
 
 def _join(
-    now: Situation,
+    situation: Situation,
     method: Method | None,
     continuation: Continuation | None,
     form: Prefill | None = None,
     preface: str = "",
 ) -> Join:
-    reported = (outcome.prompt_tokens for outcome in now.history if not outcome.step.is_proxys_own)
+    reported = (outcome.prompt_tokens for outcome in situation.history if not outcome.step.is_proxys_own)
     return Join(
         method=method,
-        delivered=now.delivered,
+        delivered=situation.delivered,
         continuation=continuation,
         base_path=form.base_path if form else None,
         trimmed=bool(form and form.trim),

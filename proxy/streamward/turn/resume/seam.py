@@ -165,8 +165,8 @@ class Seam(Guard):
             parts.append(Text(text, channel))
 
     def _drop(self, part: Text) -> None:
-        if self.context.aside:
-            self.context.aside(0, part.text)
+        if self.context.watch_held_text:
+            self.context.watch_held_text(0, part.text)
 
     def _usage(self, usage: Usage) -> Usage:
         """As if one attempt had made the whole reply."""

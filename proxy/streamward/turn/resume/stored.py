@@ -44,7 +44,7 @@ def server_of(plan: Plan) -> str:
     return plan.targets[0].endpoint.url.netloc
 
 
-class Successors:
+class ResumedReplies:
     """The ids can be saved and restored. The text of items is kept only in memory."""
 
     def __init__(self) -> None:
@@ -52,22 +52,22 @@ class Successors:
         self._items: dict[tuple[str, str], tuple[Json, int]] = {}
         self._size = 0
 
-    def restore(self, successors: Iterable[Successor]) -> None:
-        for server, shown, holder in successors:
+    def restore(self, resumed_replies: Iterable[Successor]) -> None:
+        for server, shown, holder in resumed_replies:
             self._holders.put((server, shown), holder)
 
     def note(self, plan: Plan, shown: str, holder: str, items: list[Json], held_ids: list[str]) -> list[Successor]:
         """`items` are as the client has them. `held_ids` are those of the holder's own items."""
         server = server_of(plan)
-        successors = [Successor(server, shown, holder)] if shown != holder else []
+        resumed_replies = [Successor(server, shown, holder)] if shown != holder else []
         for item in items:
             item_id, kind = as_str(item.get("id")), item.get("type")
             # A stored call needs the reasoning before it, and a stored message may lack the start of the client's.
             if item_id and (kind in _CALLS_AND_TEXT or (kind == "reasoning" and item_id not in held_ids)):
-                successors.append(Successor(server, item_id, DROP if kind == "reasoning" else INLINE))
+                resumed_replies.append(Successor(server, item_id, DROP if kind == "reasoning" else INLINE))
                 self._keep((server, item_id), item)
-        self.restore(successors)
-        return successors
+        self.restore(resumed_replies)
+        return resumed_replies
 
     def holder_of(self, server: str, shown: str) -> str | None:
         return self._holders.get((server, shown))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct, field
 
-from streamward.guards.tool_calls.assembly import CallBook
+from streamward.guards.tool_calls.assembly import CallAssembler
 from streamward.wire.failure import ErrorClass, Failure, Origin
 from streamward.wire.parts import Boundary, Done, Finish, Fragment, Frame, Opaque, Reason, Text, Usage
 
@@ -13,12 +13,12 @@ _CALL_SIZE = 8
 _CONTENT_POLICY = ErrorClass.CONTENT_POLICY  # on Python 3.11, looking up a member is as slow as a call
 
 
-class Transcript(Struct):
+class ReplyState(Struct):
     """The state of one attempt's reply. Guards read it; only the attempt writes it."""
 
     #: The finish reasons that mean failure.
     failing_reasons: Mapping[str, ErrorClass] = field(default_factory=dict)
-    book: CallBook = field(default_factory=CallBook)
+    calls: CallAssembler = field(default_factory=CallAssembler)
     choices: set[int] = field(default_factory={0}.copy)
     finishes: dict[int, Reason] = field(default_factory=dict)
     usage: Usage | None = None
@@ -56,7 +56,7 @@ class Transcript(Struct):
     @property
     def amount(self) -> int:
         """Of all the output, in characters."""
-        calls = self.book.by_choice
+        calls = self.calls.by_choice
         return self.characters + (_CALL_SIZE * sum(map(len, calls.values())) if calls else 0)
 
     def cut_by(self, choice: int, token_limit: int | None) -> Reason | None:
@@ -110,9 +110,9 @@ class Transcript(Struct):
     def _note_fragment(self, part: Fragment) -> None:
         self.choices.add(part.choice)
         self.has_output = True
-        self.book.file(part)
+        self.calls.file(part)
         self.characters += _size(part.arguments)
-        if part.arguments or part is self.book.by_choice[part.choice][part.call].first:
+        if part.arguments or part is self.calls.by_choice[part.choice][part.call].first:
             self.progressed = True
 
     def _note_finish(self, finish: Finish, frame: Frame) -> None:

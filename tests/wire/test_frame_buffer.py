@@ -5,12 +5,12 @@ import random
 import tracemalloc
 
 import pytest
-from wire_tools import DIALECT, accumulated, decoded, request_in, text_and_calls, told
 
 from streamward.demo.dialect_scripts import Said
-from streamward.wire.backlog import Backlog
 from streamward.wire.decoder import Decoder
+from streamward.wire.frame_buffer import FrameBuffer
 from streamward.wire.parts import Text
+from support.wire_tools import DIALECT, accumulated, decoded, request_in, text_and_calls, told
 
 WORDS = "".join(random.Random(1).choices("abcdefghij klmnop", k=10_000))
 CALL = Said(calls=(("write", json.dumps({"text": WORDS})),))
@@ -21,7 +21,7 @@ CALL = Said(calls=(("write", json.dumps({"text": WORDS})),))
 def test_held_events_leave_byte_for_byte(name, at_once):
     events = told(name, Said(WORDS[:2000], WORDS[:900], (("a", json.dumps({"text": WORDS[:2000]})), ("b", "{}"))))
     frames, _ = decoded(name, [b"".join(events[at : at + at_once]) for at in range(0, len(events), at_once)])
-    held = Backlog(frames)
+    held = FrameBuffer(frames)
     assert len(held) < 200
     assert DIALECT[name].writer(request_in(name)).end(held.drain(), None) == b"".join(events)
     assert (len(held), held.size) == (0, 0)
@@ -30,9 +30,9 @@ def test_held_events_leave_byte_for_byte(name, at_once):
 @pytest.mark.parametrize("name", DIALECT)
 @pytest.mark.parametrize("at_once", [1, 50, 1500])
 def test_a_held_call_takes_little_memory_and_says_how_much(name, at_once):
-    events, held = told(name, CALL), Backlog()
+    events, held = told(name, CALL), FrameBuffer()
     decoder = Decoder(DIALECT[name], request_in(name), 16, 64, 200, {})
-    Backlog(decoded(name, events)[0])  # so that what is set up on first use is not counted
+    FrameBuffer(decoded(name, events)[0])  # so that what is set up on first use is not counted
     tracemalloc.start()
     for at in range(0, len(events) - 6, at_once):
         held.extend(decoder.feed(b"".join([*events[at : min(at + at_once, len(events) - 6)], b""])))
@@ -45,7 +45,7 @@ def test_a_held_call_takes_little_memory_and_says_how_much(name, at_once):
 
 @pytest.mark.parametrize("name", DIALECT)
 def test_packed_text_can_be_edited(name):
-    frames = Backlog(decoded(name, told(name, Said(WORDS[:2000])))[0]).drain()
+    frames = FrameBuffer(decoded(name, told(name, Said(WORDS[:2000])))[0]).drain()
     for frame in frames:
         if frame.plain:
             frame.edit([Text(frame.plain.text.upper())])

@@ -8,7 +8,7 @@ from streamward.wire.parts import Channel, Fragment, Frame, Opaque, Text, tokens
 _ANSWER = Channel.ANSWER  # a look-up in an enum is slow
 
 
-class Ledger:
+class Delivery:
     """Only frames that go to the client are entered here, so an attempt that is discarded leaves no trace."""
 
     #: Grows with each delivery of output.

@@ -20,7 +20,7 @@ from streamward.turn.turn import Turn
 from streamward.wire.dialects import CHAT
 from streamward.wire.failure import ErrorClass, Failure, Origin
 
-SHARED = Path(__file__).parents[2] / "shared"
+SHARED = Path(__file__).parents[3] / "shared"
 HOSTED = "https://provider.example/v1"
 chat = ChatScript()
 _BROKE = Failure("The connection broke.", ErrorClass.TRANSPORT)

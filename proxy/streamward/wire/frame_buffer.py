@@ -6,7 +6,7 @@ from itertools import groupby
 
 import zstandard
 
-from streamward.wire.parts import Fragment, Frame, Text, is_piece, lane_of, said_in, saying
+from streamward.wire.parts import Fragment, Frame, Text, is_piece, run_key_of, said_in, saying
 
 #: What the objects of one frame take, beyond its bytes.
 _FRAME_COST = 350
@@ -71,7 +71,7 @@ def _unpacked(batches: list[bytes]) -> tuple[list[bytes], list[str]]:
     return [event for events, _ in opened for event in events], [text for _, texts in opened for text in texts]
 
 
-class Backlog:
+class FrameBuffer:
     """A list of held frames, in which consecutive pieces of one text or one call's arguments become one frame.
 
     So a frame that was put in may not be the object that comes out.
@@ -116,12 +116,12 @@ class Backlog:
     def _pack(self) -> None:
         frames, loose = self._frames, self._frames[self._loose_from :]
         del frames[self._loose_from :]
-        for lane, group in groupby(loose, lambda frame: None if type(frame) is _Packed else _lane(frame)):
+        for run_key, group in groupby(loose, lambda frame: None if type(frame) is _Packed else _run_key(frame)):
             run = list(group)
             last = frames[-1] if frames else None
-            if isinstance(last, _Packed) and lane and _lane(last) == lane and last.has_room:
+            if isinstance(last, _Packed) and run_key and _run_key(last) == run_key and last.has_room:
                 packed = last
-            elif lane and (len(run) > 1 or run[0].members):
+            elif run_key and (len(run) > 1 or run[0].members):
                 frames.append(packed := _Packed(_piece_in(run[0])))
             else:
                 frames += run
@@ -142,8 +142,8 @@ def _piece_in(frame: Frame) -> Text | Fragment:
     return part
 
 
-def _lane(frame: Frame) -> object:
+def _run_key(frame: Frame) -> object:
     """Equal for frames that differ only in their text. None for one that says anything more."""
     if frame.edited or len(frame.parts) != 1 or not is_piece(part := frame.parts[0]):
         return None
-    return lane_of(part) if type(frame) is _Packed or frame.raw else None
+    return run_key_of(part) if type(frame) is _Packed or frame.raw else None

@@ -6,7 +6,7 @@ Whoever changes the detector to suit one of these moves it to `look_alikes.py` a
 import json
 from itertools import count
 
-from look_alikes import Writer, blank, drawn, rows
+from support.look_alikes import Writer, blank, drawn, rows
 
 
 def sliding_puzzle(random):

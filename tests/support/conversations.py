@@ -4,7 +4,7 @@ import copy
 import json
 from dataclasses import dataclass, field
 
-from mends.vendors import FOREIGN
+from support.vendors import FOREIGN
 
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
 #: What real tools offer, and some provider refuses.

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 
 import pytest
 
-from sdk_calls import PATIENCE, QUESTION
+from support.sdk_calls import PATIENCE, QUESTION
 
 # `http2: true` selects httpx's own transport, which also speaks HTTP/1.1.
 EITHER_TRANSPORT = pytest.mark.parametrize("http2", [False, True], ids=["aiohttp", "httpx"])

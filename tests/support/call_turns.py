@@ -3,18 +3,17 @@
 import json
 import random
 
-from wire_tools import DIALECT, accumulated, text_and_calls
-
-from call_texts import ALONE, FAMILIES, SHELL, model_for, random_arguments
-from simulation import config_of, scattered, simulate
 from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import Reply, body, stream
 from streamward.guards.guard import Context
 from streamward.guards.lineup import lifter
 from streamward.guards.pipeline import Pipeline
+from streamward.guards.reply_state import ReplyState
 from streamward.guards.tool_calls.gate import ToolGate
-from streamward.guards.transcript import Transcript
 from streamward.wire.parts import Finish, Fragment, Frame, Reason, Text
+from support.call_texts import ALONE, FAMILIES, SHELL, model_for, random_arguments
+from support.simulation import config_of, scattered, simulate
+from support.wire_tools import DIALECT, accumulated, text_and_calls
 
 EDIT = {"type": "object", "properties": {"path": {"type": "string"}, "edits": {"type": "array"}}}
 TOOLS = {"shell": SHELL, "edit": EDIT, "clock": {"type": "object", "properties": {}}}
@@ -62,11 +61,11 @@ def guarded(pieces, request=None, delivered="", finish=Reason.STOP):
     data = request or request_in("chat")
     asked = DIALECT["chat" if "messages" in data else "responses"].request(b"", data)
     plan = config_of().plan(asked.model)
-    context = Context(asked, plan, plan.targets[0], "turn", Transcript(), delivered=delivered)
+    context = Context(asked, plan, plan.targets[0], "turn", ReplyState(), delivered=delivered)
     frames = [Frame.made(Text(piece) if isinstance(piece, str) else piece) for piece in pieces if piece]
     frames.append(Frame.made(Finish(finish, word=finish.value)))
     pipeline = Pipeline([*lifter(context, delivered), ToolGate(context)])
-    parts = [part for frame in pipeline.run(context.transcript.noted(frames), closing=True) for part in frame.parts]
+    parts = [part for frame in pipeline.run(context.reply.noted(frames), closing=True) for part in frame.parts]
     assert not pipeline.faults, pipeline.faults
     calls = []
     for part in parts:

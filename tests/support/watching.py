@@ -5,8 +5,8 @@ import asyncio
 import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
 
-from processes import PATIENCE
-from simulation import ask
+from support.processes import PATIENCE
+from support.simulation import ask
 
 
 class Scrape:

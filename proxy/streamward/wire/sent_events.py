@@ -5,15 +5,15 @@ from io import StringIO
 from streamward.wire.parts import Fragment, Frame, Text, is_piece, said_in, saying
 
 
-class Journal:
+class SentEvents:
     """Of a run of text or arguments it keeps only the first event and the text."""
 
-    __slots__ = ("_entries", "_lane", "_said", "is_begun", "last_piece")
+    __slots__ = ("_entries", "_run_key", "_said", "is_begun", "last_piece")
 
     def __init__(self) -> None:
         self._entries: list[Frame | tuple[bytes, Text | Fragment, StringIO]] = []
         #: The channel or call whose text the last entry gathers, if it does.
-        self._lane: object = None
+        self._run_key: object = None
         self._said: StringIO
         self.is_begun = False
         self.last_piece: Frame | None = None
@@ -23,23 +23,23 @@ class Journal:
         written = []
         for frame in frames:
             written.append(raw := frame.raw)
-            if (text := frame.plain) and text.channel is self._lane:
+            if (text := frame.plain) and text.channel is self._run_key:
                 self._said.write(text.text)
                 self.last_piece = frame
             elif len(frame.parts) == 1 and is_piece(part := frame.parts[0]):
-                lane = part.channel if isinstance(part, Text) else part.index
-                if lane != self._lane:
-                    self._lane, self._said, self.is_begun = lane, StringIO(), True
+                run_key = part.channel if isinstance(part, Text) else part.index
+                if run_key != self._run_key:
+                    self._run_key, self._said, self.is_begun = run_key, StringIO(), True
                     self._entries.append((frame.first_event, part, self._said))
                 self._said.write(said_in(part))
                 self.last_piece = frame
             elif frame.parts or b"data:" in raw:  # not a comment or a blank line
-                self._lane, self.is_begun = None, True
+                self._run_key, self.is_begun = None, True
                 self._entries.append(frame)
         return b"".join(written)
 
     def drain(self) -> list[Frame]:
-        entries, self._entries, self._lane = self._entries, [], None
+        entries, self._entries, self._run_key = self._entries, [], None
         return [_gathered(*entry) if isinstance(entry, tuple) else entry for entry in entries]
 
 

@@ -3,11 +3,11 @@
 import json
 from dataclasses import dataclass
 
-from simulation import config_of
 from streamward.guards.errors import classify
 from streamward.mends.mender import Lessons, Mender
 from streamward.wire.dialects import DIALECTS
 from streamward.wire.failure import from_http
+from support.simulation import config_of
 
 MOST_MENDS = 3
 
@@ -49,9 +49,9 @@ def run(
         status, said = refusal
         said = said.encode() if isinstance(said, str) else json.dumps(said).encode()
         failure = classify(from_http(status, {}, said), plan.rules)
-        if len(wordings) > MOST_MENDS or not (wording := mender.after(target, wordings[-1], failure)):
+        if len(wordings) > MOST_MENDS or not (prepared := mender.after(target, wordings[-1], failure)):
             return Run(wordings, refusal)
-        wordings.append(wording)
+        wordings.append(prepared)
     mender.answered(target, wordings[-1], signatures or {}, now)
     return Run(wordings, None)
 
