@@ -35,7 +35,7 @@ spec:
       enableServiceLinks: false
       containers:
         - name: streamward
-          image: streamward:0.1.0
+          image: streamward:0.3.0
           args: [serve, --config, /etc/streamward/config.yaml, --log-format, json]
           env:
             - {name: XDG_STATE_HOME, value: /var/lib}

@@ -32,7 +32,7 @@ spec:
       initContainers:
         # As a native sidecar it is ready before the application starts, and is stopped only after it has ended.
         - name: streamward
-          image: streamward:0.1.0
+          image: streamward:0.3.0
           restartPolicy: Always
           args: [serve, --config, /etc/streamward/config.yaml, --log-format, json]
           env:
