@@ -258,3 +258,14 @@ def test_a_second_choice_that_is_cut_as_it_opens_ends_in_an_error():
     assert (cut_off.finishes, cut_off.error["code"]) == ([], "transport")
     only_one = simulate(stream(*first), request=ask(n=2))
     assert (only_one.finishes, only_one.error) == (["stop"], None)
+
+
+@pytest.mark.parametrize(
+    ("opener", "closer"), [("~~~", "~~~"), ("````", "````"), ("- ```", "  ```"), ("> ~~~~", "> ~~~~")]
+)
+def test_an_ask_that_only_closes_a_fence_does_not_fit_whatever_the_fence(opener, closer):
+    partial = f"Here it is:\n\n{opener}python\ndef area(radius):\n    square = radius * radius\n"
+    closed = simulate(cut(partial), says(lambda request: quote_in(request) + closer))
+    assert (closed.text, closed.finishes) == (partial, [])
+    whole = f"{partial}    return 3.14 * square\n{closer}\n\nThat is all."
+    assert simulate(cut(partial), obeys(whole)).text == whole

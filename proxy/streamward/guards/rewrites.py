@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 from streamward.config.plan import Target
 from streamward.config.rules import Rewrite
 from streamward.guards.guard import Context
+from streamward.guards.markdown import Markdown
 from streamward.guards.markers import Markers
 from streamward.guards.textfilter import Scanner, TextFilter
 from streamward.wire.parts import Channel, Frame, Text
@@ -29,8 +30,7 @@ class _RewriteScanner(Scanner):
         self.markers, self._rules = _table(context.target)
         self._request, self._choice = context.request, choice
         self.pending = ""
-        #: The last character, and the number of backticks so far, which is odd inside a code span or fence.
-        self.last, self.backticks = context.delivered[-1:], context.delivered.count("`")
+        self._last, self._markdown = context.delivered[-1:], Markdown(context.delivered)
 
     @property
     def waiting(self) -> bool:
@@ -46,8 +46,8 @@ class _RewriteScanner(Scanner):
         """Takes the text if a glance shows that no marker starts in it."""
         if self.markers.could_be_in(text):
             return False
-        self.last = text[-1:]
-        self.backticks += text.count("`")
+        self._last = text[-1:]
+        self._markdown.add(text)
         return True
 
     def feed(self, text: str, final: bool = False) -> list[Text]:
@@ -55,8 +55,8 @@ class _RewriteScanner(Scanner):
         while True:
             start, end, marker = self.markers.find(text, final, position)
             pieces.append(before := text[position:start])
-            self.last = before[-1:] or self.last
-            self.backticks += before.count("`")
+            self._last = before[-1:] or self._last
+            self._markdown.add(before)
             if marker is None:
                 break
             stays = self._rules[marker].token and self._is_meant()
@@ -66,7 +66,7 @@ class _RewriteScanner(Scanner):
         return [Text(rewritten, _ANSWER, self._choice)] if (rewritten := "".join(pieces)) else []
 
     def _is_meant(self) -> bool:
-        return self.backticks % 2 == 1 or self.last in _BEFORE_A_MENTION or self._is_about_tokens
+        return self._last in _BEFORE_A_MENTION or self._markdown.in_code or self._is_about_tokens
 
     @cached_property
     def _is_about_tokens(self) -> bool:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from streamward.config.rules import Tag
 from streamward.guards.guard import Context
+from streamward.guards.markdown import Markdown
 from streamward.guards.markers import Markers
 from streamward.guards.tags import endings, excludes_reasoning, is_spelled_as, is_the_applications, vocabulary
 from streamward.guards.textfilter import Scanner, TextFilter
@@ -199,7 +200,7 @@ class ThinkScanner(Scanner):
 
     def _closer_is_text(self) -> bool:
         """It stands within a line of fenced code, or in a sentence that began with its opener."""
-        if self.block.count(b"```") % 2 and not self._tail.endswith("\n"):
+        if not self._tail.endswith("\n") and Markdown(self.block.decode(errors="surrogatepass")).open_fence:
             return True
         return bool(self._opener and not self._tag.needs_closer and _MID_SENTENCE.search(self._tail))
 

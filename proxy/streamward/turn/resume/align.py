@@ -3,9 +3,10 @@
 import re
 from abc import ABC, abstractmethod
 
+from streamward.guards.markdown import FENCES, Markdown
 from streamward.guards.strings import shared_length
 from streamward.turn.resume.asking import period_of, tip_of
-from streamward.turn.resume.endings import ends_a_sentence, is_in_fence
+from streamward.turn.resume.endings import ends_a_sentence
 
 _LONGEST_BLANK = 1000
 _LONGEST_WRAPPING = 200
@@ -15,13 +16,12 @@ _SHORTEST_OPENING, _SURE_OPENING = 12, 200
 _DOUBTFUL_OVERLAP = 3
 # Another answer might hold a shorter stretch of this one by chance, after a line of its own.
 _SURE_REPEAT = 24
-_QUOTES = {'"': '"', "'": "'", "“": "”", "「": "」", "`": "`", "**": "**", '"""': '"""', "```": "```"}
+_QUOTES = {'"': '"', "'": "'", "“": "”", "「": "」", "`": "`", "**": "**", '"""': '"""'}
 _WRAPPING = re.compile(
     r"\s*+(?P<apology>[^`\n]*(?:\n|[:：]|[.!] )\s*)??"
-    r"(?:(?P<fence>```)[\w+#-]*\s*|(?P<quote>\"\"\"|\*\*|[\"'“「`]))?"
+    r"(?:(?P<fence>`{3,}|~{3,})[\w+#-]*\s*|(?P<quote>\"\"\"|\*\*|[\"'“「`]))?"
     r"(?:\.\.\.|…|>)?\s*"
 )
-_REOPENED = re.compile(r"[^\n`]{0,200}\n?[ \t]*```\w")
 _ELLIPSES = ("...", "…")
 
 
@@ -88,7 +88,8 @@ class Asked(Aligner):
     def __init__(self, delivered: str, tip: str) -> None:
         super().__init__(delivered)
         self._tip = tip.strip()
-        self._in_fence = is_in_fence(self.old)
+        #: The marks of the fence that the delivered text has left open.
+        self._fence = Markdown(self.old).open_fence
         self._searched = 0
         #: Where in the old text the new was last found.
         self._found_at = 0
@@ -127,8 +128,8 @@ class Asked(Aligner):
         wrapping = next(filter(None, (_WRAPPING.fullmatch(new, 0, start) for start in starts)), None)
         if wrapping is None or (wrapping["apology"] and end - wrapping.end() < min(_SURE_REPEAT, len(old))):
             raise Misfit("it said other things before the last words")
-        reopens = wrapping["fence"] and self._in_fence  # the model's own closing fence will serve the old one
-        self._closer = "" if reopens else _QUOTES.get(wrapping["fence"] or wrapping["quote"], "")
+        reopens = wrapping["fence"] and self._fence  # the model's own closing fence will serve the old one
+        self._closer = "" if reopens else wrapping["fence"] or _QUOTES.get(wrapping["quote"], "")
         self.new = new[end:]
         return True
 
@@ -147,21 +148,22 @@ class Asked(Aligner):
             if len(self.new) > _LONGEST_BLANK:
                 raise Misfit("it went on with nothing but white space")
             return False
-        signs = (opening if len(opening) >= _SHORTEST_OPENING else "", self._tip, "```", *_ELLIPSES)
-        if added == '"' or added.startswith("```") or any(sign != added and sign.startswith(added) for sign in signs):
+        signs = (opening if len(opening) >= _SHORTEST_OPENING else "", self._tip, *FENCES, *_ELLIPSES)
+        if added == '"' or added.startswith(FENCES) or any(sign != added and sign.startswith(added) for sign in signs):
             return False
         line, line_break, next_line = self.new.partition("\n")
-        sees_next_line = len(next_line.lstrip(" \t")) > len("```") if line_break else len(line) > _LONGEST_WRAPPING + 4
-        return sees_next_line or not self._in_fence
+        if line_break:
+            return not self._fence or len(next_line.lstrip(" \t")) > len(self._fence)
+        return not self._fence or len(line) > _LONGEST_WRAPPING + len(self._fence) + 1
 
     def _unwrapped(self, added: str) -> str:
         closer, trimmed = self._closer, added.rstrip()
         if not closer or not (closer in added or trimmed.endswith(closer[0])):
             return added
-        inner = trimmed.removesuffix(closer)
-        if inner == trimmed or inner.lstrip().startswith(closer) or (closer == "```" and closer in inner):
+        inner, is_fence = trimmed.removesuffix(closer), closer.startswith(FENCES)
+        if inner == trimmed or inner.lstrip().startswith(closer) or (is_fence and closer in inner):
             raise Misfit("its own quotes or fence could not be told from the answer")
-        return inner.removesuffix("\n") if closer == "```" else inner
+        return inner.removesuffix("\n") if is_fence else inner
 
     def _checked(self, added: str) -> str:
         old, visible = self.old, added.lstrip()
@@ -169,24 +171,31 @@ class Asked(Aligner):
             raise Misfit("it started again")
         if visible.startswith((self._tip, *_ELLIPSES)):
             raise Misfit("it said the last words twice, or trailed off")
-        if self._in_fence and visible and not visible.strip("` \t\r\n") and not old.endswith("`"):
+        if (mark := self._fence[:1]) and visible and not visible.strip(f"{mark}> \t\r\n") and not old.endswith(mark):
             raise Misfit("it only closed the fence, as a model that stops early does too")
         if added[:1] == '"' and not added[1:2].strip() and old.count('"') % 2 == 0:
             raise Misfit("it copied a quote mark from the proxy's request")
-        if (self._in_fence and _REOPENED.match(added)) or (visible.startswith("```") and not self._fence_fits(added)):
+        if self._opens_fence_again(added) or (
+            visible.startswith(self._fence or FENCES) and not self._fence_fits(added)
+        ):
             raise Misfit("it put a fence in the middle of the text")
         return added
 
+    def _opens_fence_again(self, added: str) -> bool:
+        """Whether the open fence is opened once more, with a language, on the line of the cut or the next."""
+        again = rf"[^\n`]{{0,{_LONGEST_WRAPPING}}}\n?[ \t]*{self._fence}\w"
+        return bool(self._fence and re.match(again, added))
+
     def _fence_fits(self, added: str) -> bool:
-        """For a fence that comes straight after the tip."""
-        old, (before, _, after) = self.old, added.partition("```")
+        """Whether a fence can stand straight after the tip."""
+        old, before = self.old, added[: len(added) - len(added.lstrip())]
         line_is_over = old.rstrip(" \t").endswith("\n")
         if not (line_is_over or "\n" in before):
             return False
-        if not self._in_fence:
+        if not self._fence:
             return line_is_over or ends_a_sentence(old)
-        language, _, rest = after.partition("\n")
-        return not (language.strip() or rest.lstrip().startswith("```") or is_in_fence(rest))
+        language, _, rest = added.lstrip().lstrip(self._fence[0]).partition("\n")
+        return not (language.strip() or rest.lstrip().startswith(FENCES) or Markdown(rest).open_fence)
 
 
 class Prefilled(Aligner):

@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from streamward.guards.markdown import FENCES
+
 _TIP = 40
 _SPACES_FORGIVEN = 4
 # Another answer may well begin with a shorter tip, such as `<li>The` or `def main(`.
@@ -37,7 +39,7 @@ def _quote_start(answer: str, shortest: int) -> int:
     for start in reversed([found.end() for found in _START.finditer(text, floor)]):
         tip = text[start:]
         is_all = not text[:start].strip()
-        is_telling = len(tip) >= (_TIP if tip.startswith("```") else shortest)  # much code begins alike
+        is_telling = len(tip) >= (_TIP if tip.startswith(FENCES) else shortest)  # much code begins alike
         if is_all or (is_telling and _occurs_once(tip, text) and not period_of(tip)):
             return start
     start = len(text) - len(tip_of(text.lstrip()))
