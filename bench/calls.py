@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rig import command
-from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import split, stream
+from support.tellers import TELLERS, Said
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from rig.call_peers import beside_peers

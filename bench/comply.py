@@ -11,12 +11,12 @@ from typing import Any
 
 from rig import command
 from rig.proxies import KEY, PEERS, streamward
-from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.provider import Provider, Received
 from streamward.demo.script import Reply, body, stream
 from streamward.wire import sse
 from streamward.wire.dialects import dialect_at
 from streamward.wire.jsonio import Json
+from support.tellers import TELLERS, Said
 
 TOOL = PEERS / "llm-comply/bin/llm-comply"
 #: Each API, with a model for which no check is skipped.

@@ -16,7 +16,7 @@ from streamward.turn.events import Received
 from streamward.turn.memory import Memory
 from streamward.turn.simulator import Status
 from streamward.turn.turn import Turn
-from streamward.wire.dialects import CHAT
+from streamward.wire.chat import CHAT
 from streamward.wire.jsonio import dumps
 
 CONFIG, HI = load(needs_upstream=False, environ={}), ChatScript().answer("Hi there")

@@ -17,11 +17,11 @@ import aiohttp
 from rig.command import print_table
 from rig.process import free_port, running
 from rig.proxies import KEY, litellm, streamward
-from streamward.demo.dialect_scripts import ChatTeller, MessagesTeller, ResponsesTeller, Said
 from streamward.demo.provider import Provider
 from streamward.demo.script import body
 from streamward.mends.mender import Lessons, Mender
-from streamward.wire.dialects import CHAT
+from streamward.wire.chat import CHAT
+from support.tellers import ChatTeller, MessagesTeller, ResponsesTeller, Said
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.conversations import DAMAGES, SCHEMAS, damage, kinds_for, valid

@@ -19,9 +19,9 @@ from rig.process import Process, free_port, running
 from rig.proxies import Door
 from rig.texts import prose_tokens, whole
 from rig.workloads import PACE, spaced
-from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.provider import Received
 from streamward.demo.script import Reply, body, error
+from support.tellers import TELLERS, Said
 
 DEPLOY = Path(__file__).parents[1] / "deploy"
 CLIENTS, NOTICE, TRIALS = 16, 4, 20

@@ -11,11 +11,11 @@ from openai import APIError, AsyncOpenAI
 
 from rig import command, proxies
 from rig.process import free_port, running
-from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.provider import Provider, Received
 from streamward.demo.script import Reply, body, stream
 from support.call_texts import FAMILIES, SHELL, model_for, shown_examples
 from support.call_turns import calling, request_in
+from support.tellers import TELLERS, Said
 
 ARGUMENTS = {"command": "ls src", "timeout": 5}
 WHOLE, WANTED = json.dumps(ARGUMENTS), [("shell", ARGUMENTS)]

@@ -12,10 +12,10 @@ from rig.model import Model
 from rig.proxies import MODEL
 from rig.texts import prose
 from rig.workloads import VARIANTS, Errand, Shape, errand
-from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.provider import Received
 from streamward.demo.script import Reply, stream
 from streamward.wire.jsonio import dumps
+from support.tellers import TELLERS, Said
 
 _CHAT = TELLERS["chat"]
 _turn_keys = itertools.count()

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from clients.roster import COMMAND, IDLE, OUTPUT, TOOL, Client, Seen
-from streamward.demo.dialect_scripts import TELLERS, Said, Teller
 from streamward.demo.provider import Received, Script
 from streamward.demo.script import HANG, RESET, Reply, Step, error, split, stream
 from streamward.wire.blocks import OWN_MARK
 from support.models import conversation, obedient
+from support.tellers import TELLERS, Said, Teller
 
 ANSWER = "The tide turns twice a day because the Moon pulls harder on the near side of the Earth than on the far side."
 PART = ANSWER[:72]

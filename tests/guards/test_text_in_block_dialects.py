@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import body, stream
 from support.simulation import simulate
+from support.tellers import TELLERS, Said
 from support.wire_tools import ASKED, DIALECT, accumulated, text_and_calls, told
 
 

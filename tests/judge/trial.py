@@ -8,7 +8,9 @@ from judge.case import Case
 from judge.client import Wrong, read, require
 from judge.provider import Provider
 from streamward.turn.memory import Memory
-from streamward.wire.dialects import CHAT, MESSAGES, RESPONSES
+from streamward.wire.chat import CHAT
+from streamward.wire.messages import MESSAGES
+from streamward.wire.responses import RESPONSES
 from support.simulation import scattered, simulate
 
 DIALECTS = {"chat": CHAT, "messages": MESSAGES, "responses": RESPONSES}

@@ -6,13 +6,14 @@ from functools import partial
 import openai
 import pytest
 
-from streamward.demo.dialect_scripts import ChatTeller, MessagesTeller, ResponsesTeller, Said
 from streamward.demo.script import DONE, Reply, body, error, stream
 from streamward.turn.memory import Memory
 from streamward.wire import sse
-from streamward.wire.dialects import DIALECTS, MESSAGES
+from streamward.wire.dialects import DIALECTS
+from streamward.wire.messages import MESSAGES
 from support import vendors
 from support.simulation import HOSTED, SHARED, chat, config_of, simulate
+from support.tellers import ChatTeller, MessagesTeller, ResponsesTeller, Said
 
 TELLERS = {"chat": ChatTeller(), "messages": MessagesTeller(), "responses": ResponsesTeller()}
 HELLO = {"role": "user", "content": "Hello"}

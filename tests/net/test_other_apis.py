@@ -8,7 +8,8 @@ from streamward.cli.check_upstreams import try_upstreams
 from streamward.config.load import load
 from streamward.demo.script import body, error
 from streamward.net.unguarded import unguarded_api
-from streamward.wire.dialects import CHAT, RESPONSES
+from streamward.wire.chat import CHAT
+from streamward.wire.responses import RESPONSES
 from support.processes import invoke
 from support.raw_http import STREAMED
 

@@ -5,11 +5,11 @@ import json
 
 import pytest
 
-from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import HANG, error, stream
 from streamward.net import reattach
 from support.sdk_users import USERS
 from support.simulation import ask, chat
+from support.tellers import TELLERS, Said
 
 ANSWER = " ".join(f"word{number}" for number in range(60))
 TURN = {"X-Streamward-Turn": "turn-1", "Authorization": "Bearer one"}

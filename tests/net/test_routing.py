@@ -6,13 +6,15 @@ from collections import Counter
 import pytest
 
 from streamward.config.load import load
-from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import body, error
 from streamward.turn.routing import Routing
-from streamward.wire.dialects import CHAT, MESSAGES, RESPONSES
+from streamward.wire.chat import CHAT
 from streamward.wire.failure import ErrorClass, Failure, Origin, from_http
+from streamward.wire.messages import MESSAGES
+from streamward.wire.responses import RESPONSES
 from support.raw_http import CHAT_PATH, STREAMED, at, refusing_port
 from support.sdk_calls import chat
+from support.tellers import TELLERS, Said
 
 KEYS = {"K1": "one", "K2": "two", "K3": "three"}
 POOL = "main: {url: '127.0.0.1:9', api_key_env: [K1, K2, K3]}"

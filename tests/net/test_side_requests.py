@@ -2,9 +2,9 @@
 
 import pytest
 
-from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import body, error, stream
 from support.sdk_users import QUESTION, MessagesUser, ResponsesUser
+from support.tellers import TELLERS, Said
 
 
 async def test_tokens_are_counted_without_the_reasoning_that_the_proxy_made(provider, start_proxy, stack):

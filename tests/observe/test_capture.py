@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import HANG, RESET, Reply, error, stream
 from streamward.observe.capture_folder import Folder
 from support.processes import invoke, started, until
 from support.simulation import ask, chat, payloads
+from support.tellers import TELLERS, Said
 
 VERSION_1 = Path(__file__).parent / "capture-v1.json"
 KEY, OWN_KEY = "client-key-5Zq8", "proxy/own-key-7Yw"

@@ -4,7 +4,6 @@ import math
 
 import pytest
 
-from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import DONE, HANG, RESET, error, stream
 from streamward.observe import log, status
 from streamward.observe.metrics import exposition
@@ -14,9 +13,11 @@ from streamward.turn import events
 from streamward.turn.memory import Memory
 from streamward.turn.turn import Turn
 from streamward.wire import sse
-from streamward.wire.dialects import CHAT, MESSAGES
+from streamward.wire.chat import CHAT
 from streamward.wire.jsonio import dumps
+from streamward.wire.messages import MESSAGES
 from support.simulation import HOSTED, ask, chat, config_of, simulate
+from support.tellers import TELLERS, Said
 from support.watching import Scrape
 
 FORTY = "Forty characters of text make ten tokens"

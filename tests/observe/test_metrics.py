@@ -6,7 +6,6 @@ import json
 import pytest
 
 from streamward.demo.client import Seen
-from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.scenes import SCENES
 from streamward.demo.script import DONE, HANG, RESET, Reply, body, error, stream
 from streamward.demo.stage import request_for, staged
@@ -18,6 +17,7 @@ from streamward.turn.memory import Memory
 from support.processes import gated, until
 from support.sdk_users import USERS
 from support.simulation import ask, chat, config_of, simulate
+from support.tellers import TELLERS, Said
 from support.watching import Scrape, Watcher
 
 FORTY = "Forty characters of text make ten tokens"

@@ -3,7 +3,6 @@
 import json
 import random
 
-from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import Reply, body, stream
 from streamward.guards.guard import Context
 from streamward.guards.lineup import lifter
@@ -13,6 +12,7 @@ from streamward.guards.tool_calls.gate import ToolGate
 from streamward.wire.parts import Finish, Fragment, Frame, Reason, Text
 from support.call_texts import ALONE, FAMILIES, SHELL, model_for, random_arguments
 from support.simulation import config_of, scattered, simulate
+from support.tellers import TELLERS, Said
 from support.wire_tools import DIALECT, accumulated, text_and_calls
 
 EDIT = {"type": "object", "properties": {"path": {"type": "string"}, "edits": {"type": "array"}}}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import anthropic
 import openai
 
-from streamward.demo.dialect_scripts import TELLERS
+from support.tellers import TELLERS
 
 QUESTION = {"role": "user", "content": "Hello"}
 

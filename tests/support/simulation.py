@@ -17,7 +17,7 @@ from streamward.turn.resume.proof import is_proof_request
 from streamward.turn.runner import machine_for
 from streamward.turn.simulator import Simulator, Status
 from streamward.turn.turn import Turn
-from streamward.wire.dialects import CHAT
+from streamward.wire.chat import CHAT
 from streamward.wire.failure import ErrorClass, Failure, Origin
 
 SHARED = Path(__file__).parents[3] / "shared"

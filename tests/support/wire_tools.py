@@ -7,9 +7,9 @@ import anthropic
 import httpx2
 import openai
 
-from streamward.demo.dialect_scripts import TELLERS
 from streamward.wire.decoder import Decoder
 from streamward.wire.dialects import DIALECTS
+from support.tellers import TELLERS
 
 DIALECT = {dialect.name: dialect for dialect in DIALECTS}
 ASKED = {

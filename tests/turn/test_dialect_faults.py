@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import HANG, RESET, body, error, split, stream
 from support.models import conversation, obedient
 from support.sdk_users import QUESTION, USERS
+from support.tellers import TELLERS, Said
 
 ANSWER = "The tide turns twice a day because the Moon pulls harder on the near side of the Earth than on the far side."
 THOUGHT = "They ask about tides. Gravity differs across the Earth. Keep it to one sentence."

@@ -6,7 +6,7 @@ import pytest
 
 from streamward.demo.script import RESET, ChatScript, error, stream
 from streamward.turn.memory import Memory
-from streamward.wire.dialects import MESSAGES
+from streamward.wire.messages import MESSAGES
 from streamward.wire.request import Continuation
 from support.models import obedient, quote_in
 from support.simulation import HOSTED, ask, chat, config_of, simulate

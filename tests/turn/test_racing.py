@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import HANG, RESET, ChatScript, Reply, body, error, stream
 from streamward.turn.memory import Memory
-from streamward.wire.dialects import DIALECTS, MESSAGES, RESPONSES
+from streamward.wire.dialects import DIALECTS
+from streamward.wire.messages import MESSAGES
+from streamward.wire.responses import RESPONSES
 from support.models import obedient
 from support.simulation import HOSTED, ask, chat, config_of, simulate
+from support.tellers import TELLERS, Said
 
 ANSWER = "The tide turns twice a day. The Moon pulls harder on the near side of the Earth than on the far side."
 TOOLS = [{"type": "function", "name": "run", "function": {"name": "run"}}]

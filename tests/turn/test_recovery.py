@@ -5,11 +5,11 @@ from email.utils import formatdate
 
 import pytest
 
-from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import HANG, RESET, Reply, body, error, stream
 from streamward.turn.memory import Memory
-from streamward.wire.dialects import MESSAGES
+from streamward.wire.messages import MESSAGES
 from support.simulation import HOSTED, ask, chat, config_of, simulate
+from support.tellers import TELLERS, Said
 
 OK = chat.answer("Fine.")
 OPAQUE = error(500, "Internal server error")

@@ -7,11 +7,11 @@ import anthropic
 import openai
 import pytest
 
-from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import RESET, body, error, stream
-from streamward.wire.dialects import RESPONSES
+from streamward.wire.responses import RESPONSES
 from support.models import conversation, obedient
 from support.simulation import HOSTED, simulate
+from support.tellers import TELLERS, Said
 
 ANSWER = "The tide turns twice a day. The Moon pulls harder on the near side of the Earth than on the far side."
 QUESTION = {"role": "user", "content": "Why are there tides?"}

@@ -5,33 +5,16 @@ from dataclasses import replace
 
 import pytest
 
-from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import DONE, HANG, RESET, body, error, stream
 from streamward.turn.memory import Memory
 from streamward.wire import sse
-from streamward.wire.dialects import MESSAGES, RESPONSES
+from streamward.wire.responses import RESPONSES
+from support.block_turns import SAID, event, in_messages, in_responses, messages, responses
 from support.simulation import HOSTED, config_of, payloads, simulate
+from support.tellers import TELLERS, Said
 
-SAID = Said("Salt lowers the freezing point of water, so the ice on the road melts.", "Think of freezing points.")
 TWO = {"main": {"url": HOSTED}, "spare": {"url": "https://spare.example/v1"}}
-responses, messages = TELLERS["responses"], TELLERS["messages"]
 BUSY = error(503, "Overloaded")
-
-
-def in_responses(**fields):
-    return {"dialect": RESPONSES, "request": {"model": "m", "input": "Why?", "stream": True} | fields}
-
-
-def in_messages(*history, **fields):
-    said = [{"role": "user", "content": "Why?"}, *history]
-    return {
-        "dialect": MESSAGES,
-        "request": {"model": "m", "messages": said, "max_tokens": 999, "stream": True} | fields,
-    }
-
-
-def event(kind, **fields):
-    return sse.encode({"type": kind, **fields}, kind)
 
 
 def kinds(result):

@@ -4,12 +4,13 @@ import json
 from dataclasses import replace
 
 import pytest
-from test_block_dialects import SAID, event, in_messages, in_responses, messages, responses
 
-from streamward.demo.dialect_scripts import Said
 from streamward.demo.script import HANG, RESET, body, stream
-from streamward.wire.dialects import MESSAGES, RESPONSES
+from streamward.wire.messages import MESSAGES
+from streamward.wire.responses import RESPONSES
+from support.block_turns import SAID, event, in_messages, in_responses, messages, responses
 from support.simulation import payloads, simulate
+from support.tellers import Said
 from support.wire_tools import request_in
 
 CREATED = responses.events(SAID)[0]

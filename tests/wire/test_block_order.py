@@ -3,11 +3,11 @@
 import json
 
 import pytest
-from test_block_dialects import event, in_messages, in_responses, messages, responses
 
-from streamward.demo.dialect_scripts import Said
 from streamward.demo.script import HANG, body, stream
+from support.block_turns import event, in_messages, in_responses, messages, responses
 from support.simulation import simulate
+from support.tellers import Said
 from support.wire_tools import accumulated, text_and_calls
 
 OPENING = messages.events(Said())[0]

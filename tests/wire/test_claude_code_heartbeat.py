@@ -2,10 +2,10 @@
 
 import pytest
 
-from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import stream
-from streamward.wire.dialects import MESSAGES
+from streamward.wire.messages import MESSAGES
 from support.simulation import simulate
+from support.tellers import TELLERS, Said
 
 
 @pytest.mark.parametrize(("client", "hears_more"), [("claude-cli/2.1.358 (external, cli)", True), ("Anthropic", False)])

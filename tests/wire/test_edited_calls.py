@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from streamward.demo.dialect_scripts import Said
 from streamward.guards.reply_state import ReplyState
 from streamward.wire.parts import Finish, Fragment, Frame
+from support.tellers import Said
 from support.wire_tools import DIALECT, accumulated, decoded, request_in, text_and_calls, told
 
 SAID = Said("Let me look.", calls=(("ls", '{"path": "/tmp"}'), ("cat", '{"file": "a.txt"}')))

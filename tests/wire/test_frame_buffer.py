@@ -6,10 +6,10 @@ import tracemalloc
 
 import pytest
 
-from streamward.demo.dialect_scripts import Said
 from streamward.wire.decoder import Decoder
 from streamward.wire.frame_buffer import FrameBuffer
 from streamward.wire.parts import Text
+from support.tellers import Said
 from support.wire_tools import DIALECT, accumulated, decoded, request_in, text_and_calls, told
 
 WORDS = "".join(random.Random(1).choices("abcdefghij klmnop", k=10_000))

@@ -6,11 +6,11 @@ import re
 
 import pytest
 
-from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import HANG, RESET, body, stream
 from streamward.wire import sse
 from streamward.wire.dialects import DIALECTS
 from support.simulation import ask, payloads, scattered, simulate
+from support.tellers import TELLERS, Said
 
 CASES = int(os.environ.get("FUZZ_CASES", 400))
 ODD_VALUES = [None, True, 0, -1, 7, 1.5, "", "x", "\ud83d", "error", [], [None], [[]], [{}], {}, {"type": []}, 10**30]

@@ -5,12 +5,12 @@ import random
 
 import pytest
 
-from streamward.demo.dialect_scripts import Said
 from streamward.demo.script import DONE, HANG, Reply, body, stream
 from streamward.wire import sse
 from streamward.wire.offsets import Offsets
 from streamward.wire.parts import Fragment, Text
 from support.simulation import ask, chat, scattered, simulate
+from support.tellers import Said
 from support.wire_tools import ASKED, DIALECT, accumulated, decoded, request_in, text_and_calls, told
 
 each_dialect = pytest.mark.parametrize("name", DIALECT)

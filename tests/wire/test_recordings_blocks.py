@@ -8,7 +8,8 @@ import openai
 import pytest
 
 from streamward.demo.script import RESET, body, stream
-from streamward.wire.dialects import MESSAGES, RESPONSES
+from streamward.wire.messages import MESSAGES
+from streamward.wire.responses import RESPONSES
 from support.sdk_users import QUESTION, USERS
 from support.simulation import SHARED, payloads, scattered, simulate
 

@@ -9,24 +9,12 @@ from streamward.config.load import builtin_rules
 from streamward.demo.script import DONE, Reply, stream
 from streamward.guards.errors import classify
 from streamward.wire.failure import from_http
+from support.recorded_chat import FAILED, STREAMS, TAGGED, recorded_text
 from support.simulation import SHARED, ask, payloads, scattered, simulate
 
-STREAMS = sorted((SHARED / "recordings" / "chat").glob("*.sse"))
 ERRORS = sorted((SHARED / "recordings" / "errors").glob("*.json"))
 pytestmark = pytest.mark.skipif(not STREAMS, reason="the recordings are not here")
 
-# name: (status, the start of the provider's message, upstream requests)
-FAILED = {
-    "alibaba-qwen3-vl-flash-image-gif-url": (400, "<400> InternalError", 1),
-    "groq-kimi-k2-tools-sqrt-1": (400, "Failed to call a function", 2),
-    "groq-llama-3-1-8b-instant-tools-sqrt-1": (400, "tool call validation failed", 2),
-    "groq-tool-use-failed-error-with-text": (200, "Tool choice is required", 2),
-    "openai-gpt-audio-stop": (200, "Could not finish the message", 1),
-    "openrouter-error": (200, "Token limit reached", 1),
-    "openrouter-qwen3-5-122b-a10b-jsonschema": (400, "Provider returned error", 1),
-    "openrouter-qwen3-5-35b-a3b-jsonschema": (400, "Provider returned error", 1),
-    "together-deepseek-v4-pro-tools-sqrt-1": (200, "The model made a tool call", 2),
-}
 CALLS_REPAIRED = {
     "anthropiccompat-anthropic-fallback-tool-call": [("read_file", {"path": "a.txt"})],
     "baseten-glm-5-2-tools-canada": [("best_country", {"country": "Canada"}), ("best_country", {"country": "USA"})],
@@ -41,12 +29,6 @@ UNFINISHED = {"snowflake-text", "snowflake-thinking"}
 TEXT_AFTER_FINISH = "baseten-deepseek-v4-pro-toplogprobs"
 
 
-def recorded_text(file):
-    choices = [choice for event in payloads(file.read_bytes()) for choice in event.get("choices", [])]
-    contents = [choice.get("delta", {}).get("content") for choice in choices]
-    return "".join(content for content in contents if isinstance(content, str))
-
-
 def replayed(file, seed):
     data = file.read_bytes()
     model = next((event["model"] for event in payloads(data) if event.get("model")), "m")
@@ -59,7 +41,6 @@ def named(names):
     return pytest.mark.parametrize("file", [f for f in STREAMS if f.stem in names], ids=lambda file: file.stem)
 
 
-TAGGED = {file.stem for file in STREAMS if "think>" in recorded_text(file)}
 HEALTHY = {file.stem for file in STREAMS} - {*FAILED, *CALLS_REPAIRED, *UNFINISHED, *TAGGED, TEXT_AFTER_FINISH}
 
 

@@ -4,9 +4,9 @@ import random
 
 import openai
 import pytest
-from test_recordings_chat import FAILED, STREAMS, TAGGED, recorded_text
 
 from streamward.demo.script import stream
+from support.recorded_chat import FAILED, STREAMS, TAGGED, recorded_text
 from support.simulation import scattered
 
 

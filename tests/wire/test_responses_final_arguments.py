@@ -6,8 +6,8 @@ import pytest
 
 from streamward.cli.playback import last_try, plain_request, plan_for, play
 from streamward.config.load import load
-from streamward.wire.dialects import RESPONSES
 from streamward.wire.failure import ErrorClass
+from streamward.wire.responses import RESPONSES
 
 STREAMED = '{"path":"é/ab"}'
 

@@ -1,11 +1,10 @@
 """Which dialect, if any, a path belongs to."""
 
-from streamward.wire.chat import Chat
+from streamward.wire.chat import CHAT
 from streamward.wire.dialect import Dialect
-from streamward.wire.messages import Messages
-from streamward.wire.responses import Responses
+from streamward.wire.messages import MESSAGES
+from streamward.wire.responses import RESPONSES
 
-CHAT, RESPONSES, MESSAGES = Chat(), Responses(), Messages()
 DIALECTS: tuple[Dialect, ...] = (CHAT, RESPONSES, MESSAGES)
 
 

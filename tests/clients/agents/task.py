@@ -10,10 +10,10 @@ import json
 import re
 from dataclasses import dataclass, field
 
-from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.provider import Received
 from streamward.demo.script import HANG, RESET, Reply, body, error, split, stream
 from support.models import conversation, obedient
+from support.tellers import TELLERS, Said
 
 KEY = "dummy-key-of-this-vendor"
 PROMPT, FOLLOW_UP = "Note the tides in a file.", "Why are there two?"

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import stream
 from support.call_texts import FAMILIES
 from support.call_turns import LS, calling, received, request_in, turn
 from support.simulation import chat
+from support.tellers import TELLERS, Said
 from support.wire_tools import DIALECT
 
 GOOD = calling(*LS, id="two")

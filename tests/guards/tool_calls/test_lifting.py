@@ -5,12 +5,12 @@ import re
 
 import pytest
 
-from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import DONE, RESET, error, split, stream
 from streamward.wire.parts import Reason
 from support.call_texts import FAMILIES, model_for, shown_examples
 from support.call_turns import LS, calling, final, guarded, lifted, received, request_in, turn
 from support.simulation import chat
+from support.tellers import TELLERS, Said
 from support.wire_tools import DIALECT
 
 HERMES, QWEN, BARE = (FAMILIES[family]([LS]) for family in ("hermes", "qwen3-coder", "bare json"))

@@ -5,13 +5,13 @@ import random
 
 import pytest
 
-from streamward.demo.dialect_scripts import TELLERS, Said
 from streamward.demo.script import stream
 from streamward.guards.tool_calls.arguments import looks_cut, recovered
 from streamward.wire.parts import Fragment, Reason
 from support.call_texts import MARKUP, PLAIN, random_arguments
 from support.call_turns import LS, calling, guarded, received, request_in, turn
 from support.simulation import chat
+from support.tellers import TELLERS, Said
 from support.wire_tools import DIALECT
 
 WHOLE = '{"command": "ls"}'

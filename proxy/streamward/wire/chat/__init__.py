@@ -19,3 +19,6 @@ class Chat(Dialect):
 
     def request(self, body: bytes, data: Json) -> Request | None:
         return ChatRequest(body, data) if isinstance(data.get("messages"), list) else None
+
+
+CHAT = Chat()

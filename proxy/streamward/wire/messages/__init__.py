@@ -27,3 +27,6 @@ class Messages(Dialect):
 
     def refusal_body(self, status: int, code: str, message: str) -> Json:
         return error_body(Failure(message, ErrorClass.BAD_REQUEST, status, {"code": code}))
+
+
+MESSAGES = Messages()

@@ -21,3 +21,6 @@ class Responses(Dialect):
         has_shape = data.keys() & {"input", "prompt", "previous_response_id", "conversation", "instructions"}
         # A background job goes on without its connection, so a second attempt would be a second job.
         return ResponsesRequest(body, data) if has_shape and not data.get("background") else None
+
+
+RESPONSES = Responses()
