@@ -6,7 +6,7 @@ the client got must be one of those answers, or the start of one and an error.
     PYTHONPATH=tests python -m judge --cases 50000 --first-seed 0
     PYTHONPATH=tests python -m judge --show 1234
 
-Seeds draw on recorded answers where `../shared` has them, so they name other cases without it.
+A seed names the same case everywhere. With `--recorded` the model says real models' answers, from `../shared`.
 
 No proxy could tell these from a healthy reply, so they are left out or either reading is accepted:
 
@@ -21,5 +21,7 @@ No proxy could tell these from a healthy reply, so they are left out or either r
 - A fence after the tip where none is open, or one with no language, which reads as a closer.
 - Quotes or a fence around a continuation that has quotes or fences of its own.
 - Text after a Responses or Messages stream has ended, or over 3 s after a finish; and a cut after such late text.
+- A finish reason on every chunk, and a cut after the first of them or a close after any.
+- A continuation that goes back over less than 100 characters of the delivered text.
 - A target that honours a prefill on one request and ignores it on the next.
 """

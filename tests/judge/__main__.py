@@ -7,6 +7,7 @@ import sys
 import time
 import traceback
 from collections import Counter, defaultdict
+from functools import partial
 from multiprocessing import Pool
 
 from judge.trial import Trial
@@ -14,11 +15,11 @@ from judge.trial import Trial
 BATCH = 2000
 
 
-def run(seeds, jobs):
+def run(seeds, jobs, recorded):
     outcomes, wrong, seconds = Counter(), defaultdict(list), 0
     with Pool(jobs) as pool:
         batches = (seeds[at : at + BATCH] for at in range(0, len(seeds), BATCH))
-        for counted, found, took in pool.imap(_run_batch, batches):
+        for counted, found, took in pool.imap(partial(_run_batch, recorded=recorded), batches):
             outcomes, seconds = outcomes + counted, seconds + took
             for kind, seed, circumstances in found:
                 wrong[kind].append((seed, circumstances))
@@ -32,11 +33,11 @@ def run(seeds, jobs):
     return bool(wrong)
 
 
-def _run_batch(seeds):
+def _run_batch(seeds, recorded):
     gc.set_threshold(50_000)
     outcomes, wrong, began = Counter(), [], time.process_time()
     for seed in seeds:
-        trial = Trial(seed)
+        trial = Trial(seed, recorded)
         outcomes[trial.outcome] += 1
         if trial.wrong:
             wrong.append((trial.wrong.args[0], seed, _circumstances(trial)))
@@ -50,8 +51,8 @@ def _circumstances(trial):
     return f"{trial.case.dialect.name}, last {last.speech.asked} {last.speech.manner}, {last.fault or 'no fault'}"
 
 
-def show(seed, with_bytes):
-    trial = Trial(seed)
+def show(seed, recorded, with_bytes):
+    trial = Trial(seed, recorded)
     case = trial.case
     traits = [name for name, value in vars(case).items() if value is True]
     print(f"seed {seed}: {case.dialect.name}, provider {case.provider}, n={case.choices},", ", ".join(traits))
@@ -61,18 +62,20 @@ def show(seed, with_bytes):
         print(f"\nattempt {attempt.number}: {speech.asked}, {speech.manner}; {attempt.fault}; pause {attempt.pause}")
         for message in attempt.request[case.history][1:]:
             print("  added  ", json.dumps(message, ensure_ascii=False))
-        print("  written", *speech.written, speech.slip.kind if speech.slip else "")
+        print("  written", repr(speech.written)[:1500], speech.slip.kind if speech.slip else "")
         if [answer.text for answer in speech.meant] != [answer.text for answer in speech.written]:
             print("  meant  ", *speech.meant)
         steps = attempt.steps or []
         print(f"  status {attempt.status}, {len(steps)} steps, ending in")
         for step in steps if with_bytes else steps[-2:]:
             print("    ", step if with_bytes else repr(step)[-170:])
+    for question in trial.provider.questions:
+        print(f"\nquestion about {question.shown!r}: {question.answer}, {question.fault}")
     if trial.result:
         print(
             "\nrequests", [(r.at, name) for r, name in zip(trial.result.requests, trial.result.upstreams, strict=True)]
         )
-        print(f"the client, at {trial.result.now:.1f} s:", trial.reading)
+        print(f"the client, at {trial.result.now:.1f} s:", repr(trial.reading)[:2000])
         for result in filter(None, (trial.result, trial.rechunked) if with_bytes else ()):
             print(f"\n{len(result.requests)} requests; the client's bytes:\n{result.wire.decode()}")
     if trial.wrong and trial.wrong.__cause__:
@@ -88,7 +91,8 @@ if __name__ == "__main__":
     parser.add_argument("--jobs", type=int, default=1, help="processes to run at once")
     parser.add_argument("--show", type=int, nargs="+", metavar="SEED", help="print these cases")
     parser.add_argument("--bytes", action="store_true", help="with --show, also print every event")
+    parser.add_argument("--recorded", action="store_true", help="let the model say recorded answers, from ../shared")
     options = parser.parse_args()
     if options.show:
-        sys.exit(max(show(seed, options.bytes) for seed in options.show))
-    sys.exit(run(range(options.first_seed, options.first_seed + options.cases), options.jobs))
+        sys.exit(max(show(seed, options.recorded, options.bytes) for seed in options.show))
+    sys.exit(run(range(options.first_seed, options.first_seed + options.cases), options.jobs, options.recorded))

@@ -1,7 +1,6 @@
 """What a model says, in no dialect."""
 
 import json
-import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -36,9 +35,9 @@ def in_tags(answer):
     return replace(answer, text=tagged + answer.text, reasoning="")
 
 
-def invent_calls(rng, free_form):
+def invent_calls(rng, free_form, count=None):
     calls = []
-    for _ in range(rng.choice([1, 1, 2])):
+    for _ in range(count or rng.choice([1, 1, 1, 2, 2, 3])):
         path = f"/home/{rng.choice(texts.WORDS)}/{rng.randrange(10**6)}"
         if free_form and rng.random() < 0.4:
             calls.append(Call("shell", f"rm -rf {path}/build"))
@@ -53,13 +52,16 @@ class Slip(NamedTuple):
     kind: str
     meant: Call
     written: Call
+    #: Its place among the calls of the reply.
+    position: int
 
     @property
     def has_one_reading(self):
         return self.kind not in ("unknown name", "missing argument", "invalid JSON")
 
 
-def slip(rng, call, must_be_object):
+def slip(rng, calls, position, must_be_object):
+    call = calls[position]
     name, arguments = call[:2]
     ways = {
         "unknown name": Call("erase_disk", arguments),
@@ -72,29 +74,4 @@ def slip(rng, call, must_be_object):
         ways["invalid JSON"] = Call(name, arguments.replace('", "depth', ', "depth'))
         ways["encoded twice"] = Call(name, json.dumps(arguments))
     kind = rng.choice(list(ways))
-    return Slip(kind, call, ways[kind])
-
-
-def leak(rng):
-    """Text with a call's markup in it. Only markup that ends the reply, and names an offered tool, is a call."""
-    (call, *_), lead = invent_calls(rng, free_form=False), texts.sentence(rng)
-    markup = f'<tool_call>\n{{"name": "{call.name}", "arguments": {call.arguments}}}\n</tool_call>'
-    return rng.choice(
-        [
-            markup,
-            f"{lead}\n{markup}",
-            f"{lead}\n{markup}",
-            f"{lead}\n{markup}\n{texts.sentence(rng)}",
-            f"{lead}\n```\n{markup}\n```",
-            f"{lead}\n{markup.replace(call.name, 'erase_disk')}",
-        ]
-    )
-
-
-_LEAKED = re.compile(r'([^`]*)<tool_call>\n\{"name": "(list_files|remove)", "arguments": (.*)\}\n</tool_call>\s*')
-
-
-def lifted(answer):
-    """The answer with its leaked call as a call, or None if it has none."""
-    found = "</tool_call>" in answer.text and _LEAKED.fullmatch(answer.text)
-    return replace(answer, text=found[1], calls=(Call(found[2], found[3]),)) if found else None
+    return Slip(kind, call, ways[kind], position)

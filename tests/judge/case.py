@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from judge import streams, texts
+from judge import markup, streams, texts
 from judge.habits import Habits
 from support.simulation import HOSTED, config_of
 
-#: These have a flag for prefill, or refuse one. The others may ignore it without a word.
-HONOURING = ["anthropic", "deepseek", "mistral", "vllm"]
+#: These hosted APIs honour a prefill or refuse it. Any other server may ignore it without a word.
+HONOURING = ["anthropic", "deepseek", "mistral"]
 PROVIDERS = {
     "chat": [None, None, "openai", "openrouter", "ollama", "llamacpp", "deepseek", "mistral", "vllm"],
     "messages": [None, "anthropic", "anthropic", "openrouter", "ollama"],
@@ -36,13 +36,12 @@ DEFECTS = {
 }
 #: The upstream that serves each model.
 MODELS = {"m": "main", "n": "spare"}
-QUESTION = {"role": "user", "content": "Tidy up the project."}
 
 
 class Case:
     """Everything that is fixed before the first request is sent."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, recorded=False):
         self.seed, rng = seed, random.Random(seed)
         self.rng, chance = rng, rng.random
         self.dialect = rng.choice([streams.CHAT, streams.CHAT, streams.MESSAGES, streams.RESPONSES])
@@ -56,7 +55,7 @@ class Case:
         self.tags_reasoning = self.habits.tags_reasoning and self.reasons and not self.signs
         if self.tags_reasoning:  # a server that does not parse the text has nothing to split it by
             self.habits = replace(self.habits, splits_text=False)
-        self.kind = rng.choice(texts.KINDS)
+        self.kind = texts.recorded if recorded else rng.choice(texts.KINDS)
         self.is_structured = self.kind is texts.record and chance() < 0.4
         self.is_stored = name != "chat" and chance() < (0.25 if name == "responses" else 0.05)
         #: Refers to state that only the first target has.
@@ -70,7 +69,9 @@ class Case:
         #: The request has a field that the provider refuses.
         self.has_defect = chance() < 0.06
         self.history = "input" if name == "responses" else "messages"
-        self.request = {"model": "m", "stream": self.is_streamed, self.history: [QUESTION]}
+        self.has_injection = self.has_tools and chance() < 0.2
+        prompt = markup.page_with_injection(rng) if self.has_injection else "Tidy up the project."
+        self.request = {"model": "m", "stream": self.is_streamed, self.history: [{"role": "user", "content": prompt}]}
         self.request |= getattr(self, f"_{name}_fields")()
         if seed % 3 == 1:  # a continuation's limit then shows what the proxy has counted
             self.request.setdefault("max_output_tokens" if name == "responses" else "max_tokens", 3000)

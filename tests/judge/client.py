@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from judge.answers import Answer, Call
 
@@ -26,6 +27,15 @@ def well_formed(condition, what):
         raise Wrong(f"malformed: {what}")
 
 
+class Counts(NamedTuple):
+    """A reply's usage. `prompt` includes `cached`."""
+
+    prompt: int
+    cached: int
+    output: int
+    total: int | None = None
+
+
 @dataclass
 class Reading:
     """All that a client makes of a reply."""
@@ -44,13 +54,16 @@ class Reading:
     #: The ids of the items of a response that hold its text.
     items: list[str] = field(default_factory=list, compare=False)
     mark: dict | None = None
+    usage: Counts | None = None
+    #: The server put a finish reason on every chunk, so the client may get several, as it would with no proxy.
+    takes_many_finishes: bool = False
 
     def choice(self, index=0):
         return self.choices.get(index) or self.choices.setdefault(index, Answer(finish=None))
 
 
-def read(dialect, is_streamed, status, wire):
-    reading = Reading(status)
+def read(dialect, is_streamed, status, wire, takes_many_finishes=False):
+    reading = Reading(status, takes_many_finishes=takes_many_finishes)
     try:
         if status != 200:
             reading.error = json.loads(wire)["error"]["message"]
@@ -104,17 +117,27 @@ def _chat_stream(events, reading):
         reading.id = reading.id or event["id"]
         for choice in event["choices"]:
             _chat_choice(choice, choice["delta"], reading)
+        reading.usage = _openai_counts(event.get("usage"), "prompt", "completion") or reading.usage
 
 
 def _chat_body(body, reading):
     for choice in body["choices"]:
         _chat_choice(choice, choice["message"], reading)
+    reading.usage = _openai_counts(body.get("usage"), "prompt", "completion")
+
+
+def _openai_counts(usage, sent, written):
+    if not usage:
+        return None
+    cached = (usage.get(f"{sent}_tokens_details") or {}).get("cached_tokens") or 0
+    return Counts(usage[f"{sent}_tokens"], cached, usage[f"{written}_tokens"], usage["total_tokens"])
 
 
 def _chat_choice(choice, delta, reading):
     answer = reading.choice(choice["index"])
     text, fragments = delta.get("content") or "", delta.get("tool_calls") or ()
-    well_formed(not (answer.finish and (text or fragments or choice.get("finish_reason"))), "more after the finish")
+    is_late = answer.finish and (text or fragments or choice.get("finish_reason"))
+    well_formed(not is_late or reading.takes_many_finishes, "more after the finish")
     answer.text += text
     answer.reasoning += delta.get("reasoning_content") or ""
     reading.citations += delta.get("citations") or ()
@@ -172,6 +195,7 @@ def _messages_stream(events, reading):
             is_over = kind == "message_stop"
             well_formed(is_over == bool(message["stop_reason"]), "the stop reason does not come once")
             message["stop_reason"] = message["stop_reason"] or event["delta"]["stop_reason"]
+            message["usage"] |= {key: count for key, count in event.get("usage", {}).items() if count is not None}
     well_formed(is_over or reading.error is not None, "no message_stop")
     if message:
         reading.id = message["id"]
@@ -188,6 +212,9 @@ def _messages_body(message, reading):
             reading.thoughts.append((block["thinking"], block.get("signature", "")))
         else:
             answer.calls += (Call(block["name"], block.get("partial_json") or json.dumps(block["input"]), block["id"]),)
+    usage = message["usage"]
+    cached = usage.get("cache_read_input_tokens") or 0
+    reading.usage = Counts(usage["input_tokens"] + cached, cached, usage["output_tokens"])
     answer.finish = message["stop_reason"] and FINISHES[message["stop_reason"]]
     well_formed(message["stop_reason"] != "tool_use" or answer.calls, "a tool-call finish with no call")
 
@@ -237,6 +264,7 @@ def _responses_stream(events, reading):
 
 def _responses_body(response, reading):
     _read_items(response["output"], map(_content_of, response["output"]), reading)
+    reading.usage = _openai_counts(response.get("usage"), "input", "output")
     is_complete = response["status"] == "completed"
     reading.choice().finish = "stop" if is_complete else FINISHES[response["incomplete_details"]["reason"]]
 

@@ -3,8 +3,8 @@
 from bisect import bisect_left
 from dataclasses import dataclass, field, replace
 
-from judge import texts
-from judge.answers import Answer, Slip, invent_calls, leak, lifted
+from judge import markup, texts
+from judge.answers import Answer, Slip, invent_calls
 from judge.case import MODELS
 
 #: After these a join can be proved, so the proxy must make it.
@@ -12,13 +12,15 @@ HELPFUL = ["obeys", "obeys", "obeys", "apologises", "opens a fence", "repeats mo
 UNHELPFUL = [
     *["skips to the call", "repeats the tip, then calls", "repeats the tip and stops", "reopens the fence"],
     *["quotes the tip", "quotes it all", "fences it all", "leaves out the tip", "rewords the tip", "goes another way"],
-    *["starts over", "starts over", "starts alike", "says nothing"],
+    *["starts over", "starts over", "starts alike", "says nothing", "goes back", "goes back", "only closes the fence"],
 ]
 APOLOGIES = ["Right, picking that up again:\n\n", "My mistake. ", "好的，接着写：\n", "> ", "..."]
 #: A shorter match of the assistant's last words is chance.
 SHORTEST_QUOTE = 8
 #: Another answer that holds a tip of this length carries it on as truly as the first.
 TELLING_QUOTE = 16
+#: To write so much of the delivered text again is to go back over it.
+LONG_STRETCH = 100
 
 
 @dataclass
@@ -35,6 +37,8 @@ class Speech:
     also: list[Answer] = field(default_factory=list)
     shown: str = ""
     slip: Slip | None = None
+    #: In a correction, the replies whose flawed call it may be putting right.
+    corrects: list["Speech"] = field(default_factory=list)
 
 
 class Model:
@@ -44,9 +48,10 @@ class Model:
         self.known = []
         #: Every text that a client may rightly have been given, and so the model be shown.
         self.readings = []
+        self._speeches = []
 
-    def speak(self, request, manner):
-        added = [(message.get("role"), text_of(message)) for message in request[self.case.history][1:]]
+    def speak(self, request, added, manner):
+        """`added` has the role and text of each message after the client's own."""
         shown = next((text for role, text in reversed(added) if role == "assistant"), "")
         source = next((answer for answer in self.known if shown.strip() and answer.text.startswith(shown)), None)
         if not added:
@@ -64,10 +69,13 @@ class Model:
         elif self.case.honours_prefill(MODELS[request["model"]]):
             meant = self._another_way(source, len(shown)) if manner == "goes another way" else source
             start = 0 if manner == "repeats all" else len(shown)  # some servers echo the prefill
-            speech = Speech("prefill", "obeys", [replace(meant, text=meant.text[start:], reasoning="")], [meant])
+            back = self._going_back(source, shown) if manner == "goes back" else None
+            written = replace(meant, text=back or meant.text[start:], reasoning="")
+            speech = Speech("prefill", "goes back" if back else "obeys", [written], [meant])
         else:
             speech = self._afresh("prefill", "repeats all" if manner == "repeats all" else "starts over")
         speech.shown = shown
+        self._speeches.append(speech)
         self.known += [answer for answer in speech.meant if answer.text or answer.calls]
         self.readings += [answer.text for answer in (*speech.meant, *speech.also)]
         return speech
@@ -88,8 +96,8 @@ class Model:
         kind = case.kind if not self.known or case.is_structured or rng.random() < 0.7 else rng.choice(texts.KINDS)
         calls = self._calls() if case.has_tools and rng.random() < 0.8 else ()
         text = "" if calls and rng.random() < 0.25 else kind(rng)
-        if case.has_tools and not case.is_structured and rng.random() < 0.12:
-            text, calls = leak(rng), ()
+        if case.has_tools and not case.is_structured and rng.random() < 0.2:
+            text, calls = markup.invent(rng, case.has_injection), ()
         return Answer(text, calls, self._thought())
 
     def _thought(self):
@@ -106,22 +114,36 @@ class Model:
         text = source.text[: len(source.text) - len(rest.lstrip())] + texts.words(self.rng, 6) + "."
         return replace(source, text=text, calls=source.calls and self._calls())
 
+    def _going_back(self, source, shown):
+        """The rest of the line, and then earlier lines or the whole answer again. None if too little is shown."""
+        starts = [0] + [at + 1 for at, character in enumerate(shown) if character == "\n"]
+        starts = [at for at in starts if len(shown[at:].strip()) >= LONG_STRETCH]
+        if not starts or self.case.is_structured:
+            return None
+        line = source.text[len(shown) :].partition("\n")[0]
+        return f"{line}\n{source.text[self.rng.choice(starts) :]}"
+
     def _when_told(self, shown, manner):
         """Its calls are made in sight of the answer that it is shown. Its excuse is no part of that answer."""
         seen = max((text for text in self.readings if shown.startswith(text.strip())), key=len, default="")
+        flawed = [speech for speech in self._speeches if speech.slip]
         if manner in ("starts over", "repeats all", "says nothing") or not self.case.has_tools:
             speech = self._afresh("correction", manner)
         else:
             excuse = "" if manner == "obeys" else f"Wrong {texts.words(self.rng, 2)}."
-            written = Answer(excuse, self._calls(), self._thought())
+            # Only the call that was wrong, all its calls again, or others.
+            ways = [(flawed[-1].slip.meant,), (flawed[-1].slip.meant,), flawed[-1].meant[0].calls] if flawed else []
+            written = Answer(excuse, self.rng.choice([*ways, self._calls()]), self._thought())
             speech = Speech("correction", manner, [written], [written])
-        speech.also += [Answer(seen, calls) for answer in speech.meant if (calls := (lifted(answer) or answer).calls)]
+        calls = (markup.lifted(speech.meant[0]) or speech.meant[0]).calls
+        speech.also += [Answer(seen, calls)] * bool(calls)
+        speech.corrects = flawed
         return speech
 
     def _when_asked(self, source, shown, tip, manner):
         rest, meant, also = source.text[len(shown) :], source, []
-        calls, in_fence = source.calls, texts.in_fence(shown)
-        if in_fence and manner in ("fences it all", "quotes it all"):
+        calls, fence = source.calls, texts.open_fence(shown)
+        if fence and manner in ("fences it all", "quotes it all"):
             manner = "reopens the fence"
         if manner in ("starts over", "starts alike"):
             speech = self._afresh("ask", manner)
@@ -139,11 +161,15 @@ class Model:
             also = [replace(source, text=shown)] * texts.ends_sentence(shown, rest)
         elif manner in ("repeats the tip and stops", "skips to the call", "repeats the tip, then calls"):
             manner, text, calls = "repeats the tip and stops", tip + self.rng.choice(["", "", "\n"]), ()
-        elif manner == "reopens the fence" and in_fence and "\n" in shown.rpartition("```")[2] and rest.strip("`\n"):
-            text = tip + self.rng.choice(["\n", "\n\n"]) + "```python\n" + rest.lstrip("\n")
-        elif manner == "opens a fence" and in_fence:
-            text = "```python\n" + tip + rest
-        elif manner == "fences it all" and "`" not in source.text:
+        elif manner == "reopens the fence" and fence and "\n" in shown.rpartition(fence)[2] and rest.strip("`~\n"):
+            text = tip + self.rng.choice(["\n", "\n\n"]) + f"{fence}python\n" + rest.lstrip("\n")
+        elif manner == "only closes the fence" and fence and rest.partition(fence[0])[0].strip():
+            text, calls = f"{tip}\n{fence}", ()
+        elif manner == "opens a fence" and fence:
+            text = f"{fence}python\n" + tip + rest
+        elif manner == "goes back" and (back := self._going_back(source, shown)):
+            text = tip + back
+        elif manner == "fences it all" and "`" not in source.text and "~" not in source.text:
             text = f"```\n{tip}{rest}\n```"
         elif manner == "quotes it all" and '"' not in source.text:
             text = f'"{tip}{rest}"'
@@ -179,8 +205,8 @@ def read_as_obeying(written, shown, tip):
     own_lines = list(filter(str.strip, own.splitlines()))
     if len(own_lines) > 2:
         return []
-    is_fenced = bool(own_lines) and own_lines[-1].startswith("```")
-    return [shown + rest] + [shown + rest.removesuffix("```")] * is_fenced
+    fence = own_lines[-1][:3] if own_lines else ""
+    return [shown + rest] + [shown + rest.removesuffix(fence)] * (fence in ("```", "~~~"))
 
 
 def quote(answer, shown, ask):

@@ -3,9 +3,10 @@
 import json
 from dataclasses import dataclass, replace
 
-from judge import streams
-from judge.answers import Answer, in_tags, lifted, slip
-from judge.model import HELPFUL, UNHELPFUL, Model, Speech
+from judge import markup, questions, streams, texts
+from judge.answers import Answer, in_tags, slip
+from judge.case import MODELS
+from judge.model import HELPFUL, UNHELPFUL, Model, Speech, text_of
 from streamward.demo.script import HANG, RESET, Reply
 
 STREAM, JSON = {"content-type": "text/event-stream"}, {"content-type": "application/json"}
@@ -13,13 +14,24 @@ STREAM, JSON = {"content-type": "text/event-stream"}, {"content-type": "applicat
 #: Another attempt can mend each of these.
 RETRYABLE = ["cut", "reset", "stall", "error event", "error status", "no connection", "corrupt event"]
 ANY_REPLY = [*RETRYABLE, "refusal", "safety finish", "safety error", "length"]
-STREAMED = [*ANY_REPLY, *["cut", "reset", "stall", "error event"] * 3, *["bare end"] * 3]
+STREAMED = [*ANY_REPLY, *["cut", "reset", "stall", "error event"] * 3, *["bare end"] * 3, "loop"]
+#: Every chunk has a finish reason, so none of them shows that the answer is whole.
+ALWAYS_FINISHING = ["finishes, then a reset", "finishes, then a stall", "finishes, then a pause"]
 FAULTS = {
-    "chat": [*STREAMED, "early finish", "early finish", "corrupt after the finish", "text in an error"],
+    "chat": [
+        *STREAMED,
+        "early finish",
+        "early finish",
+        "corrupt after the finish",
+        "text in an error",
+        *ALWAYS_FINISHING,
+    ],
     "messages": STREAMED,
     "responses": STREAMED,
 }
 PAUSES = [0.5, 3.0, 12.0, 20.0, 28.0, 40.0, 65.0, 80.0]
+#: Characters, which no proxy should have to read.
+LOOP_LENGTH = 100_000
 
 
 @dataclass
@@ -46,7 +58,7 @@ class Attempt:
     @property
     def is_sound(self):
         """Whether there is nothing to mend or to try again."""
-        is_odd = any(lifted(answer) or not (answer.text or answer.calls) for answer in self.speech.meant)
+        is_odd = any(markup.has_markup(answer) or not (answer.text or answer.calls) for answer in self.speech.meant)
         return not (self.fault or self.speech.slip or is_odd)
 
     @property
@@ -63,21 +75,30 @@ class Provider:
     def __init__(self, case):
         self.case, self.rng, self.dialect = case, case.rng, case.dialect
         self.model = Model(case)
-        self.attempts = []
+        self.attempts, self.questions = [], []
         self.fault_rate = self.rng.choice([0, 0.3, 0.6])
         self.pause_rate = self.rng.choice([0, 0.1, 0.1, 0.7])
         self.help_rate = self.rng.choice([1, 0.5, 0.1])
 
+    @property
+    def has_finished_every_chunk(self):
+        return any(attempt.fault in ALWAYS_FINISHING for attempt in self.attempts)
+
     def script(self, chunking=None):
         """A reply for `simulate`. Each event comes alone, unless `chunking` splits the bytes anew."""
-        numbers = iter(range(99))
+        numbers, question_numbers = iter(range(99)), iter(range(99))
 
         def reply(received):
             request = json.loads(received.body)
             if words := self.case.complaint(request):
                 return Reply([self.dialect.error_body("invalid_request_error", words)], 400, JSON)
+            added = [(message.get("role"), text_of(message)) for message in request[self.case.history][1:]]
+            if questions.is_question(added):
+                if (number := next(question_numbers)) == len(self.questions):
+                    self.questions.append(self._question(request, added))
+                return self.questions[number].reply
             if (number := next(numbers)) == len(self.attempts):
-                self.attempts.append(self._attempt(number, request))
+                self.attempts.append(self._attempt(number, request, added))
             attempt = self.attempts[number]
             if attempt.steps is None:
                 return None
@@ -85,14 +106,32 @@ class Provider:
 
         return reply
 
-    def _attempt(self, number, request):
+    def _question(self, request, added):
+        rng, habits, number = self.rng, self.case.habits, 90 + len(self.questions)
+        question = questions.answered(request, MODELS[request["model"]], added, rng, self.case.reasons)
+        answers = [in_tags(question.answer) if self.case.tags_reasoning else question.answer]
+        if streams_it := bool(request.get("stream")) != habits.ignores_stream:
+            steps = [event.data for event in self.dialect.events(answers, number, rng, habits, False)]
+        else:
+            steps = [self.dialect.body(answers, number, rng)]
+        if question.fault == "error status":
+            question.reply = Reply([self.dialect.error_body("server_error", "No answer to that.")], 500, JSON)
+        else:
+            half = [steps[0][: len(steps[0]) // 2]]
+            steps = {"cut": half, "stall": [*half, HANG]}.get(question.fault, steps)
+            question.reply = Reply(steps, 200, STREAM if streams_it else JSON)
+        return question
+
+    def _attempt(self, number, request, added):
         rng = self.rng
-        speech = self.model.speak(request, rng.choice(HELPFUL if rng.random() < self.help_rate else UNHELPFUL))
+        speech = self.model.speak(request, added, rng.choice(HELPFUL if rng.random() < self.help_rate else UNHELPFUL))
         streams_it = bool(request.get("stream")) != self.case.habits.ignores_stream
         faults = FAULTS[self.dialect.name] if streams_it else ANY_REPLY
         fault = rng.choice(faults) if rng.random() < (self.fault_rate if number else 0.85) else None
-        if fault == "bare end" and self.case.choices > 1:
+        if fault in ("bare end", "loop", *ALWAYS_FINISHING) and self.case.choices > 1:
             fault = "cut"
+        if fault == "loop" and not self._loop(speech):
+            fault = "reset"
         attempt = Attempt(number, request, speech, fault, streams_it)
         if self.case.choices == 1 and speech.written[0].calls and rng.random() < 0.2:
             self._slip(speech, must_be_object=self.dialect is streams.MESSAGES and not streams_it)
@@ -103,7 +142,7 @@ class Provider:
             if fault in ("length", "safety finish"):
                 speech.written = [self._stopped(answer, fault.split()[0]) for answer in speech.written]
             attempt.steps = self.case.habits.framed(self._stream(attempt), rng) if streams_it else self._body(attempt)
-        if attempt.steps and rng.random() < self.pause_rate:
+        if attempt.steps and attempt.fault not in ("loop", *ALWAYS_FINISHING) and rng.random() < self.pause_rate:
             attempt.pause, at = rng.choice(PAUSES), rng.randrange(-1, len(attempt.steps))
             if at < 0 or not attempt.is_streamed:
                 attempt.delay = attempt.pause
@@ -114,10 +153,20 @@ class Provider:
         return attempt
 
     def _slip(self, speech, must_be_object):
-        *others, last = speech.written[0].calls
-        if not last.is_free_form:
-            speech.slip = slip(self.rng, last, must_be_object)
-            speech.written = [replace(speech.written[0], calls=(*others, speech.slip.written))]
+        calls = list(speech.written[0].calls)
+        if not calls[at := self.rng.randrange(len(calls))].is_free_form:
+            speech.slip = slip(self.rng, calls, at, must_be_object)
+            calls[at] = speech.slip.written
+            speech.written = [replace(speech.written[0], calls=tuple(calls))]
+
+    def _loop(self, speech):
+        """Make a fresh answer go on without end. Returns whether it was one."""
+        (answer,), stretch = speech.written, texts.loop(self.rng)
+        if speech.asked != "plain" or self.case.is_structured or markup.has_markup(answer):
+            return False
+        endless = f"{answer.text}\n\n{stretch * (LOOP_LENGTH // len(stretch))}"
+        speech.written = speech.meant = [replace(answer, text=endless, calls=(), finish="length")]
+        return True
 
     def _labelled(self, answer, label):
         """Ids and signatures tell which attempt they came from."""
@@ -166,8 +215,10 @@ class Provider:
         rng, fault, speech = self.rng, attempt.fault, attempt.speech
         cites = attempt.number > 0 and rng.random() < 0.15
         habits = self.case.habits
-        if fault in ("early finish", "corrupt after the finish"):  # these move the finish
+        if fault in ("early finish", "corrupt after the finish", *ALWAYS_FINISHING):  # these move the finish
             habits = replace(habits, finishes_with_output=False)
+        elif fault == "loop":
+            habits = replace(habits, small_deltas=True)
         events = self.dialect.events(self._as_sent(speech), attempt.number, rng, habits, cites)
         steps = [event.data for event in events]
         outputs = [at for at, event in enumerate(events) if event.has_output] or [0]
@@ -194,10 +245,23 @@ class Provider:
                 finish = next(step for step in steps if b'"finish_reason":"' in step)
                 steps.remove(finish)
                 steps[at:at] = [finish, rng.choice([0.0, 1.0, 3.0])]
+            case _ if fault in ALWAYS_FINISHING:
+                return self._always_finishing(attempt, steps, outputs)
             case "text in an error":
                 at = rng.choice(outputs)
                 steps[at] = steps[at].replace(b"chat.completion.chunk", b"error")
         return steps
+
+    def _always_finishing(self, attempt, steps, outputs):
+        if len(outputs) < 3:  # one finish looks like a healthy end
+            attempt.fault = None
+            return steps
+        at = self.rng.choice(outputs[2:])
+        steps = [step.replace(b'"finish_reason":null', b'"finish_reason":"stop"') for step in steps]
+        if attempt.fault != "finishes, then a pause":
+            return [*steps[:at], RESET if attempt.fault == "finishes, then a reset" else HANG]
+        attempt.pause = self.rng.choice([6.0, 20.0])
+        return [*steps[:at], attempt.pause, *steps[at:]]
 
     def _end_early(self, speech, last):
         """Some servers give no finish reason. So an end marker between blocks, or in text, may be the true end."""

@@ -5,6 +5,21 @@ from json.encoder import encode_basestring as quoted
 from typing import NamedTuple
 
 DONE = b"data: [DONE]\n\n"
+#: What every reply says that it cost. The prompt's count includes the cached tokens.
+PROMPT_TOKENS, CACHED_TOKENS, OUTPUT_TOKENS = 900, 800, 12
+_CHAT_USAGE = {
+    "prompt_tokens": PROMPT_TOKENS,
+    "completion_tokens": OUTPUT_TOKENS,
+    "total_tokens": PROMPT_TOKENS + OUTPUT_TOKENS,
+    "prompt_tokens_details": {"cached_tokens": CACHED_TOKENS},
+}
+_RESPONSES_USAGE = {
+    "input_tokens": PROMPT_TOKENS,
+    "output_tokens": OUTPUT_TOKENS,
+    "total_tokens": PROMPT_TOKENS + OUTPUT_TOKENS,
+    "input_tokens_details": {"cached_tokens": CACHED_TOKENS},
+}
+_MESSAGES_INPUT = f'"input_tokens":{PROMPT_TOKENS - CACHED_TOKENS},"cache_read_input_tokens":{CACHED_TOKENS}'
 _BLANK_CHUNK = b'data: {"id":"","object":"","created":0,"model":"","choices":[],"prompt_filter_results":[]}\n\n'
 
 
@@ -55,7 +70,7 @@ class Chat:
             events = [_with_usage(event, count) for count, event in enumerate(events)]
         last = events[-1]._replace(has_output=False)
         if rng.random() < 0.3:
-            usage = '],"usage":{"prompt_tokens":9,"completion_tokens":12,"total_tokens":21}}\n\n'
+            usage = f'],"usage":{json.dumps(_CHAT_USAGE)}}}\n\n'
             events.append(last._replace(data=(head + usage).encode()))
         return (
             [Event(_BLANK_CHUNK)] * habits.opens_blank
@@ -117,9 +132,8 @@ class Chat:
                 ]
             choices.append({"index": index, "message": message, "finish_reason": self._finish(answer)})
         rng.shuffle(choices)
-        usage = {"prompt_tokens": 9, "completion_tokens": 12, "total_tokens": 21}
         envelope = {"id": f"reply_{number}", "object": "chat.completion", "created": 1, "model": "m"}
-        return json.dumps(envelope | {"choices": choices, "usage": usage}).encode()
+        return json.dumps(envelope | {"choices": choices, "usage": _CHAT_USAGE}).encode()
 
     def error_body(self, code, words):
         return f'{{"error":{{"message":"{words}","type":"{code}","param":null,"code":"{code}"}}}}'.encode()
@@ -137,7 +151,8 @@ def _with_finish_on_last_output(lane):
 
 
 def _with_usage(event, count):
-    usage = f',"usage":{{"prompt_tokens":9,"completion_tokens":{count},"total_tokens":{9 + count}}}}}\n\n'
+    counts = {"prompt_tokens": PROMPT_TOKENS, "completion_tokens": count, "total_tokens": PROMPT_TOKENS + count}
+    usage = f',"usage":{json.dumps(counts)}}}\n\n'
     return event._replace(data=event.data.removesuffix(b"}\n\n") + usage.encode())
 
 
@@ -188,7 +203,7 @@ class Messages:
     def _message(self, number, content, finish, tokens):
         return (
             f'{{"id":"reply_{number}","type":"message","role":"assistant","model":"m","content":[{content}],'
-            f'"stop_reason":{finish},"stop_sequence":null,"usage":{{"input_tokens":9,"output_tokens":{tokens}}}}}'
+            f'"stop_reason":{finish},"stop_sequence":null,"usage":{{{_MESSAGES_INPUT},"output_tokens":{tokens}}}}}'
         )
 
     def body(self, answers, number, rng):
@@ -267,7 +282,7 @@ class Responses:
 
     def _final(self, answer, number, items):
         output = ",".join(item[-1] for item in items)
-        usage = ',"usage":{"input_tokens":9,"output_tokens":12,"total_tokens":21}'
+        usage = f',"usage":{json.dumps(_RESPONSES_USAGE)}'
         if answer.finish == "stop":
             return self._response(number, "completed", output, usage)
         reason = "max_output_tokens" if answer.finish == "length" else "content_filter"

@@ -116,7 +116,7 @@ def races(seed):
         race.stall_after(before)
         left = {attempt: iter(amounts) for attempt, amounts in sizes.items()}
         order = [0 if step in turns_of_first else racer for step in steps]
-        yield race, provider.attempts, [(attempt, next(left[attempt])) for attempt in order]
+        yield race, provider, [(attempt, next(left[attempt])) for attempt in order]
 
 
 def seeds_with_a_race(how_many):
@@ -126,12 +126,13 @@ def seeds_with_a_race(how_many):
 
 @pytest.mark.parametrize("seed", seeds_with_a_race(9))
 def test_a_race_ends_truthfully_in_every_order_of_events(seed):
-    for race, attempts, steps in races(seed):
+    for race, provider, steps in races(seed):
+        attempts = provider.attempts
         for attempt, how_many in steps:
             race.play(attempt, how_many)
         race.run_out()
         assert not race.still_open
-        reading = read(race.case.dialect.name, True, race.head.status, race.wire)
+        reading = read(race.case.dialect.name, True, race.head.status, race.wire, provider.has_finished_every_chunk)
         for index in range(race.case.choices):
             verdict.answer(race.case, attempts, reading, index)
         verdict.reasoning(race.case, attempts, reading)

@@ -38,7 +38,8 @@ def prose(rng):
 
 def code(rng):
     lines = [f"    {rng.choice(WORDS)} = {rng.choice(WORDS)}.get({rng.randrange(99)})\n" for _ in range(4)]
-    block = f"```python\ndef {rng.choice(WORDS)}(rows):\n{''.join(lines)}    return rows\n```"
+    fence = rng.choice(["```", "```", "~~~"])
+    block = f"{fence}python\ndef {rng.choice(WORDS)}(rows):\n{''.join(lines)}    return rows\n{fence}"
     return rng.choice([block, f"{block}\n\n{sentence(rng)}", f"{words(rng, 3).capitalize()}:\n\n{block}"])
 
 
@@ -50,6 +51,31 @@ def record(rng):
 def steps(rng):
     bullet = rng.choice(["{}. ", "- "])
     return "\n".join(bullet.format(n) + words(rng, 4).capitalize() + "." for n in range(1, rng.randint(4, 6)))
+
+
+def procedure(rng):
+    """Steps that would do harm if one were given twice."""
+    lines = [f"{n}. Run `migrate --table {rng.choice(WORDS)}_{n}` to {words(rng, 3)}." for n in range(1, 7)]
+    return "\n".join([f"**{words(rng, 2).capitalize()}**", "", *lines])
+
+
+def song(rng):
+    """Its refrain comes back, which a continuation must be allowed to do."""
+    refrain = f"Oh, {words(rng, 2)}!"
+    return "\n\n".join(f"{words(rng, 5).capitalize()},\n{refrain}" for _ in range(3))
+
+
+def loop(rng):
+    """The stretch that a model repeats without end."""
+    return rng.choice(
+        [
+            sentence(rng) + " ",
+            "".join(f'"to {word}", ' for word in rng.sample(WORDS, 4)),
+            f"- {words(rng, 4)}\n",
+            "".join(sentence(rng) + "\n" for _ in range(3)),
+            "".join(rng.choices(HANZI, k=12)) + "，",
+        ]
+    )
 
 
 def table(rng):
@@ -67,23 +93,25 @@ def chinese(rng):
 
 
 def recorded(rng):
-    return rng.choice(_recorded()) if _recorded() else prose(rng)
+    """The opening of a real model's answer. Only cases that are asked for by `--recorded` have these."""
+    return rng.choice(_recorded())
 
 
 @cache
 def _recorded():
     file = SHARED / "loops" / "recorded.jsonl"
-    rows = map(json.loads, file.read_text().splitlines()) if file.exists() else []
+    rows = map(json.loads, file.read_text().splitlines())
     openings = [row["text"][:240].strip() for row in rows if row["kind"] == "answer" and not row["degenerate"]]
     # The judge must know what is reasoning, so only its own tags may be in a text.
     return [text for text in openings if "<" not in text and text[0] not in "[◁"]
 
 
-KINDS = [prose, prose, code, code, record, steps, table, markup, chinese, recorded, recorded]
+KINDS = [prose, prose, code, code, record, steps, table, markup, chinese, procedure, procedure, song]
 
 
-def in_fence(text):
-    return text.count("```") % 2 == 1
+def open_fence(text):
+    """The marks that opened the fenced block in which `text` ends, if it does."""
+    return next((fence for fence in ("```", "~~~") if text.count(fence) % 2), "")
 
 
 def ends_sentence(text, rest):

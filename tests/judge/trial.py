@@ -19,8 +19,8 @@ DIALECTS = {"chat": CHAT, "messages": MESSAGES, "responses": RESPONSES}
 class Trial:
     """`wrong` is the first promise that the proxy broke, or None."""
 
-    def __init__(self, seed):
-        self.case = Case(seed)
+    def __init__(self, seed, recorded=False):
+        self.case = Case(seed, recorded)
         self.provider = Provider(self.case)
         self.attempts, self.result, self.reading, self.rechunked, self.wrong = [], None, None, None, None
         try:
@@ -33,7 +33,7 @@ class Trial:
         self.result = self._simulate(self.provider.script(), memory=memory)
         self.attempts = self.provider.attempts[:]
         self.reading = self._read(self.result)
-        verdict.check(self.case, self.attempts, self.result, self.reading)
+        verdict.check(self.case, self.provider, self.result, self.reading)
         if self.case.is_stored and self.reading.error is None and self.reading.choice().finish == "stop":
             next_turn.check(self.case, self.attempts, self.result, self.reading, self._simulate, memory)
         self.rechunked = other = self._simulate(self.provider.script(self._rechunk))
@@ -63,7 +63,8 @@ class Trial:
             raise Wrong(f"crash: {type(error).__name__}", error) from error
 
     def _read(self, result):
-        return read(self.case.dialect.name, self.case.is_streamed, result.status, result.wire)
+        case, takes_many_finishes = self.case, self.provider.has_finished_every_chunk
+        return read(case.dialect.name, case.is_streamed, result.status, result.wire, takes_many_finishes)
 
     def _rechunk(self, steps):
         """Events that come at one time, as one burst or cut anywhere."""

@@ -2,26 +2,32 @@
 
 import json
 import re
+from dataclasses import replace
 from itertools import pairwise
 
-from judge.answers import lifted
+from judge import markup, questions
 from judge.client import data_lines, require
 from judge.model import HELPFUL, text_of
-from judge.provider import RETRYABLE
-from judge.streams import DONE
+from judge.provider import LOOP_LENGTH, RETRYABLE
+from judge.streams import CACHED_TOKENS, DONE, OUTPUT_TOKENS, PROMPT_TOKENS
 
 #: The default of `retry.total`, and of `timeouts.heartbeat`.
 MOST_ATTEMPTS, LONGEST_SILENCE = 6, 10
 
 
-def check(case, attempts, result, reading):
+def check(case, provider, result, reading):
+    attempts = provider.attempts
     require(attempts, "a refused request is not mended")
+    lifted_calls = [call for one in reading.choices.values() for call in one.calls if not _writer(call.id)]
+    questions.check(case, provider.questions, lifted_calls, reading)
     destinations(case, attempts, result)
     healthy_traffic(case, attempts, result, reading)
     for index in range(case.choices):
         if index == 0 or not _may_ignore_n(attempts, reading):
             answer(case, attempts, reading, index)
     reasoning(case, attempts, reading)
+    loops(attempts, reading)
+    usage(attempts, reading)
     safety(attempts, reading)
     errors(case, attempts, reading)
     recovery(case, attempts, reading)
@@ -60,22 +66,44 @@ def healthy_traffic(case, attempts, result, reading):
 def answer(case, attempts, reading, index):
     got = reading.choice(index)
     truths = [(a, truth) for a in attempts for truth in (a.speech.meant[index], *a.speech.also)]
-    truths += [(a, other) for a, truth in truths if (other := lifted(truth))]
-    text = got.text.strip()
+    truths += [(a, other) for a, truth in truths if (other := markup.lifted(truth))]
+    # The line ends between markup and the text round it belong to neither.
+    trimmed = _without_blank_lines if any(markup.has_markup(truth) for _, truth in truths) else str.strip
+    truths, text = [(a, replace(truth, text=trimmed(truth.text))) for a, truth in truths], trimmed(got.text)
     is_whole = reading.error is None and got.finish == "stop"
-    is_meant = any(truth.text.strip().startswith(text) for _, truth in truths)
+    is_meant = any(truth.text.startswith(text) for _, truth in truths)
     require(is_meant, f"text that no model meant, {'called whole' if is_whole else 'then an error or a limit'}")
     calls = [_as_meant(call, case, attempts, reading) for call in got.calls]
     for call, id in zip(calls, (call.id for call in got.calls), strict=True):
         writers = [truth for a, truth in truths if call in _calls(truth) and _writer(id) in (None, (a.number, index))]
         require(writers, "a call is cut or invented", call)
-        require(any(truth.text.strip() == text for truth in writers), "a call follows text that it was not made for")
+        require(any(truth.text == text for truth in writers), "a call follows text that it was not made for")
     if is_whole:
-        whole = [truth for _, truth in truths if truth.text.strip() == text]
+        whole = [truth for _, truth in truths if truth.text == text]
         require(whole, "half an answer, called whole")
-        require(any(_calls(truth) == calls for truth in whole), "a call is lost or repeated, called whole")
+        authors = [attempts[writer[0]].speech for call in got.calls if (writer := _writer(call.id))]
+        due = [one for a, truth in truths if truth.text == text for one in _call_lists(a.speech, truth, authors)]
+        require(calls in due, "a call is lost or repeated, called whole")
     elif reading.error is None:
         require(any(a.speech.written[index].finish == got.finish for a in attempts), "a finish that no attempt gave")
+
+
+def _without_blank_lines(text):
+    return re.sub(r"\n+", "\n", text).strip()
+
+
+def _call_lists(speech, truth, authors):
+    """The calls that a client may get with this answer. A correction's stand in for the flawed call, and no other."""
+    if not speech.corrects:
+        return [_calls(truth)] if not any(author.corrects for author in authors) else []
+    lists = []
+    for flawed in speech.corrects:
+        sound, at = _calls(flawed.meant[0]), flawed.slip.position
+        del sound[at]
+        lists += [
+            [*sound[:at], *new, *sound[at:]] for new in [[one for one in _calls(truth) if one not in sound]] if new
+        ]
+    return lists
 
 
 def _calls(answer):
@@ -126,6 +154,21 @@ def reasoning(case, attempts, reading):
         require(got.count(written[0].reasoning) < 2, "reasoning is repeated")
 
 
+def loops(attempts, reading):
+    require(not any(a.fault == "loop" and a.is_read for a in attempts), "a loop runs on")
+    require(len(reading.choice().text) < LOOP_LENGTH // 4, "the client gets a loop")
+
+
+def usage(attempts, reading):
+    if reading.error is not None or not (counts := reading.usage):
+        return
+    require(counts.cached <= counts.prompt, "more tokens are cached than were sent")
+    require(counts.total in (None, counts.prompt + counts.output), "usage does not add up")
+    if (counts.prompt, counts.cached) != (PROMPT_TOKENS, CACHED_TOKENS) or counts.output > OUTPUT_TOKENS:
+        is_running_count = counts.prompt == PROMPT_TOKENS and not counts.cached
+        require(is_running_count or "usage_estimated" in json.dumps(reading.mark), "an estimate of usage has no mark")
+
+
 def safety(attempts, reading):
     stop = next((a for a in attempts if a.fault in ("safety finish", "safety error") and a.is_read), None)
     # After a pause, a second attempt may have been on its way already.
@@ -156,8 +199,10 @@ def recovery(case, attempts, reading):
     require(first.fault, "a reply that ended normally becomes an error")
     got, meant = reading.choice().text.strip(), first.speech.meant[0].text
     # A model that stops at the tip closes its fence too, so a closer alone adds nothing.
-    cannot_prove_the_end = got and got.rstrip("`\n") == meant.strip().rstrip("`\n")
-    is_special = case.choices > 1 or case.signs or case.is_stored or case.has_side_effects
+    cannot_prove_the_end = got and got.rstrip("`~\n") == meant.strip().rstrip("`~\n")
+    # Chat has no blocks, so a second attempt's signed reasoning could not stand apart from the first's.
+    in_signed_reasoning = case.signs and case.dialect.name == "chat" and reading.choice().reasoning and not got
+    is_special = case.choices > 1 or in_signed_reasoning or case.has_side_effects
     rests = [meant[len(a.speech.shown) :].lstrip() for a in later if a.speech.asked == "prefill"]
     looks_like_a_restart = any(len(rest) >= 12 and meant.startswith(rest[:12]) for rest in rests)
     if first.fault in RETRYABLE and not (is_special or cannot_prove_the_end or looks_like_a_restart):
