@@ -16,3 +16,9 @@ def test_the_config_that_it_writes_loads_and_is_never_overwritten(tmp_path):
 def test_a_bad_url_or_folder_is_named(tmp_path):
     assert "--upstream: this is not" in invoke("init", "-", "--upstream", "ftp://x").stderr
     assert "Cannot write" in invoke("init", tmp_path / "missing/a.yaml").stderr
+
+
+def test_a_bare_check_names_the_file_that_init_wrote(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    invoke("init")
+    assert "streamward.yaml is in this folder, and was not checked. Add --config" in invoke("check").stdout

@@ -24,7 +24,8 @@ def keys_of(shape):
     for field in getattr(shape, "fields", ()):
         yield field.encode_name
         yield from keys_of(field.type)
-    for inner in (*getattr(shape, "types", ()), getattr(shape, "item_type", None), getattr(shape, "value_type", None)):
+    wrapped = (getattr(shape, name, None) for name in ("type", "item_type", "value_type"))
+    for inner in (*getattr(shape, "types", ()), *wrapped):
         yield from keys_of(inner) if inner else ()
 
 
@@ -200,7 +201,7 @@ def validator(kind):
 def test_the_schemas_accept_the_files_that_ship_and_refuse_mistakes():
     config, rules = validator("config"), validator("rules")
     config.validate(yaml.safe_load(uncommented_example()))
-    config.validate({"listen": 9000, "resume": "off", "guards": {"probe": "off"}, "timeouts": None})
+    config.validate({"listen": 9000, "resume": "off", "guards": {"probe": "off"}, "timeouts": None, "capture": False})
     for file in builtin_rule_files():
         rules.validate(yaml.safe_load(file.read_bytes()))
     assert not any(map(config.is_valid, [{"timeout": {}}, {"mode": "watch"}, {"retry": {"attempts": 0}}]))

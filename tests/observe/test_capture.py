@@ -27,7 +27,7 @@ def capturing(http, start_proxy, tmp_path):
     """Gives a function that makes a turn, and returns the client's bytes and the capture, if one was kept."""
 
     async def start(**settings):
-        server = await start_proxy({"OWN": OWN_KEY}, capture="kept", **settings)
+        server = await start_proxy({"OWN": OWN_KEY, "TENANT": "tenant-secret"}, capture="kept", **settings)
 
         async def turn(request=None, path="/chat/completions", patience=None, key=KEY):
             wire, headers = b"", {"Authorization": f"Bearer {key}", "Cookie": "session=crumbs"}
@@ -120,15 +120,14 @@ async def test_a_client_that_gave_up_leaves_at_the_same_moment(provider, capturi
 
 
 async def test_a_capture_is_private_holds_no_credential_and_is_made_only_of_an_incident(provider, capturing, tmp_path):
-    upstreams = {
-        "main": {"url": f"{provider.url}?key=query-secret", "api_key_env": "OWN", "headers": {"X-Key": "head-secret"}}
-    }
+    headers = {"X-Key": "head-secret", "X-Tenant": "id ${TENANT}"}
+    upstreams = {"main": {"url": f"{provider.url}?key=query-secret", "api_key_env": "OWN", "headers": headers}}
     turn = await capturing(upstreams=upstreams)
     provider.play(chat.answer("Hi"))
     assert (await turn())[1] is None
     assert not (tmp_path / "kept").exists()
     echo = json.dumps(
-        {"error": {"message": f"{KEY} query-secret url-secret head-secret tool-secret {OWN_KEY}"}}
+        {"error": {"message": f"{KEY} query-secret url-secret head-secret tenant-secret tool-secret {OWN_KEY}"}}
     ).encode()
     provider.play(Reply([echo[:-9], 0.01, echo[-9:]], 401, {"Set-Cookie": "id=crumbs", "x-echo": KEY}))
     request = ask("a private prompt", tools=[{"type": "mcp", "authorization": "tool-secret"}])

@@ -10,7 +10,7 @@ import uvloop
 from streamward.cli.check_upstreams import route_name, try_upstreams
 from streamward.cli.examples import run_examples
 from streamward.cli.explain import explain
-from streamward.cli.options import config_options
+from streamward.cli.options import DEFAULT_CONFIG, capture_notice, config_options
 from streamward.cli.playback import DIALECT_NAMED
 from streamward.config.load import builtin_rule_files, builtin_rules, load, read_rules
 from streamward.config.plan import Config
@@ -34,6 +34,10 @@ def check(file: Path | None, models: tuple[str, ...], apis: tuple[str, ...], off
     config = load(file, needs_upstream=False, **options)
     if file:
         _say("ok", f"{file} is valid (upstreams: {len(config.pools)}, routes: {len(config.settings.routes)})")
+    elif Path(DEFAULT_CONFIG).is_file():
+        _say("note", f"{DEFAULT_CONFIG} is in this folder, and was not checked. Add --config {DEFAULT_CONFIG}.")
+    if config.settings.capture:
+        _say("note", capture_notice(config.settings.capture))
     if not config.endpoints:
         _say("note", "No upstream is named. That will do for `run` and for interception, but not for a base URL.")
     _note_spares_left_out(config)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from streamward.cli.options import DEFAULT_CONFIG
 from streamward.config.document import ConfigError
 from streamward.config.load import upstream_option
 
@@ -14,7 +15,7 @@ _FIRST_URL = re.compile(r"^( +url: )\S+", re.MULTILINE)
 
 
 @click.command()
-@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True), default="streamward.yaml")
+@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True), default=DEFAULT_CONFIG)
 @click.option("--upstream", metavar="URL", help="The base URL that the client uses now.")
 def init(file: str, upstream: str | None) -> None:
     """Write a config with every setting explained, by default to streamward.yaml. `-` is standard output."""
@@ -22,7 +23,7 @@ def init(file: str, upstream: str | None) -> None:
     if upstream:
         url = json.dumps(upstream_option(upstream))
         text = _FIRST_URL.sub(lambda found: found[1] + url, text, count=1)
-    text = text.replace("config.example.yaml", "streamward.yaml" if file == "-" else " ".join(file.splitlines()))
+    text = text.replace("config.example.yaml", DEFAULT_CONFIG if file == "-" else " ".join(file.splitlines()))
     if file == "-":
         click.echo(text, nl=False)
         return

@@ -32,7 +32,9 @@ def _schema_of(shape: type) -> Json:
 
 
 def _forms(value: Json) -> list[Json]:
-    """The loader also takes one item for a list, and any of YAML's words for on and off."""
+    """List the forms in which the loader takes a value: also one item for a list, and any word for on and off."""
+    if value.pop("may_be_off", False):
+        return [*_forms(value), {"enum": [False, "off", "no", "none"]}]
     if "anyOf" in value:
         return [form for option in value["anyOf"] for form in _forms(option)]
     if value.get("type") == "array":

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import click
 import uvloop
 
-from streamward.cli.options import proxy_options
+from streamward.cli.options import DEFAULT_CONFIG, capture_notice, proxy_options
 from streamward.config.document import ConfigError
 from streamward.config.load import load
 from streamward.config.plan import Config
@@ -29,6 +29,8 @@ def serve(file: Path | None, log_format: Literal["text", "json"], **options: Any
 
     SIGHUP reloads the config and the rules. SIGTERM or Ctrl-C lets open streams end, then exits.
     """
+    if file is None and Path(DEFAULT_CONFIG).is_file():
+        click.echo(f"{DEFAULT_CONFIG} is in this folder, and is not used. Add --config {DEFAULT_CONFIG}.", err=True)
     config = load(file, **options)
     if config.settings.intercept.port is not None:
         require_interception()
@@ -59,7 +61,7 @@ async def _serve(config: Config, options: dict[str, Any]) -> None:
 
 def _reload(server: Server, first: Config, options: dict[str, Any]) -> None:
     # The socket stays as it is, so it is the address in use that decides whether a token is needed.
-    options = options | {"host": first.host}
+    options, captures = options | {"host": first.host}, server.gateway.config.settings.capture
     try:
         config = load(first.file, **options)
         server.gateway.reload(config)
@@ -69,6 +71,8 @@ def _reload(server: Server, first: Config, options: dict[str, Any]) -> None:
         return
     server.observer.reloaded(True)
     log.logger.info("Reloaded the config and the rules.")
+    if config.settings.capture != captures:
+        log.logger.warning("%s", capture_notice(config.settings.capture))
     if _fixed_at_start(config) != _fixed_at_start(first):
         log.logger.warning("A change to `listen`, `intercept.port` or `intercept.ca_dir` takes a restart.")
 
@@ -92,4 +96,6 @@ def _welcome(server: Server, interception: Interception | None) -> str:
         variables = client_variables(proxy, interception.bundle)
         lines.append("To intercept a client, set these in its shell only:")
         lines += [f"  export {name}={shlex.quote(value)}" for name, value in variables.items()]
+    if config.settings.capture:
+        lines.append(capture_notice(config.settings.capture))
     return "\n".join([*lines, f"Status: {server.url}/streamward/"])

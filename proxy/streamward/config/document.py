@@ -16,7 +16,9 @@ Key = tuple[str | int, ...]
 
 _MERGE = "tag:yaml.org,2002:merge"
 _NULL = "tag:yaml.org,2002:null"
-_SWITCH = {"on": True, "yes": True, "true": True, "off": False, "no": False, "false": False}
+_SWITCH = dict.fromkeys(("on", "yes", "true", "enabled", "1"), True)
+_SWITCH |= dict.fromkeys(("off", "no", "false", "disabled", "0"), False)
+_NOTHING = ("none", "null", "nil", "")
 _JSON_SCALARS = (":int", ":float", ":bool", ":null")
 _NO_BREAK_SPACE = "\u00a0"
 _MAX_DEPTH = 40
@@ -28,7 +30,14 @@ class ConfigError(Exception):
     """A mistake that the user can mend. Its text is the whole report."""
 
 
+def switch_in(text: str) -> bool | None:
+    """Whether a value that may also be a name says on or off. None means that it is a name."""
+    word = text.strip().lower()
+    return False if word in _NOTHING else _SWITCH.get(word)
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known word nearest to a misspelt one, or else all of them."""
     names = list(known)
     close = get_close_matches(normalize("NFKC", word).lower(), names, n=1)
     return f"Did you mean `{close[0]}`?" if close else f"Choose from: {', '.join(names)}." if names else "Add it."
@@ -58,6 +67,7 @@ class Document:
             raise ConfigError(self._syntax_report(error, content)) from None
 
     def mistake(self, key: Key, problem: str) -> ConfigError:
+        """The error for a problem with the value at `key`, which names the file and the line."""
         line = next((self._lines[key[:n]] for n in range(len(key), -1, -1) if key[:n] in self._lines), 1)
         name = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in key).lstrip(".")
         return ConfigError(f"{self.name}, line {line}: {name + ': ' if name else ''}{problem}")
@@ -85,6 +95,8 @@ class Document:
         self._values += 1
         if self._values > _MAX_VALUES:
             raise self.mistake(key[:1], "the file's aliases repeat too much. Write the values out.")
+        if isinstance(shape, shapes.Metadata):
+            shape = shape.type
         if isinstance(shape, shapes.UnionType):
             shape = _form_of(node, shape)
         if isinstance(shape, shapes.AnyType):
@@ -105,7 +117,7 @@ class Document:
         return self._scalar(node.value, shape, key)
 
     def _json(self, node: yaml.Node, shape: shapes.AnyType, key: Key) -> Any:
-        """Any value, as JSON has it: what YAML would take for a date stays text."""
+        """Read a value of any shape as JSON would have it, so that what YAML takes for a date stays text."""
         if len(key) > _MAX_DEPTH:
             raise self.mistake(key[:4], "is nested too deeply, or holds itself through an alias.")
         if isinstance(node, yaml.MappingNode):
@@ -140,7 +152,7 @@ class Document:
                 raise self.mistake((*key, written), f"unknown key. {_key_hint(name, shape)}")
             if name in section:
                 raise self.mistake((*key, written), "is given twice. Merge the two.")
-            if value.tag != _NULL:
+            if not _is_unset(value, fields[name].type):
                 section[name] = self._value(value, fields[name].type, (*key, name))
         for name, field in fields.items():
             if field.required and name not in section:
@@ -173,8 +185,14 @@ class Document:
             raise self.mistake(key, f"`{text}` is not {wanted}. Write no unit; times are in seconds.") from None
 
 
+def _is_unset(node: yaml.Node, shape: shapes.Type) -> bool:
+    """Whether a value is left empty, or is a word such as `off` in a setting that is marked `OrOff`."""
+    may_be_off = isinstance(shape, shapes.Metadata) and isinstance(node, yaml.ScalarNode)
+    return node.tag == _NULL or (may_be_off and switch_in(node.value) is False and not node.value.isdigit())
+
+
 def _form_of(node: yaml.Node, union: shapes.UnionType) -> shapes.Type:
-    """Of the forms that a value may take, the one in which it is written."""
+    """Choose, among the forms that a value may take, the one in which it is written."""
     wanted: type = shapes.StructType if isinstance(node, yaml.MappingNode) else shapes.ListType
     if isinstance(node, yaml.ScalarNode):
         wanted = shapes.FloatType if re.match(r"\s*[-+.\d]", node.value) else shapes.LiteralType
@@ -188,7 +206,8 @@ def _key_hint(name: str, shape: shapes.StructType) -> str:
     names = [field.encode_name for field in shape.fields]
     if f"{name}s" not in names:  # `timeout` more likely means `timeouts` than `probe.timeout`
         for field in shape.fields:
-            if isinstance(field.type, shapes.StructType) and name in (inner.name for inner in field.type.fields):
+            section = field.type.type if isinstance(field.type, shapes.Metadata) else field.type
+            if isinstance(section, shapes.StructType) and name in (inner.name for inner in section.fields):
                 return f"It belongs under `{field.name}:`; indent it there."
     return suggestion(name, names)
 

@@ -1,4 +1,4 @@
-"""From files, options and the environment to a checked `Config`."""
+"""Makes a checked `Config` of the files, the command line and the environment."""
 
 import os
 import re
@@ -13,15 +13,17 @@ from typing import Any
 
 import msgspec
 
-from streamward.config.document import ConfigError, Document, Key, suggestion
+from streamward.config.document import ConfigError, Document, Key, suggestion, switch_in
 from streamward.config.plan import Config, Endpoint, Route, RouteEntry, is_loopback
 from streamward.config.rules import Rules
 from streamward.config.settings import Destination, Intercept, Policy, Settings, Upstream
 from streamward.config.upstreams import Surroundings, base_url, members_of
 
+_DEFAULT_CAPTURES = "captures"
+
 
 def read_rules(*paths: Traversable) -> Rules:
-    """The first file's are consulted first."""
+    """Read rule files into one set of rules, in which an earlier file's come first."""
     return reduce(Rules.then, (msgspec.convert(Document(path, Rules).data, Rules) for path in paths), Rules())
 
 
@@ -49,12 +51,13 @@ class Options:
     rules: Sequence[Path] = ()
     intercept_port: int | None = None
     intercept_hosts: Sequence[str] = ()
-    capture: Path | None = None
+    #: A folder, or a word such as `off`.
+    capture: str | Path | None = None
     needs_upstream: bool = True
 
 
 def upstream_option(text: str) -> str:
-    """The base URL that `--upstream` gives."""
+    """Check the value of `--upstream`, and return it as a base URL."""
     try:
         return base_url(text).geturl()
     except ValueError as error:
@@ -62,7 +65,7 @@ def upstream_option(text: str) -> str:
 
 
 def load(file: Path | None = None, *, environ: Mapping[str, str] = os.environ, **options: Any) -> Config:
-    """`options` are the fields of `Options`."""
+    """Load and check a config, or raise `ConfigError`. `options` are the fields of `Options`."""
     return _Loader(file, environ, Options(**options)).config()
 
 
@@ -110,20 +113,22 @@ class _Loader:
                 raise self._mistake(("intercept", "hosts", position), problem)
             hosts.append(re.sub(r"[\[\]]", "", host))
         port = given.port if options.intercept_port is None else options.intercept_port
-        return Intercept(port, hosts, given.ca_dir and str(self._around.located(given.ca_dir)))
+        ca_dir = given.ca_dir and str(self._around.located(given.ca_dir, ("intercept", "ca_dir")))
+        return Intercept(port, hosts, ca_dir)
 
     def _capture(self) -> str | None:
-        named = self._settings.capture
-        if not (given := self._options.capture or (named and self._around.located(named))):
+        """The folder for captures, or None if they are off."""
+        around, named = self._around, self._settings.capture or ""
+        if self._options.capture is not None:
+            around = Surroundings(self._environ, Path(), lambda _, problem: ConfigError(f"--capture: {problem}"))
+            named = str(self._options.capture)
+        if (switch := switch_in(named)) is False:
             return None
-        folder = Path(given).absolute()
+        folder = around.located(_DEFAULT_CAPTURES if switch else named, ("capture",)).absolute()
         nearest = next(place for place in (folder, *folder.parents) if os.access(place, os.F_OK))
         if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
             cause = f"{nearest} is not a folder that this user may write in"
-            problem = f"captures cannot be written to {folder}, as {cause}."
-            if self._options.capture:
-                raise ConfigError(f"--capture: {problem}")
-            raise self._mistake(("capture",), problem)
+            raise around.mistake(("capture",), f"captures cannot be written to {folder}, as {cause}.")
         return str(folder)
 
     def _mistake(self, key: Key, problem: str) -> ConfigError:
@@ -138,7 +143,7 @@ class _Loader:
     def _token(self, host: str) -> str | None:
         access = self._settings.access
         if access.token_env:
-            return self._around.secret(access.token_env, ("access", "token_env")).reveal()
+            return self._around.variable(access.token_env, ("access", "token_env")).reveal()
         token = self._environ.get("STREAMWARD_TOKEN", "").strip() or None
         if not (token or access.allow_anonymous or is_loopback(host)):
             raise self._mistake(
@@ -184,7 +189,7 @@ class _Loader:
 
 
 def _overlay(top: dict[str, Any], route: dict[str, Any]) -> dict[str, Any]:
-    """The route's sections over the top-level ones, key by key."""
+    """Lay a route's sections over the top-level ones, key by key."""
     merged = {name: top[name] for name in Policy.__struct_fields__ if name in top}
     for name in route.keys() & set(Policy.__struct_fields__):
         merged[name] = merged.get(name, {}) | route[name] if isinstance(route[name], dict) else route[name]

@@ -3,6 +3,7 @@
 import ipaddress
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 from typing import Literal
@@ -16,6 +17,8 @@ from streamward.wire.request import History
 _UNKNOWN_PROVIDER = Provider(name="unknown")
 _PLANS_KEPT = 1024
 _LONGEST_MODEL_NAME = 256
+
+Headers = tuple[tuple[str, str], ...]
 
 
 def is_loopback(host: str) -> bool:
@@ -37,7 +40,9 @@ class Endpoint:
     takes_client_key: bool
     #: The upstream's name in the config, which the members of a pool share.
     pool: str = ""
-    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    headers: Headers = field(default=(), repr=False)
+    #: The values that environment variables put into `headers`. Each is treated as a credential.
+    header_secrets: tuple[str, ...] = field(default=(), repr=False)
 
     @property
     def key(self) -> str | None:
@@ -53,7 +58,7 @@ class Endpoint:
 
     @property
     def is_local(self) -> bool:
-        """By its address."""
+        """Whether its address is on this machine or a private network."""
         host = self.url.hostname or ""
         try:
             return not ipaddress.ip_address(host).is_global
@@ -92,6 +97,8 @@ class Target:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Plan:
+    """The settings, rules and targets that apply to requests for one model."""
+
     policy: Policy
     rules: Rules
     limits: Limits
@@ -115,7 +122,7 @@ def _signs(provider: Provider, headers: Mapping[str, str]) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class RouteEntry:
-    """A destination of a route, checked."""
+    """One entry of a route's `to` list, with its upstream looked up."""
 
     endpoint: Endpoint
     model: str | None = None
@@ -125,7 +132,7 @@ class RouteEntry:
 
 @dataclass(frozen=True, slots=True)
 class Route:
-    """A route, checked, with the top-level sections filled in."""
+    """A route of the config, with the top-level sections filled in."""
 
     patterns: tuple[str, ...]
     entries: tuple[RouteEntry, ...]
@@ -166,22 +173,22 @@ class Config:
         }
         #: A client's key could reach one upstream while it is meant for another.
         self.has_choice_of_vendor = bool(self.vendors) and len(self.pools) > 1 and not self.is_bound
-        self._plans: dict[tuple[str, str | None], Plan] = {}
+        self._plan = lru_cache(_PLANS_KEPT)(self._new_plan)
 
     def plan(self, model: str, vendor: str | None = None) -> Plan:
-        """`vendor` is whose the client's key is, if the key itself shows that."""
-        model = model[:_LONGEST_MODEL_NAME]
-        if (plan := self._plans.get((model, vendor))) is None:
-            if len(self._plans) >= _PLANS_KEPT:
-                self._plans.clear()
-            route = next(route for route in self.routes if matches(route.patterns, model))
-            targets = tuple(target_for(entry, model, route.rules) for entry in self.entries_for(route, vendor))
-            plan = Plan(route.policy, route.rules, self.settings.limits, targets, route.position)
-            self._plans[model, vendor] = plan
-        return plan
+        """Return the route and targets for a model. `vendor` issued the client's key, if the key shows that."""
+        return self._plan(model[:_LONGEST_MODEL_NAME], vendor)
+
+    def _new_plan(self, model: str, vendor: str | None) -> Plan:
+        route = next(route for route in self.routes if matches(route.patterns, model))
+        targets = tuple(target_for(entry, model, route.rules) for entry in self.entries_for(route, vendor))
+        return Plan(route.policy, route.rules, self.settings.limits, targets, route.position)
 
     def entries_for(self, route: Route, vendor: str | None = None) -> list[RouteEntry]:
-        """Less those that would be sent another vendor's key. Unless known, it is for the first that needs it."""
+        """List a route's entries, without those that would be sent another vendor's key.
+
+        With no `vendor`, the client's key is taken to be for the first entry that needs it.
+        """
         vendors = self.vendors
         leader = next((entry.endpoint for entry in route.entries if entry.endpoint in vendors), None)
         allowed = {vendor, None}
@@ -193,14 +200,14 @@ class Config:
         return entries or list(map(RouteEntry, self.pool_of(vendor) if leader else ()))
 
     def pool_of(self, vendor: str | None) -> list[Endpoint]:
-        """The upstream that a client with this vendor's key means, where no route says."""
+        """Find the upstream that a client with this vendor's key means, where no route says."""
         pools = list(self.pools.values())
         taking = [members for members in pools if self.vendors.get(members[0]) == vendor]
         named = [members for members in pools if self.providers[members[0]].name == vendor]
         return pools[0] if self.is_bound else (taking or named)[0]
 
     def takes_any_key(self, endpoint: Endpoint) -> bool:
-        """A server of the user's own, or one that may be a gateway, can be meant whichever vendor issued the key."""
+        """Whether it is the user's own server or may be a gateway, so that any vendor's key can be meant for it."""
         return self.providers[endpoint].local or self.providers[endpoint] is _UNKNOWN_PROVIDER
 
 
@@ -215,19 +222,19 @@ def _provider_of(endpoint: Endpoint, rules: Rules) -> Provider:
 
 
 def _is_local(endpoint: Endpoint, provider: Provider) -> bool:
-    """A tunnel or gateway on this machine may lead to a hosted provider, and then `provider:` says so."""
+    """Whether it is the user's own server. A local tunnel to a hosted API is not, if `provider:` says so."""
     return provider.local or (endpoint.is_local and not endpoint.settings.provider)
 
 
 def _vendor_of(endpoint: Endpoint, provider: Provider) -> str:
-    """Who issues the keys that it takes. All the user's own servers count as one vendor."""
+    """Name who issues the keys that an endpoint takes. All the user's own servers count as one vendor."""
     if _is_local(endpoint, provider):
         return "local"
     return provider.name if provider is not _UNKNOWN_PROVIDER else endpoint.url.hostname or ""
 
 
 def target_for(entry: RouteEntry, asked_for: str, rules: Rules) -> Target:
-    """`asked_for` is the model that the client named."""
+    """Gather what the rules know of a route's entry. `asked_for` is the model that the client named."""
     endpoint, model = entry.endpoint, entry.model or asked_for
     provider = _provider_of(endpoint, rules)
     known = [rule for rule in rules.models if matches(rule.match, model)]

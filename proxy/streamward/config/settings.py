@@ -1,6 +1,6 @@
 """The shape of a config file. `config.example.yaml` explains each key."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta, Struct, field
 
@@ -13,9 +13,13 @@ Megabytes = Annotated[float, Meta(gt=0, le=1_000_000)]
 Status = Annotated[int, Meta(ge=200, le=599)]
 Name = Annotated[str, Meta(min_length=1)]
 
+_T = TypeVar("_T")
+#: Marks a setting that `off`, `no`, `false` or `none` leaves unset, where the word would else be taken for a name.
+OrOff = Annotated[_T, Meta(extra_json_schema={"may_be_off": True})]
+
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    pass
+    """The base of every section of a config or rule file."""
 
 
 class Timeouts(Section, frozen=True):
@@ -64,7 +68,7 @@ class Policy(Section, frozen=True, kw_only=True):
     resume_same_model: bool = False
     #: A number is the silence, in seconds, after which a second attempt starts.
     race: Literal["on", "off"] | Seconds = "on"
-    rules: list[Name] = field(default_factory=list)
+    rules: OrOff[list[Name]] = field(default_factory=list)
 
 
 class Fields(Section, frozen=True):
@@ -81,26 +85,26 @@ class Fields(Section, frozen=True):
 
 
 class Upstream(Section, frozen=True):
-    """With several URLs or keys it is a pool, whose members share the load."""
+    """A provider or server. With several URLs or keys it is a pool, whose members share the load."""
 
     url: Name | list[Name]
-    provider: Name | None = None
-    api_key_env: Name | list[Name] | None = None
-    api_key_file: Name | list[Name] | None = None
-    key_header: Name | None = None
+    provider: OrOff[Name | None] = None
+    api_key_env: OrOff[Name | list[Name] | None] = None
+    api_key_file: OrOff[Name | list[Name] | None] = None
+    key_header: OrOff[Name | None] = None
     headers: dict[str, str] = field(default_factory=dict)
     client_key: bool = False
-    client_headers: list[Name] = field(default_factory=list)
+    client_headers: OrOff[list[Name]] = field(default_factory=list)
     context_window: Count | None = None
     history: History | None = None
     http2: bool = False
-    ca_file: Name | None = None
+    ca_file: OrOff[Name | None] = None
     fields: Fields | None = None
 
 
 class Destination(Section, frozen=True):
     upstream: Name
-    model: Name | None = None
+    model: OrOff[Name | None] = None
     context_window: Count | None = None
     fields: Fields | None = None
 
@@ -111,10 +115,10 @@ class RouteSettings(Policy, frozen=True, kw_only=True):
 
 
 class Access(Section, frozen=True):
-    token_env: Name | None = None
+    token_env: OrOff[Name | None] = None
     allow_anonymous: bool = False
-    origins: list[Name] = field(default_factory=list)
-    hosts: list[Name] = field(default_factory=list)
+    origins: OrOff[list[Name]] = field(default_factory=list)
+    hosts: OrOff[list[Name]] = field(default_factory=list)
 
 
 class Limits(Section, frozen=True):
@@ -130,9 +134,9 @@ class Limits(Section, frozen=True):
 
 
 class Intercept(Section, frozen=True):
-    port: Annotated[int, Meta(ge=0, le=65_535)] | None = None
+    port: OrOff[Annotated[int, Meta(ge=0, le=65_535)] | None] = None
     hosts: list[Name] = field(default_factory=list)
-    ca_dir: Name | None = None
+    ca_dir: OrOff[Name | None] = None
 
 
 class Settings(Policy, frozen=True, kw_only=True):
@@ -141,5 +145,5 @@ class Settings(Policy, frozen=True, kw_only=True):
     routes: list[RouteSettings] = field(default_factory=list)
     access: Access = Access()
     limits: Limits = Limits()
-    intercept: Intercept = Intercept()
-    capture: Name | None = None
+    intercept: OrOff[Intercept] = Intercept()
+    capture: OrOff[Name | None] = None

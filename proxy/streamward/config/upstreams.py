@@ -1,4 +1,4 @@
-"""From an entry under `upstreams` to endpoints: one for each of its replicas or keys."""
+"""Checks an entry under `upstreams`, and makes an endpoint for each of its replicas or keys."""
 
 import os
 import re
@@ -12,13 +12,14 @@ from urllib.parse import SplitResult, urlsplit
 import msgspec
 
 from streamward.config.document import ConfigError, Key, suggestion
-from streamward.config.plan import Endpoint, is_loopback
+from streamward.config.plan import Endpoint, Headers, is_loopback
 from streamward.config.rules import Rules
-from streamward.config.secret import Secret, SecretFile, is_sendable
+from streamward.config.secret import Secret, SecretFile, check_key
 from streamward.config.settings import Upstream
 
 _DIALECT_PATHS = ("/chat/completions", "/responses", "/messages")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_VARIABLE = re.compile(r"\$\{[^}]*}|\$[A-Z][A-Z\d_]+\b")
 _SET_BY_THE_PROXY = ("content-length", "content-encoding", "transfer-encoding", "connection", "upgrade", "expect")
 
 
@@ -30,23 +31,33 @@ class Surroundings:
     folder: Path
     mistake: Callable[[Key, str], ConfigError]
 
-    def secret(self, variable: str, place: Key) -> Secret:
+    def variable(self, variable: str, place: Key) -> Secret:
+        """Read an environment variable, whose name may be written NAME, $NAME or ${NAME}."""
         variable = variable.strip().removeprefix("$").strip("{}")
         if not re.fullmatch(r"[A-Za-z_]\w{0,63}", variable) or re.search(r"(?=.*[a-z])(?=.*\d).{24}", variable):
             raise self.mistake(place, "takes the name of an environment variable, not the secret itself.")
         value = self.environ.get(variable, "").strip()
         if not value:
             raise self.mistake(place, f"the variable {variable} is not set. Export it, then start again.")
-        if not is_sendable(value):
-            raise self.mistake(place, f"the variable {variable} holds characters that no key has. Copy the key again.")
         return Secret(value, variable)
 
-    def located(self, name: str) -> Path:
-        path = Path(name.strip())
+    def secret(self, variable: str, place: Key, is_whole_header: bool = False) -> Secret:
+        """Read a key from an environment variable."""
+        secret = self.variable(variable, place)
+        try:
+            check_key(secret.reveal(), is_whole_header)
+        except ValueError as error:
+            raise self.mistake(place, f"the variable {secret.source} {error}.") from None
+        return secret
+
+    def located(self, name: str, place: Key) -> Path:
+        """Find a path as a shell would, with `~` and variables filled in, but from the config file's folder."""
+        path = Path(_VARIABLE.sub(lambda found: self.variable(found[0], place).reveal(), name.strip()))
         return self.folder / (path.expanduser() if path.parts[:1] == ("~",) else path)
 
     def file(self, name: str, place: Key) -> Path:
-        path = self.located(name)
+        """Find a file that must exist."""
+        path = self.located(name, place)
         try:
             is_file = S_ISREG(path.stat().st_mode)
         except (FileNotFoundError, ValueError):
@@ -59,6 +70,7 @@ class Surroundings:
 
 
 def members_of(name: str, settings: Upstream, is_first: bool, rules: Rules, around: Surroundings) -> list[Endpoint]:
+    """Check one upstream, and return its endpoints. Only a pool has more than one."""
     place = ("upstreams", name)
     known = [provider.name.lower() for provider in rules.providers]
     if settings.provider and settings.provider.strip().lower() not in known:
@@ -72,10 +84,11 @@ def members_of(name: str, settings: Upstream, is_first: bool, rules: Rules, arou
     if len(urls) > 1 and len(keys) not in (1, len(urls)):
         problem = f"has {len(urls)} URLs and {len(keys)} keys. Give one key for all, or one for each URL, in order."
         raise around.mistake(place, problem)
-    headers, count = _headers(settings, (*place, "headers"), around), max(len(urls), len(keys))
+    headers, header_secrets = _headers(settings, (*place, "headers"), around)
+    count = max(len(urls), len(keys))
     names = [f"{name}.{number + 1}" for number in range(count)] if count > 1 else [name]
     return [
-        Endpoint(member, url, settings, key, is_first or settings.client_key, name, headers)
+        Endpoint(member, url, settings, key, is_first or settings.client_key, name, headers, header_secrets)
         for member, url, key in zip(names, cycle(urls), cycle(keys))
     ]
 
@@ -99,13 +112,15 @@ def _urls(settings: Upstream, place: Key, around: Surroundings) -> list[SplitRes
 
 
 def _keys(settings: Upstream, place: Key, around: Surroundings) -> list[Secret | None]:
-    keys: list[Secret | None] = [around.secret(*each) for each in _each(settings.api_key_env, (*place, "api_key_env"))]
+    is_whole_header = (settings.key_header or "authorization").lower() != "authorization"
+    variables = _each(settings.api_key_env, (*place, "api_key_env"))
+    keys: list[Secret | None] = [around.secret(name, at, is_whole_header) for name, at in variables]
     for name, at in _each(settings.api_key_file, (*place, "api_key_file")):
-        if re.fullmatch(r"[\w-]{32,}", name.strip()) and not os.access(around.located(name), os.F_OK):
+        if re.fullmatch(r"[\w-]{32,}", name.strip()) and not os.access(around.located(name, at), os.F_OK):
             raise around.mistake(at, "takes the path of a file, not the secret itself.")
         path = around.file(name, at)
         try:
-            keys.append(SecretFile(path))
+            keys.append(SecretFile(path, is_whole_header))
         except OSError as error:
             raise around.mistake(at, f"{path} cannot be read ({error.strerror}). Check its owner and mode.") from None
         except ValueError as error:
@@ -113,14 +128,21 @@ def _keys(settings: Upstream, place: Key, around: Surroundings) -> list[Secret |
     return keys or [None]
 
 
-def _headers(settings: Upstream, place: Key, around: Surroundings) -> tuple[tuple[str, str], ...]:
-    def filled(name: str, value: str) -> str:
-        _check_header_name(name, at := (*place, name), around)
-        if not value.isprintable():
-            raise around.mistake(at, "holds a line break or an invisible character. Type it again, on one line.")
-        return re.sub(r"\$\{[^}]*}|\$[A-Z][A-Z\d_]+\b", lambda found: around.secret(found[0], at).reveal(), value)
+def _headers(settings: Upstream, place: Key, around: Surroundings) -> tuple[Headers, tuple[str, ...]]:
+    """Return an upstream's extra headers with their variables filled in, and the values of those variables."""
+    secrets: list[str] = []
 
-    return tuple((name, filled(name, value.strip())) for name, value in settings.headers.items())
+    def filled(name: str, written: str) -> str:
+        def value_of(variable: re.Match[str]) -> str:
+            secrets.append(around.variable(variable[0], at).reveal())
+            return secrets[-1]
+
+        _check_header_name(name, at := (*place, name), around)
+        if not (value := _VARIABLE.sub(value_of, written)).isprintable():
+            raise around.mistake(at, "holds a line break or an invisible character. Type it again, on one line.")
+        return value
+
+    return tuple((name, filled(name, value.strip())) for name, value in settings.headers.items()), tuple(secrets)
 
 
 def _check_header_name(name: str, place: Key, around: Surroundings) -> None:
@@ -131,12 +153,12 @@ def _check_header_name(name: str, place: Key, around: Surroundings) -> None:
 
 
 def shown(url: SplitResult) -> str:
-    """Without its query, which may hold a key."""
+    """Write a URL without its query, which may hold a key."""
     return url._replace(query="").geturl()
 
 
 def base_url(text: str) -> SplitResult:
-    """A base URL as users type it: with or without a scheme, a final slash or the endpoint's own path."""
+    """Read a base URL as users type it: with or without a scheme, a final slash or the endpoint's own path."""
     text = text.strip()
     example = "Write it like https://api.openai.com/v1 or localhost:11434/v1."
     try:

@@ -43,6 +43,7 @@ def secrets_of(turn: Turn) -> list[str]:
         endpoint = target.endpoint
         named += [pair for fields in target.fields for pair in _pairs(fields.set)]
         named += [("key", endpoint.key), *endpoint.headers, *parse_qsl(endpoint.url.query)]
+        named += [("key", value) for value in endpoint.header_secrets]
     values = (as_str(value) for name, value in named if CREDENTIAL.search(name) and name != "prompt_cache_key")
     secrets = {re.sub(r"(?i)^(bearer|basic) +", "", value.strip()) for value in values}
     return sorted((secret for secret in secrets if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True)
