@@ -11,9 +11,9 @@ from streamward.cli.check_upstreams import route_name, try_upstreams
 from streamward.cli.examples import run_examples
 from streamward.cli.explain import explain
 from streamward.cli.options import DEFAULT_CONFIG, capture_notice, config_options
-from streamward.cli.playback import DIALECT_NAMED
 from streamward.config.load import builtin_rule_files, builtin_rules, load, read_rules
 from streamward.config.plan import Config
+from streamward.wire.dialects import DIALECT_NAMED
 
 _COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}
 

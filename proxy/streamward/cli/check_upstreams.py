@@ -15,7 +15,7 @@ from streamward.net.headers import upstream_headers
 from streamward.net.transport import Upstreams
 from streamward.net.upstream import UpstreamError
 from streamward.wire.dialect import Dialect
-from streamward.wire.dialects import DIALECTS, MESSAGES
+from streamward.wire.dialects import DEFAULT, DIALECTS
 from streamward.wire.failure import ErrorClass, Failure
 
 _ANSWER_WITHIN = 10
@@ -52,15 +52,13 @@ def _upstreams_of(config: Config, route: Route) -> list[Endpoint]:
 
 
 async def _ask(
-    endpoint: Endpoint, config: Config, upstreams: Upstreams, path: str, body: bytes, is_messages: bool
+    endpoint: Endpoint, config: Config, upstreams: Upstreams, path: str, body: bytes, dialect: Dialect
 ) -> tuple[int, bytes]:
     connect, answer = config.settings.timeouts.connect, bytearray()
-    own = CIMultiDict({"User-Agent": "streamward", "Content-Type": "application/json"})
-    if is_messages:
-        own["anthropic-version"] = "2023-06-01"
-    headers = upstream_headers(own, endpoint, config.providers[endpoint], None, frozenset())
-    base = f"{endpoint.url.path}/v1" if is_messages else endpoint.url.path or "/v1"  # as each SDK would write it
-    url = upstream_url(base + path, endpoint, endpoint, None, is_messages)
+    own = CIMultiDict({"User-Agent": "streamward", "Content-Type": "application/json", **dialect.headers})
+    headers = upstream_headers(own, endpoint, config.providers[endpoint], dialect, None, frozenset())
+    base = f"{endpoint.url.path}/v1" if dialect.adds_version else endpoint.url.path or "/v1"  # as its SDKs write it
+    url = upstream_url(base + path, endpoint, endpoint, None, dialect)
 
     def take(chunk: bytes) -> bool:
         answer.extend(chunk)
@@ -80,9 +78,9 @@ async def _ask(
 
 
 async def _reach(endpoint: Endpoint, config: Config, upstreams: Upstreams) -> Finding:
-    is_messages = config.providers[endpoint].name == "anthropic"
+    dialect = next((one for one in DIALECTS if one.vendor == config.providers[endpoint].name), DEFAULT)
     try:
-        status, _ = await _ask(endpoint, config, upstreams, "/models", b"", is_messages)
+        status, _ = await _ask(endpoint, config, upstreams, "/models", b"", dialect)
         works, words = _verdict(status, endpoint)
     except UpstreamError as error:
         works, words = False, error.failure.message
@@ -94,7 +92,7 @@ async def _spoken_by(endpoint: Endpoint, config: Config, upstreams: Upstreams) -
     spoken = {}
     for dialect in DIALECTS:
         try:
-            status, answer = await _ask(endpoint, config, upstreams, dialect.path, b"{}", dialect is MESSAGES)
+            status, answer = await _ask(endpoint, config, upstreams, dialect.path, b"{}", dialect)
         except UpstreamError:
             continue
         if status not in (401, 403):

@@ -16,7 +16,7 @@ from streamward.demo.script import ChatScript
 from streamward.guards.errors import classify
 from streamward.guards.tool_calls.examples import call_problem
 from streamward.mends.examples import refusal_problem
-from streamward.wire.dialects import CHAT
+from streamward.wire.dialects import DEFAULT
 from streamward.wire.failure import Failure, from_http, told_in_bytes
 from streamward.wire.jsonio import dumps
 
@@ -62,10 +62,10 @@ def _error_problem(rule: ErrorRule, example: ErrorExample, in_force: Rules) -> s
 
 
 def _text_problem(example: TextExample, config: Config) -> str | None:
-    request, plan = plain_request(CHAT, example.model, streamed=True), last_try(plan_for(config, example.model))
+    request, plan = plain_request(DEFAULT, example.model, streamed=True), last_try(plan_for(config, example.model))
     for size in (len(example.text) or 1, 1):
-        turn = play(CHAT, request, plan, ChatScript().answer(example.text, size).steps)
-        got = answer_in(CHAT, request, turn.body)
+        turn = play(DEFAULT, request, plan, ChatScript().answer(example.text, size).steps)
+        got = answer_in(DEFAULT, request, turn.body)
         if (got.text, got.reasoning) != (example.answer, example.reasoning):
             hint = "" if example.model else " If the rule is for certain models, give the example a `model`."
             return (

@@ -9,7 +9,7 @@ from streamward.config.plan import Config, Plan, Target
 from streamward.config.rules import Allowance, matches
 from streamward.turn.deadlines import allowances_for, default_seconds
 from streamward.turn.resume.proof import is_enforced
-from streamward.wire.dialects import CHAT
+from streamward.wire.dialects import DEFAULT
 
 _CLOCKS = ("first_output", "idle", "non_streamed")
 
@@ -63,7 +63,7 @@ def _timeouts(plan: Plan, target: Target) -> Iterator[str]:
     if not plan.policy.guards.watchdogs:
         yield "no timeouts, as the watchdogs are off"
         return
-    request, timeouts = plain_request(CHAT, target.model, streamed=True), plan.policy.timeouts
+    request, timeouts = plain_request(DEFAULT, target.model, streamed=True), plan.policy.timeouts
     granted = allowances_for(request, target)
     for clock in _CLOCKS:
         if seconds := getattr(timeouts, clock):

@@ -18,12 +18,10 @@ from streamward.turn.simulator import Move, Simulator, Status
 from streamward.turn.turn import Turn
 from streamward.wire.decoder import Decoder
 from streamward.wire.dialect import Dialect
-from streamward.wire.dialects import DIALECTS
-from streamward.wire.jsonio import Json, dumps
+from streamward.wire.jsonio import dumps
 from streamward.wire.parts import Channel, Finish, Fragment, Part, Text
 from streamward.wire.request import Request
 
-DIALECT_NAMED = {dialect.name: dialect for dialect in DIALECTS}
 _NOWHERE = base_url("https://provider.invalid/v1")
 _OK = Status(200, {})
 
@@ -45,9 +43,8 @@ def plan_for(config: Config, model: str, provider: str | None = None) -> Plan:
 
 
 def plain_request(dialect: Dialect, model: str, streamed: bool) -> Request:
-    prompt = [{"role": "user", "content": "Hello"}]
-    data: Json = {"model": model, "stream": streamed, "messages": prompt, "input": prompt, "max_tokens": 10**9}
-    request = dialect.request(dumps(data), data)
+    data = dialect.greeting(model, streamed)
+    request = dialect.request(dumps(data), data, dialect.path_for(model, streamed))
     assert request, dialect.name
     return request
 

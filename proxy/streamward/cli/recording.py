@@ -57,9 +57,7 @@ class Recording:
 
         def understood(dialect: Dialect) -> tuple[int, int]:
             parts = parts_in(dialect, plain_request(dialect, "", self.is_stream), self.body)
-            # With no output there are still the names of events: chat.completion, response.created, message_start.
-            stem = dialect.name.removesuffix("s").encode()
-            named = len(re.findall(rb'"(?:type|object)": ?"%b[._]' % stem, self.body))
+            named = len(re.findall(dialect.hallmark, self.body))  # for a reply with no output
             return sum(not isinstance(part, Opaque | Failure | Done) for part in parts), named
 
         return max(DIALECTS, key=understood)

@@ -12,7 +12,6 @@ import click
 
 from streamward.cli.options import config_options
 from streamward.cli.playback import (
-    DIALECT_NAMED,
     Playback,
     answer_in,
     last_try,
@@ -34,6 +33,7 @@ from streamward.observe.text import printable, repair_in_words, shortened
 from streamward.turn.simulator import Status
 from streamward.wire.decoder import MEGABYTE
 from streamward.wire.dialect import Dialect
+from streamward.wire.dialects import DIALECT_NAMED
 from streamward.wire.failure import Failure, told_in_bytes
 from streamward.wire.jsonio import Json, as_dict, as_dicts, loads, object_in
 from streamward.wire.request import Request

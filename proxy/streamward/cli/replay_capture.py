@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import msgspec
 
-from streamward.cli.playback import DIALECT_NAMED, Playback, played
+from streamward.cli.playback import Playback, played
 from streamward.config.document import ConfigError
 from streamward.config.plan import Config, Endpoint, Plan, RouteEntry, Target, target_for
 from streamward.config.rules import Rules
@@ -19,6 +19,7 @@ from streamward.turn.memory import Memory
 from streamward.turn.resume.proof import is_proof_request
 from streamward.turn.simulator import Move, Status
 from streamward.turn.turn import Turn
+from streamward.wire.dialects import DIALECT_NAMED
 from streamward.wire.failure import ErrorClass, Failure, Origin
 from streamward.wire.jsonio import as_dict, loads
 

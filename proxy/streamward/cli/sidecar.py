@@ -14,7 +14,7 @@ from streamward.net.intercept.interceptor import with_door
 from streamward.net.intercept.triage import Triage
 from streamward.net.refusals import Refusal
 from streamward.net.server import Server, tune_process
-from streamward.wire.dialects import CHAT, dialect_at
+from streamward.wire.dialects import DEFAULT, dialect_at
 
 
 async def serve_until(launch: Launch, stop: Future[None]) -> list[str]:
@@ -53,4 +53,4 @@ async def _handle(server: Server, destination: Destination, request: web.BaseReq
     refusal = Refusal(400, "unknown_destination", message)
     if keys or request.method == "POST":  # agents probe their base URL with no key
         server.observer.refused("-", refusal.status, refusal.code, message)
-    return refusal.response(dialect_at(request.path) or CHAT)
+    return refusal.response(dialect_at(request.path) or DEFAULT)

@@ -16,8 +16,9 @@ from streamward.config.plan import Endpoint, Headers, is_loopback
 from streamward.config.rules import Rules
 from streamward.config.secret import Secret, SecretFile, check_key
 from streamward.config.settings import Upstream
+from streamward.wire.dialects import DIALECTS
 
-_DIALECT_PATHS = ("/chat/completions", "/responses", "/messages")
+_DIALECT_PATHS = tuple(dialect.path for dialect in DIALECTS)
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _VARIABLE = re.compile(r"\$\{[^}]*}|\$[A-Z][A-Z\d_]+\b")
 _SET_BY_THE_PROXY = ("content-length", "content-encoding", "transfer-encoding", "connection", "upgrade", "expect")

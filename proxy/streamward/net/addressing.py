@@ -1,35 +1,36 @@
-"""Where a client's request goes on an upstream."""
+"""Works out the URL that a client's request has on an upstream."""
 
 import re
 from functools import lru_cache
 from urllib.parse import SplitResult
 
 from streamward.config.plan import Endpoint
+from streamward.wire.dialect import Dialect
 from streamward.wire.dialects import DIALECTS
 
-_HARMLESS_QUERY = ("api-version=", "beta=")
+_OPTION_PARAMETERS = tuple(f"{name}=" for dialect in DIALECTS for name in dialect.option_parameters)
 _FROM_VERSION_ON = re.compile(r"/v\d+\w*(/.*)?$")
-_FROM_DIALECT_ON = re.compile(rf"^.*((?:{'|'.join(dialect.path for dialect in DIALECTS)})(?:/.*)?)$")
 _FINAL_VERSION = re.compile(r"/v\d+\w*$")
 
 
 @lru_cache(maxsize=1024)
 def upstream_url(
-    path_and_query: str, home: Endpoint, to: Endpoint, base_path: str | None, adds_version: bool, subpath: str = ""
+    path_and_query: str, home: Endpoint, to: Endpoint, base_path: str | None, dialect: Dialect, subpath: str = ""
 ) -> str:
-    """`home` is the first upstream, which the client's path was written for. `base_path` replaces the version in the
-    base URL of `to`. `adds_version`: the client's SDK, like Anthropic's, puts /v1 after the base URL that it is given.
+    """Returns the URL at `to` of a path that was written for `home`, by the conventions of `dialect`.
+
+    `base_path` replaces the version in the base URL of `to`.
     """
     asked, _, query = path_and_query.partition("?")
     base = to.url.path
     if base_path:
         base = _unversioned(base).removesuffix(base_path) + base_path
     if base != home.url.path:
-        path = _moved(asked, home.url.path, base, adds_version)
+        path = _moved(asked, home.url.path, base, dialect.adds_version)
     elif _keeps_base(asked, base):
         path = asked.replace("/v1/v1/", "/v1/", 1)  # a base URL with /v1, given to an SDK that adds its own
     else:
-        path = _under(base, asked, adds_version)
+        path = _under(base, asked, dialect.adds_version)
     if subpath:
         path = f"{path.rstrip('/')}/{subpath.lstrip('/')}"
     return SplitResult(to.url.scheme, to.url.netloc, path, _query(query, to), "").geturl()
@@ -45,10 +46,10 @@ def _keeps_base(asked: str, base: str) -> bool:
 
 
 def _moved(asked: str, old_base: str, base: str, adds_version: bool) -> str:
-    """To another base only the API's own part of a path applies. A bare host takes /v1 if the path had a version."""
-    own_part = _FROM_DIALECT_ON.search(asked)
+    """Moves the API's own part of a path to another base. A bare host gets /v1 if the path had a version."""
+    own_part = min(filter(None, (dialect.own_part(asked) for dialect in DIALECTS)), key=len, default="")
     wants_version = adds_version or (not base and _unversioned(asked) != asked)
-    return _under(base, own_part[1] if own_part else asked.removeprefix(old_base), wants_version)
+    return _under(base, own_part or asked.removeprefix(old_base), wants_version)
 
 
 def _under(base: str, path: str, wants_version: bool) -> str:
@@ -60,4 +61,4 @@ def _query(asked: str, to: Endpoint) -> str:
     own = [pair for pair in to.url.query.split("&") if pair]
     names = {pair.partition("=")[0] for pair in own}
     pairs = [pair for pair in asked.split("&") if pair and pair.partition("=")[0] not in names]
-    return "&".join(own + [pair for pair in pairs if to.takes_client_key or pair.startswith(_HARMLESS_QUERY)])
+    return "&".join(own + [pair for pair in pairs if to.takes_client_key or pair.startswith(_OPTION_PARAMETERS)])

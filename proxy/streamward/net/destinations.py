@@ -1,4 +1,4 @@
-"""Which upstream a client means. With several, this is what keeps its key from the wrong vendor."""
+"""Works out which upstream a client means. With several upstreams, this keeps its key from the wrong vendor."""
 
 import re
 from urllib.parse import unquote
@@ -9,6 +9,7 @@ from streamward.config.plan import Config, Endpoint
 from streamward.config.rules import matches
 from streamward.net.headers import KEY_HEADERS, KEY_SUBPROTOCOL, subprotocols
 from streamward.net.refusals import Refusal
+from streamward.wire.dialects import dialect_of_client
 
 #: An upstream's own base URL is this, its name, and the path of its URL.
 PREFIX = "/to/"
@@ -16,7 +17,7 @@ _NAME_AND_REST = re.compile(rf"{PREFIX}([^/?]*)/?(.*)")
 
 
 def named_upstream(config: Config, path: str) -> tuple[str, str]:
-    """For a path that starts with PREFIX: the upstream that it names, and the rest of it."""
+    """Returns the upstream that a path starting with PREFIX names, and the rest of the path."""
     written, rest = _NAME_AND_REST.findall(path)[0]
     by_name = {name.lower(): name for name in config.pools} | {name: name for name in config.pools}
     if name := by_name.get(unquote(written)) or by_name.get(unquote(written).lower()):
@@ -25,14 +26,14 @@ def named_upstream(config: Config, path: str) -> tuple[str, str]:
 
 
 def vendor_shown(config: Config, request: web.BaseRequest) -> str | None:
-    """The vendor, among the config's, whose key the request plainly carries."""
+    """Returns the vendor, among the config's, whose key the request plainly carries."""
     keys = _keys_in(request)
     known = (provider for provider in config.providers.values() if provider.keys)
     return next((provider.name for provider in known for key in keys if matches(provider.keys, key)), None)
 
 
 def upstreams_meant(config: Config, request: web.BaseRequest) -> list[Endpoint]:
-    """For a request that no route applies to: where it goes, and then every other endpoint that could be sent it."""
+    """Returns where a request with no route goes, followed by every other endpoint that may be sent it."""
     first, vendors = config.endpoints[0], config.vendors
     if config.has_choice_of_vendor and _keys_in(request):
         leading = _leading_vendors(config)
@@ -47,14 +48,13 @@ def upstreams_meant(config: Config, request: web.BaseRequest) -> list[Endpoint]:
 
 
 def _leading_vendors(config: Config) -> set[str]:
-    """Each vendor that is the first of a route to need the client's key has clients of its own here."""
+    """Returns the vendors that the routes send clients' keys to. Each of them has clients of its own here."""
     takers = ((config.vendors.get(entry.endpoint) for entry in config.entries_for(route)) for route in config.routes)
     return {vendor for each in takers for vendor in each if vendor}
 
 
 def _sole_vendor(vendors: set[str], config: Config, request: web.BaseRequest) -> str:
-    if len(vendors) > 1:  # Anthropic's SDKs always send this header, and OpenAI has no API for them
-        vendors.discard("openai" if "anthropic-version" in request.headers else "anthropic")
+    vendors = vendors - set(dialect_of_client(request.path, request.headers).foreign_vendors) or vendors
     if len(vendors) > 1:
         problem = "Several vendors take the client's key, and nothing in this request says whose it is."
         raise Refusal(400, "ambiguous_upstream", f"{problem} {_choices(config)}")

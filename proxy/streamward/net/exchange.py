@@ -1,4 +1,4 @@
-"""One client request in hand: how it is sent on, and how it is answered."""
+"""Sends one client request on to an upstream, and writes its answer."""
 
 from collections.abc import Awaitable
 from dataclasses import dataclass, field
@@ -13,8 +13,10 @@ from streamward.net.headers import ABOUT_THE_BYTES, upstream_headers
 from streamward.net.transport import Upstreams
 from streamward.net.upstream import Headers, Reply
 from streamward.turn.commands import Head, Open
+from streamward.wire.dialect import Dialect
+from streamward.wire.dialects import dialect_of_client
 
-#: What a client's headers say of its own body is untrue of another.
+#: These headers describe the client's own body, so they are dropped when another is sent.
 NOT_WHEN_REWORDED = ABOUT_THE_BYTES | {"idempotency-key"}
 _NOT_IN_A_TURN = frozenset(("content-length", "accept-encoding", "last-event-id"))
 _NOT_IN_A_REWORDED_TURN = _NOT_IN_A_TURN | NOT_WHEN_REWORDED
@@ -43,16 +45,26 @@ class Exchange:
     is_last: bool = False
 
     def address(
-        self, to: Endpoint, provider: Provider, without: frozenset[str], base_path: str | None = None, subpath: str = ""
+        self,
+        to: Endpoint,
+        provider: Provider,
+        without: frozenset[str],
+        base_path: str | None = None,
+        subpath: str = "",
+        path: str | None = None,
+        dialect: Dialect | None = None,
     ) -> tuple[str, Headers]:
-        """The URL and the headers that this request has at `to`."""
-        path, headers, config = self.path, self.request.headers, self.config
-        adds_version = "anthropic-version" in headers or "/v1/messages" in path
-        url = upstream_url(path, config.endpoints[0], to, base_path, adds_version, subpath)
-        return url, upstream_headers(headers, to, provider, config.token, without)
+        """Returns the URL and the headers that this request has at `to`. `path` and `dialect` replace the client's."""
+        config, given = self.config, self.request.headers
+        conventions = dialect or dialect_of_client(self.path.partition("?")[0], given)
+        url = upstream_url(path or self.path, config.endpoints[0], to, base_path, conventions, subpath)
+        headers = upstream_headers(given, to, provider, conventions, config.token, without)
+        for name, value in dialect.headers.items() if dialect else ():
+            headers.setdefault(name, value)
+        return url, headers
 
     def send(self, order: Open) -> Awaitable[Reply]:
-        """One attempt of a turn. Raises `UpstreamError`."""
+        """Sends one attempt of a turn. Raises `UpstreamError`."""
         target, body, without = order.target, order.body, _NOT_IN_A_REWORDED_TURN
         if body is self.body:
             body, without = self.body_as_sent, _NOT_IN_A_TURN
@@ -66,7 +78,7 @@ class Exchange:
         return self.upstreams[target.endpoint].send("POST", url, headers, body, self.plan.policy.timeouts.connect)
 
     def delete(self, target: Target, subpath: str) -> Awaitable[Reply]:
-        """`subpath` is below the request's own path. Raises `UpstreamError`."""
+        """Deletes what is stored at `subpath` below the request's own path. Raises `UpstreamError`."""
         url, headers = self.address(target.endpoint, target.provider, _NOT_IN_A_REWORDED_TURN, subpath=subpath)
         return self.upstreams[target.endpoint].send("DELETE", url, headers, b"", self.plan.policy.timeouts.connect)
 

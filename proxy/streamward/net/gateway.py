@@ -18,14 +18,12 @@ from streamward.net.pools import Pools
 from streamward.net.readiness import Readiness
 from streamward.net.refusals import Refusal
 from streamward.net.turns import Turns
-from streamward.net.unguarded import RESPONSES_WEBSOCKET, unguarded_api
+from streamward.net.unguarded import unguarded_api, unguarded_websocket
 from streamward.observe.observer import Observer
 from streamward.turn.memory import Memory
 from streamward.wire.dialect import Dialect
-from streamward.wire.dialects import CHAT, RESPONSES, dialect_at
+from streamward.wire.dialects import DEFAULT, dialect_at, stored_id_in
 from streamward.wire.request import Request
-
-_STORED = re.compile(r"/(?:responses|conversations)/([^/]+)")
 
 
 class Gateway:
@@ -72,7 +70,10 @@ class Gateway:
     async def handle(
         self, request: web.BaseRequest, home: SplitResult | None = None, intercepted: bool = False
     ) -> web.StreamResponse:
-        """`home` is where the client is bound, if not for the first upstream. `intercepted`: it dialled that host."""
+        """Answers a request. `home` is where it is bound, if not for the first upstream.
+
+        `intercepted`: the client dialled that host itself.
+        """
         pools, request_id = self._pools, random.randbytes(8).hex()
         # Not `raw_path`: a request line may hold a whole URL, whose host must play no part.
         path, own_headers = request.rel_url.raw_path_qs, {"x-streamward-request-id": request_id}
@@ -93,7 +94,7 @@ class Gateway:
             is_signing_in = "WWW-Authenticate" in refusal.headers and "Authorization" not in request.headers
             if not is_signing_in:
                 self.observer.refused(request_id, refusal.status, refusal.code, refusal.message)
-            response = refusal.response(dialect or CHAT, request_id)
+            response = refusal.response(dialect or DEFAULT, request_id)
         except ConnectionError:
             return web.Response(status=499)  # the client has left
         finally:
@@ -134,11 +135,11 @@ class Gateway:
         exchange.body = exchange.body_as_sent = await reading.read_body(request, limit)
         if encoding != "identity":
             exchange.body = await asyncio.to_thread(reading.decoded, exchange.body_as_sent, encoding, limit)
-        if not (asked := reading.parsed(exchange.body, dialect)):
+        if not (asked := reading.parsed(exchange.body, dialect, exchange.path)):
             return await self._pass_through(exchange, exchange.body)
         vendor = destinations.vendor_shown(config, request) if config.has_choice_of_vendor else None
         exchange.plan = config.plan(asked.model, vendor)
-        if not request.path.rstrip("/").endswith(dialect.path):
+        if not dialect.generates(request.path):
             return await self._relay_as_routed(exchange, asked)
         response = await self.turns.guard(exchange, dialect, asked)
         if response.status >= 400 and isinstance(response, web.Response) and exchange.plan.policy.mode == "guard":
@@ -146,7 +147,7 @@ class Gateway:
         return response
 
     async def _relay_as_routed(self, exchange: Exchange, asked: Request) -> web.StreamResponse:
-        """Once and unguarded, but to the model's own upstream, and without reasoning that only the proxy knows."""
+        """Relays a request, as for a token count, to its model's upstream, less the reasoning that the proxy made."""
         followed = self._successors.applied(asked, exchange.plan)
         if isinstance(followed, dict) and followed is not asked.data:
             asked = asked.with_data(followed)
@@ -161,12 +162,12 @@ class Gateway:
             return await self._upgrade(exchange, to)
         if request.method == "POST" and (api := unguarded_api(request.path)):
             self.observer.unguarded(*api)
-        if stored := _STORED.search(exchange.path.partition("?")[0]):
-            stored_id = stored[1]
+        if named_id := stored_id_in(exchange.path.partition("?")[0]):
+            stored_id = named_id
             if request.method == "DELETE":  # of a resumed reply, only what finished it is still stored
-                holders = (self._successors.holder_of(endpoint.url.netloc, stored[1]) for endpoint in allowed)
+                holders = (self._successors.holder_of(endpoint.url.netloc, named_id) for endpoint in allowed)
                 stored_id = next(filter(None, holders), stored_id)
-                exchange.path = exchange.path.replace(stored[1], stored_id, 1)
+                exchange.path = exchange.path.replace(named_id, stored_id, 1)
             if maker := self._routing.home_of([stored_id]):  # it is fetched or deleted where it was made
                 to = next((endpoint for endpoint in allowed if endpoint.name == maker), to)
             elif others and not request.body_exists:
@@ -175,16 +176,17 @@ class Gateway:
 
     async def _upgrade(self, exchange: Exchange, to: Endpoint) -> web.StreamResponse:
         request, config = exchange.request, exchange.config
-        if dialect_at(request.path) is RESPONSES:
-            if _is_codex(request) and any(route.policy.mode == "guard" for route in config.routes):
+        if (dialect := dialect_at(request.path)) and dialect.has_websocket:
+            is_guarding = any(route.policy.mode == "guard" for route in config.routes)
+            if is_guarding and dialect.falls_back_to_http(request.headers):
                 refusal = Refusal(426, "use_http", "streamward guards this API over HTTP.")
-                return refusal.response(RESPONSES, exchange.id)
-            self.observer.unguarded(*RESPONSES_WEBSOCKET)
+                return refusal.response(dialect, exchange.id)
+            self.observer.unguarded(*unguarded_websocket(dialect))
         return await websockets.relay(exchange, to)
 
 
 def _bind(exchange: Exchange, pools: Pools, home: SplitResult | None, intercepted: bool) -> None:
-    """For a client that chose its upstream itself."""
+    """Points the exchange at the upstream that its client chose, by dialling it or by naming it in the path."""
     chosen: SplitResult | str
     if home and intercepted:
         chosen = base_at(pools.config, home, exchange.request.path)
@@ -195,8 +197,3 @@ def _bind(exchange: Exchange, pools: Pools, home: SplitResult | None, intercepte
     else:
         raise Refusal(404, "no_upstream", "No upstream is named for this port. Give --upstream URL.")
     exchange.config, exchange.upstreams = pools.bound_for(chosen)
-
-
-def _is_codex(request: web.BaseRequest) -> bool:
-    """Codex takes a 426 as its cue to use HTTP. Another client might just fail."""
-    return any(request.headers.get(name, "").lower().startswith("codex") for name in ("originator", "User-Agent"))

@@ -11,10 +11,17 @@ from multidict import CIMultiDict, CIMultiDictProxy
 from streamward.config.plan import Endpoint
 from streamward.config.rules import Provider, matches
 from streamward.net.upstream import Headers
+from streamward.wire.dialect import Dialect
+from streamward.wire.dialects import DIALECTS
 
 AnyHeaders = Headers | CIMultiDictProxy[str]
 
-KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+KEY_HEADERS = (
+    "authorization",
+    "api-key",
+    "x-goog-api-key",
+    *sorted({one.key_header for one in DIALECTS if one.key_header}),
+)
 #: A browser can set no header on a WebSocket, so OpenAI's Realtime API takes the key as a subprotocol, after this.
 KEY_SUBPROTOCOL = "openai-insecure-api-key."
 #: These are untrue of a body that has been decoded or changed.
@@ -29,15 +36,15 @@ _HOP_BY_HOP = frozenset(
 _NOT_FOR_CLIENTS = _ONE_HOP | _HOP_BY_HOP | {"alt-svc", "strict-transport-security"}
 # Any other header could be a credential, so an upstream that is not to have the client's gets only these.
 _HARMLESS = re.compile(
-    r"accept(-\w+)?|content-(type|length|encoding)|user-agent|anthropic-(version|beta)|openai-beta|x-stainless-.*"
-    r"|traceparent|tracestate|x-request-id"
+    r"accept(-\w+)?|content-(type|length|encoding)|user-agent|x-stainless-.*|traceparent|tracestate|x-request-id"
+    + "".join(f"|{name}" for dialect in DIALECTS for name in dialect.option_headers)
 )
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _SIGNED = re.compile(r"AWS4-\S+ .*?SignedHeaders=([^,\s]+)")
 
 
 def signed_names(client: AnyHeaders) -> tuple[str, ...]:
-    """The headers that a SigV4 signature covers. It covers the body too."""
+    """Returns the headers that a SigV4 signature covers. It covers the body too."""
     found = _SIGNED.match(client.get("Authorization", ""))
     return tuple(found[1].lower().split(";")) if found else ()
 
@@ -47,9 +54,9 @@ def subprotocols(client: AnyHeaders) -> list[str]:
 
 
 def upstream_headers(
-    client: AnyHeaders, to: Endpoint, provider: Provider, token: str | None, without: frozenset[str]
+    client: AnyHeaders, to: Endpoint, provider: Provider, dialect: Dialect, token: str | None, without: frozenset[str]
 ) -> Headers:
-    """The client's headers less those named in `without`, with the credentials that `to` is meant to have."""
+    """Returns the client's headers less those named in `without`, with the credentials that `to` is meant to have."""
     headers = client.copy()
     for name in _not_for_upstream(tuple(client), to, without, signed_names(client)):
         del headers[name]
@@ -59,25 +66,25 @@ def upstream_headers(
     if not values.isprintable():
         headers = _writable(headers)
     if key := to.key:
-        for name in _key_headers(to, provider, "anthropic-version" in client):
+        for name in _key_headers(to, provider, dialect):
             headers[name] = f"Bearer {key}" if name.lower() == "authorization" else key
     if to.headers:
         headers.update(to.headers)
     return headers
 
 
-def _key_headers(to: Endpoint, provider: Provider, is_messages: bool) -> set[str]:
+def _key_headers(to: Endpoint, provider: Provider, dialect: Dialect) -> set[str]:
     if to.settings.key_header:
         return {to.settings.key_header}
     usual = provider.key_header or "Authorization"
-    if not is_messages:
+    if not dialect.key_header:
         return {usual}
-    # Of the other servers that speak Messages, some read only Anthropic's header, and some (vLLM) only their usual one.
-    return {"x-api-key"} if provider.name == "anthropic" else {"x-api-key", usual}
+    # Of the servers that speak another vendor's API, some read only its header, and some (vLLM) only their usual one.
+    return {dialect.key_header} if provider.name == dialect.vendor else {dialect.key_header, usual}
 
 
 def client_headers(upstream: AnyHeaders, same_bytes: bool) -> Headers:
-    """The upstream's headers that the client gets. `same_bytes`: the body goes on exactly as it came."""
+    """Returns the upstream's headers that the client gets. `same_bytes`: the body goes on exactly as it came."""
     headers = upstream.copy()
     for name in _not_for_client(tuple(upstream), same_bytes):
         del headers[name]
@@ -109,7 +116,7 @@ def _not_for_client(sent: tuple[str, ...], same_bytes: bool) -> set[str]:
 
 
 def _writable(headers: Headers) -> Headers:
-    """aiohttp reads values that it will not write: those with control characters, or that are not UTF-8."""
+    """Drops values with control characters and mends those that are not UTF-8, which aiohttp would not write."""
     return CIMultiDict(
         (name, value.encode(errors="surrogateescape").decode(errors="replace"))
         for name, value in headers.items()

@@ -28,7 +28,7 @@ _DECODERS: dict[str, Callable[[bytes, int], bytes]] = {
 
 
 def encoding_of(request: web.BaseRequest) -> str | None:
-    """None if the body cannot be read here."""
+    """Returns the body's content encoding, or None if the proxy cannot read the body."""
     if request.headers.get("Content-Type", "").startswith("multipart/"):
         return None
     encoding = request.headers.get("Content-Encoding", "identity").strip().lower()
@@ -52,7 +52,7 @@ async def read_body(request: web.BaseRequest, megabytes: float) -> bytes:
 
 
 async def _next_piece(content: StreamReader) -> bytes:
-    """With a deadline, since aiohttp also waits for ever after broken chunk framing."""
+    """Reads more of a body, with a deadline, since aiohttp also waits for ever after broken chunk framing."""
     try:
         async with asyncio.timeout(LONGEST_PAUSE):
             return await content.readany()
@@ -72,8 +72,8 @@ def decoded(sent: bytes, encoding: str, megabytes: float) -> bytes:
     return body
 
 
-def parsed(body: bytes, dialect: Dialect) -> Request | None:
-    """None if the request is not one to guard."""
+def parsed(body: bytes, dialect: Dialect, path: str) -> Request | None:
+    """Reads the body as a request of the dialect. None if the request is not one to guard."""
     try:
         data = loads(body)
     except json.JSONDecodeError as error:
@@ -84,7 +84,7 @@ def parsed(body: bytes, dialect: Dialect) -> Request | None:
         return None  # not UTF-8, or nested very deeply: the provider may still take it
     if not isinstance(data, dict):
         raise Refusal(400, "invalid_json", "The request body must be a JSON object.")
-    return dialect.request(body, data)
+    return dialect.request(body, data, path)
 
 
 def _too_large(megabytes: float) -> Refusal:

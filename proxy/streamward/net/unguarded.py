@@ -3,9 +3,11 @@
 import re
 from typing import NamedTuple
 
+from streamward.wire.dialect import Dialect
+
 
 class Unguarded(NamedTuple):
-    """`api` is a short, fixed name, fit for a metric's label."""
+    """An API and the advice for its users. `api` is a short, fixed name, fit for a metric's label."""
 
     api: str
     advice: str
@@ -24,11 +26,11 @@ _BY_PATH = {
 }
 _ENDINGS = [(re.compile(rf"{pattern}/?$"), api) for pattern, api in _BY_PATH.items()]
 
-RESPONSES_WEBSOCKET = Unguarded(
-    "responses_websocket", "Turn the client's WebSocket transport off, so that it uses HTTP."
-)
+
+def unguarded_websocket(dialect: Dialect) -> Unguarded:
+    return Unguarded(f"{dialect.name}_websocket", "Turn the client's WebSocket transport off, so that it uses HTTP.")
 
 
 def unguarded_api(path: str) -> Unguarded | None:
-    """The API that a POST to this path belongs to."""
+    """Returns the unguarded API that a POST to this path belongs to."""
     return next((api for ending, api in _ENDINGS if ending.search(path[-300:])), None)

@@ -10,12 +10,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from streamward.wire import sse
 from streamward.wire.jsonio import Json
 from streamward.wire.parts import Channel, Done, Finish, Fragment, Frame, Opaque, Text, Usage, WholeBlock
 from streamward.wire.request import Request
 from streamward.wire.sent_events import SentEvents
-from streamward.wire.writer import Writer, encoded, is_edited, with_mark
+from streamward.wire.writer import Writer, is_edited
 
 #: Marks reasoning that the proxy made or had to abandon, so that it is known when the client sends it back.
 OWN_MARK = "streamward"
@@ -72,7 +71,7 @@ class BlockWriter(Writer):
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        self._sent_events = SentEvents()
+        self._sent_events = SentEvents(self.framing)
         self.replaying = False
         self.blocks: list[Block] = []
         self._out: list[Json | bytes] = []
@@ -137,8 +136,8 @@ class BlockWriter(Writer):
             self._out.append(event)
 
     def emitted(self) -> bytes:
-        events, self._out = self._out, []
-        return b"".join([event if isinstance(event, bytes) else encoded(event, _name_of(event)) for event in events])
+        events, self._out, encode = self._out, [], self.framing.encode
+        return b"".join([event if isinstance(event, bytes) else encode(event, _name_of(event)) for event in events])
 
     def write(self, frames: list[Frame]) -> bytes:
         if self.rewriting or any(map(is_edited, frames)):
@@ -149,8 +148,8 @@ class BlockWriter(Writer):
         done = frames[-1] if frames and Done in map(type, frames[-1].parts) else None
         frames = frames[:-1] if done else frames
         if self.rewriting or any(map(is_edited, frames)):
-            return with_mark(self._rewritten(frames) + self.last_event(done), mark)
-        return with_mark(b"".join([frame.raw for frame in frames]) + self.last_event(done), mark)
+            return self.with_mark(self._rewritten(frames) + self.last_event(done), mark)
+        return self.with_mark(b"".join([frame.raw for frame in frames]) + self.last_event(done), mark)
 
     def revised(self, reply: Json, frames: list[Frame]) -> Json:
         opening, ending = self.outline(reply)
@@ -176,18 +175,18 @@ class BlockWriter(Writer):
         if not (frames := self._sent_events.drain()):
             return
         self.replaying = True
-        events = [sse.data_of(frame.raw) for frame in frames]
+        events = [self.framing.data_of(frame.raw) for frame in frames]
         for event, frame in zip(events, frames, strict=True):
             self._apply(event, frame)
         self.replaying = False
         last = self._sent_events.last_piece
-        self.caught_up([*events, sse.data_of(last.split()[-1].raw)] if last else events)
+        self.caught_up([*events, self.framing.data_of(last.split()[-1].raw)] if last else events)
 
     def _rewritten(self, frames: list[Frame]) -> bytes:
         self.catch_up()
         self.rewriting = True
         for frame in (one for run in frames for one in run.split()):
-            if (event := sse.data_of(frame.raw)) or frame.parts:
+            if (event := self.framing.data_of(frame.raw)) or frame.parts:
                 self._apply(event, frame)
             else:
                 self._out.append(frame.raw)

@@ -1,9 +1,8 @@
-"""Turns the body of one upstream reply into frames, going by its bytes, since content types lie."""
+"""Turns the body of one upstream reply into frames, going by its bytes, since its content type may be wrong."""
 
 from collections.abc import Mapping
 from itertools import takewhile
 
-from streamward.wire import sse
 from streamward.wire.dialect import Dialect
 from streamward.wire.failure import ErrorClass, Failure, Origin, failure_in, from_http, told
 from streamward.wire.jsonio import as_dicts, is_json, loads
@@ -16,7 +15,7 @@ _BLANK = b" \t\r\n\xef\xbb\xbf"
 
 
 class Decoder:
-    """The reply to one attempt, as it arrives."""
+    """Decodes the reply to one attempt as it arrives, whether it is a stream, one JSON value or an HTTP error."""
 
     def __init__(
         self,
@@ -29,8 +28,8 @@ class Decoder:
     ) -> None:
         self._dialect, self._request, self._event_mb, self._held_mb = dialect, request, event_mb, held_mb
         self.status, self.headers = status, headers
-        self.reader = dialect.reader()
-        self._splitter = sse.EventSplitter()
+        framing = self._framing = dialect.framing_of(request)
+        self.reader, self._splitter = dialect.reader(framing), framing.splitter()
         self._longest_event = event_mb * MEGABYTE
         self._is_stream: bool | None = False if status >= 300 else None
         self._pieces: list[bytes] = []
@@ -43,12 +42,12 @@ class Decoder:
 
     @property
     def is_body(self) -> bool:
-        """The reply is one JSON value, or an error of any kind, and not a stream."""
+        """Whether the reply is one JSON value, or an error of any kind, and not a stream."""
         return self._is_stream is False
 
     @property
     def has_whole_body(self) -> bool:
-        """It is all here, though the provider has not ended it."""
+        """Whether a whole JSON value has arrived, though the provider has not ended the body."""
         if not (self.is_body and self._ends_in_brace):
             return False
         if self._parsed[0] != self._size:
@@ -56,8 +55,8 @@ class Decoder:
         return self._parsed[1]
 
     def feed(self, chunk: bytes) -> list[Frame]:
-        if self._is_stream is None and (first := chunk.lstrip(_BLANK)[:1]):
-            self._is_stream = first not in b"{["
+        if self._is_stream is None and (start := chunk.lstrip(_BLANK)):
+            self._is_stream = self._framing.is_stream(start, self._request.streamed)
             if self._is_stream and self._pieces:
                 chunk, self._pieces = b"".join([*self._pieces, chunk]), []
         if self._is_stream:
@@ -75,7 +74,7 @@ class Decoder:
         return []
 
     def end(self) -> list[Frame]:
-        """The frames in whatever is left. A fragment of an event is no frame: the ending speaks for it."""
+        """Returns the frames in whatever is left once the body has ended."""
         body, self._pieces = b"".join(self._pieces), []
         if self.status >= 300:
             return [Frame(b"", [from_http(self.status, self.headers, body)])]
@@ -97,9 +96,9 @@ class Decoder:
         return frames
 
     def _as_events(self, body: bytes) -> list[Frame]:
-        """A stream can open with bare JSON."""
+        """Reads a body that is no JSON value as a stream, since one can open with bare JSON."""
         self._is_stream = True
-        if b"\ndata:" in body:
+        if self._framing.holds_events(body):
             return self.feed(body) + self.end()
         return [Frame(b"", [Failure("The provider's reply is not valid JSON.", ErrorClass.CORRUPT_STREAM)])]
 

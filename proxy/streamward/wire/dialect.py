@@ -1,10 +1,13 @@
-"""What a dialect provides: it reads requests and events into the vocabulary, and writes changed ones back."""
+"""What the rest of the proxy may know of an API: its paths and headers, and how it is read and written."""
 
+import re
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import ClassVar
 
 from streamward.wire.failure import ErrorClass, Failure
-from streamward.wire.jsonio import Json
+from streamward.wire.framing import Framing
+from streamward.wire.jsonio import Json, as_str
 from streamward.wire.reader import Reader
 from streamward.wire.request import Request
 from streamward.wire.writer import Writer, openai_error
@@ -14,26 +17,106 @@ DELTA_SIZE = 2000
 
 
 def pieces(text: str) -> list[str]:
+    """Cuts a text into deltas."""
     return [text[start : start + DELTA_SIZE] for start in range(0, len(text), DELTA_SIZE)]
 
 
 class Dialect(ABC):
+    """One API. The defaults are OpenAI's conventions."""
+
     name: ClassVar[str]
-    path: ClassVar[str]
-    #: Paths under it that take a request of the same shape, but generate no answer to guard.
-    side_paths: ClassVar[tuple[str, ...]] = ()
-    #: A second attempt's reasoning can stand apart from the first's.
-    has_blocks: ClassVar[bool] = True
     reader: ClassVar[type[Reader]]
     writer: ClassVar[type[Writer]]
+    #: A second attempt's reasoning can stand apart from the first's.
+    has_blocks: ClassVar[bool] = True
+    #: A pattern that the JSON of its replies has even when they hold no output.
+    hallmark: ClassVar[bytes]
+
+    #: How the path of a request for an answer ends.
+    path: ClassVar[str]
+    #: Paths that take a request of the same shape, but generate no answer to guard.
+    side_paths: ClassVar[tuple[str, ...]] = ()
+    #: Only a model's API has such a path. An ordinary web application may well have a /messages.
+    is_path_distinctive: ClassVar[bool] = False
+    #: Its SDKs put /v1 after the base URL that they are given.
+    adds_version: ClassVar[bool] = False
+    #: The same path also takes a WebSocket.
+    has_websocket: ClassVar[bool] = False
+
+    #: The provider that made this API, and providers that are known not to speak it.
+    vendor: ClassVar[str] = "openai"
+    foreign_vendors: ClassVar[tuple[str, ...]] = ("anthropic",)
+    #: The header that its clients put the key in. None if that is whichever the provider usually reads.
+    key_header: ClassVar[str | None] = None
+    #: Headers that every request must have.
+    headers: ClassVar[Mapping[str, str]] = {}
+    #: Headers and query parameters that are part of a request and never a credential, so any upstream may get them.
+    option_headers: ClassVar[tuple[str, ...]] = ("openai-beta",)
+    option_parameters: ClassVar[tuple[str, ...]] = ("api-version",)
+
+    # Paths. These take no query unless they say so.
+
+    def generates(self, path: str) -> bool:
+        """Whether a POST to this path asks for an answer."""
+        return path.rstrip("/").endswith(self.path)
+
+    def takes(self, path: str) -> bool:
+        """Whether a POST to this path holds a request of this dialect, for an answer or for something else."""
+        return path.rstrip("/").endswith((self.path, *self.side_paths))
+
+    def own_part(self, path: str) -> str | None:
+        """Returns the end of a path that is the same on any server, if the path is one of this API's."""
+        found = re.search(rf"^.*({self.path}(?:/.*)?)$", path)
+        return found[1] if found else None
+
+    def root_of(self, base: str) -> str | None:
+        """Returns where this API's paths begin on a server whose base URL has this path. None if right below it."""
+        return None
+
+    def path_for(self, model: str, streamed: bool) -> str:
+        """Returns the path and query that an SDK would use at a bare host."""
+        return f"/v1{self.path}"
+
+    def attempt_path(self, path: str, model: str | None, unstreamed: bool) -> str:
+        """Returns the client's path and query, changed to ask for another model or for no stream."""
+        return path
+
+    def stored_id_in(self, path: str) -> str | None:
+        """Returns the id of the stored object that a path fetches, cancels or deletes."""
+        return None
+
+    # Clients
+
+    def is_client(self, path: str, headers: Mapping[str, str]) -> bool:
+        """Whether a request of any kind, such as for the list of models, shows that it follows this API's conventions.
+
+        One that shows none is taken to follow OpenAI's.
+        """
+        return False
+
+    def falls_back_to_http(self, headers: Mapping[str, str]) -> bool:
+        """Whether this client takes a 426 to its WebSocket as the cue to use HTTP. Another might just fail."""
+        return False
+
+    # Requests and replies
 
     @abstractmethod
-    def request(self, body: bytes, data: Json) -> Request | None:
-        """None if the body is not this dialect's, or is one that must not be guarded."""
+    def request(self, body: bytes, data: Json, path: str = "") -> Request | None:
+        """Reads a request, given with its path and query. None if it is not this dialect's or must not be guarded."""
+
+    @abstractmethod
+    def greeting(self, model: str, streamed: bool) -> Json:
+        """Returns the body of a minimal request, for playing a saved reply whose own request is not known."""
+
+    def framing_of(self, request: Request) -> Framing:
+        """Returns the framing in which this request's reply is streamed."""
+        return self.writer.framing
 
     @abstractmethod
     def explode(self, reply: Json, request: Request) -> list[bytes] | None:
-        """A non-streamed reply as the events that would have streamed it. None if it is not this dialect's."""
+        """Returns the events that would have streamed a whole reply. None if the reply is not this dialect's."""
+
+    # Errors
 
     def error_body(self, failure: Failure) -> Json:
         return openai_error(failure)
@@ -41,7 +124,11 @@ class Dialect(ABC):
     def status_of(self, failure: Failure) -> int:
         return failure.http_status
 
+    def error_code(self, failure: Failure) -> str:
+        """Returns the provider's own name for the kind of its error, if it gave one."""
+        return as_str((failure.error or {}).get("code"))
+
     def refusal_body(self, status: int, code: str, message: str) -> Json:
-        """An error of the proxy's own, about a request that it did not send on."""
+        """Returns an error of the proxy's own, about a request that it did not send on."""
         error = {"type": "invalid_request_error" if status < 500 else "server_error", "code": code}
         return self.error_body(Failure(message, ErrorClass.BAD_REQUEST, status, error))

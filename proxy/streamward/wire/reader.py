@@ -1,16 +1,16 @@
-"""From events to frames. A dialect's reader says what one event means; the rest is common to all."""
+"""Reads events into frames. A dialect's reader says what one event means; the rest is common to all."""
 
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
-from streamward.wire import sse
 from streamward.wire.failure import ErrorClass, Failure, told_in_bytes
-from streamward.wire.jsonio import loads, loads_partly
+from streamward.wire.framing import Framing
+from streamward.wire.jsonio import dumps, loads, loads_partly
 from streamward.wire.parts import OUTPUT, Done, Fragment, Frame, Part, Text
 from streamward.wire.shapes import REFUSED, Shape
 from streamward.wire.surrogates import Surrogates
 
-# A larger event pays the guards little for its size, and would only be copied.
+# The guards' cost for each frame is small beside that of a larger event, which a run would only copy.
 _LARGEST_IN_A_RUN = 2048
 #: The parts of an event, or the frames that must stand for one that is out of order.
 Reading = list[Part] | tuple[Frame, ...]
@@ -20,7 +20,7 @@ class Reader(ABC):
     """Reads the events, or the JSON body, of one attempt."""
 
     shape: ClassVar[Shape[Any]]
-    #: It has made up, moved or dropped events that the provider got wrong.
+    #: The reader has made up, moved or dropped events that the provider got wrong.
     filled_gaps = False
     #: The first text that was no event at all: perhaps an error in plain words, or a web page.
     stray_text = b""
@@ -29,7 +29,8 @@ class Reader(ABC):
     #: A finish reason has come.
     finished = False
 
-    def __init__(self) -> None:
+    def __init__(self, framing: Framing) -> None:
+        self.framing = framing
         #: What a later request might give as one of its `references`.
         self.state_ids: list[str] = []
         #: The highest choice that has begun, even with nothing to say yet.
@@ -38,43 +39,40 @@ class Reader(ABC):
 
     @property
     def repairs(self) -> list[str]:
-        """Names for the client's `streamward` object."""
+        """The names of the repairs that the reader made, for the client's `streamward` object."""
         mended = self._surrogates is not None and self._surrogates.changed
         return ["events_added"] * self.filled_gaps + ["characters_mended"] * mended
 
     @property
     def is_mid_block(self) -> bool:
-        """An end marker now would be a gateway's, added to a stream that was cut."""
+        """Whether a block is open, so that an end marker now would be one that a gateway added to a cut stream."""
         return False
 
     @property
     def is_at_work(self) -> bool:
-        """The provider is reasoning or running a tool of its own, where a long silence is normal."""
+        """Whether the provider is reasoning or running a tool of its own, where a long silence is normal."""
         return False
 
     @abstractmethod
     def parts(self, event: Any, payload: bytes) -> Reading:
-        """What one event means. `event` is `payload`, decoded to the reader's shape."""
+        """Returns what one event means. `event` is `payload`, decoded to the reader's shape."""
 
     @abstractmethod
     def whole(self, body: bytes) -> list[Frame] | None:
-        """What a JSON body means. None if it is not this dialect's. Raises ValueError if it is not JSON."""
+        """Returns what a JSON body means, or None if it is not this dialect's. Raises ValueError if it is not JSON."""
 
     def read(self, events: list[bytes]) -> list[Frame]:
-        """Consecutive pieces of one text, or of one call's arguments, become one frame that pays the guards once."""
+        """Reads events. Consecutive pieces of one text or one call become one frame, which the guards check once."""
         frames: list[Frame] = []
         # What would carry on the last frame, and the events and texts that have.
         run_key: object = None
         run: list[bytes] = []
         texts: list[str] = []
-        decode, parts_of, is_name = self.shape.decode, self.parts, sse.is_name
+        decode, parts_of, plain_payload = self.shape.decode, self.parts, self.framing.plain_payload
         parts: Reading
         its_run_key: object
         for event in events:
-            head, _, payload = event[:-2].partition(b"data: ")
-            # The numbers are `{` and the two line ends, which are found far faster so than as bytes.
-            is_one_object = payload and payload[0] == 123 and 10 not in payload and 13 not in payload
-            if not is_one_object or (head and (len(head) > 80 or not is_name(head))):
+            if not (payload := plain_payload(event)):
                 event, parts = self._unusual(event)
             else:
                 try:
@@ -112,26 +110,30 @@ class Reader(ABC):
         return self._surrogates.mended(frames) if self._surrogates else frames
 
     def read_last(self, event: bytes) -> list[Frame]:
-        """The stream ended inside this event. A piece of one is no frame, since the ending speaks for it.
+        """Reads the event that the stream ended in. Half an event is dropped, since the missing finish shows the cut.
 
-        After a finish the ending would pass for a whole reply, so there a piece that shows more output is a failure.
+        After a finish nothing else would show it, so there half an event that holds more output is a failure.
         """
-        finished, frames = self.finished, self.read([event])
+        framing, finished, frames = self.framing, self.finished, self.read([event])
         kept = [frame for frame in frames if not _is_corrupt(frame)]
-        if not finished or len(kept) == len(frames) or b"[DONE]".startswith(payload := sse.fields(event).data):
+        if (
+            not finished
+            or len(kept) == len(frames)
+            or framing.end_payload.startswith(payload := framing.fields(event).data)
+        ):
             return kept
         try:
             data = loads_partly(payload)
         except ValueError:
             return frames
-        begun = self.read([sse.encode(data)]) if isinstance(data, dict) else []
+        begun = self.read([framing.event(dumps(data))]) if isinstance(data, dict) else []
         lost = any(isinstance(part, (*OUTPUT, Failure)) for frame in begun for part in frame.parts)
         return frames if lost else kept
 
     def mend(self, payload: bytes, parts: list[Part]) -> Frame:
-        """The frame of an event that the writer must put in its right place."""
+        """Returns the frame of an event that is out of order, marked as edited so that the writer puts it right."""
         self.filled_gaps = True
-        return Frame(sse.event(payload.strip().replace(b"\n", b" ")), []).edit(parts)
+        return Frame(self.framing.event(payload.strip().replace(b"\n", b" ")), []).edit(parts)
 
     def _leniently(self, event: bytes, payload: bytes) -> tuple[bytes, Reading]:
         try:
@@ -145,11 +147,9 @@ class Reader(ABC):
         return event, self.parts(self.shape.fit(data), payload)
 
     def _unusual(self, given: bytes) -> tuple[bytes, Reading]:
-        """An event that is anything but a name and one line of JSON: the part that may be passed on, and its sense."""
-        if given == sse.DONE and not self.is_mid_block:
-            return given, [Done()]
-        name, payload, stray, event = sse.fields(given)
-        is_done = payload.startswith(b"[DONE]")
+        """Reads an event that is not just one JSON object. Returns the bytes that may go on, and their meaning."""
+        name, payload, stray, event = self.framing.fields(given)
+        is_done = payload.startswith(self.framing.end_payload)
         parts: Reading = []
         if name == "error" and (stray or not is_done):
             return b"", [told_in_bytes(stray or payload)]

@@ -1,16 +1,18 @@
-"""What a client has been sent untouched, kept in case the rest of the reply must be written to fit it."""
+"""Remembers what a client has been sent untouched, in case the rest of the reply must be written to fit it."""
 
 from io import StringIO
 
+from streamward.wire.framing import Framing
 from streamward.wire.parts import Fragment, Frame, Text, is_piece, said_in, saying
 
 
 class SentEvents:
-    """Of a run of text or arguments it keeps only the first event and the text."""
+    """The events that a client has. Of a run of text or arguments, only the first event and the text are kept."""
 
-    __slots__ = ("_entries", "_run_key", "_said", "is_begun", "last_piece")
+    __slots__ = ("_entries", "_framing", "_run_key", "_said", "is_begun", "last_piece")
 
-    def __init__(self) -> None:
+    def __init__(self, framing: Framing) -> None:
+        self._framing = framing
         self._entries: list[Frame | tuple[bytes, Text | Fragment, StringIO]] = []
         #: The channel or call whose text the last entry gathers, if it does.
         self._run_key: object = None
@@ -33,7 +35,7 @@ class SentEvents:
                     self._entries.append((frame.first_event, part, self._said))
                 self._said.write(said_in(part))
                 self.last_piece = frame
-            elif frame.parts or b"data:" in raw:  # not a comment or a blank line
+            elif frame.parts or self._framing.has_data(raw):  # not a comment or a blank line
                 self._run_key, self.is_begun = None, True
                 self._entries.append(frame)
         return b"".join(written)

@@ -1,10 +1,10 @@
-"""Server-sent events, cut from bytes and never decoded here, so that an event can be forwarded exactly as it came."""
+"""Server-sent events: the framing of most dialects."""
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
 
-from streamward.wire.jsonio import Json, dumps, object_in
+from streamward.wire.framing import Fields, Framing
+from streamward.wire.jsonio import Json, dumps
 
 _BLANK_LINE = re.compile(rb"(?:\r\n|\r(?!\n)|\n){2}")
 _NAME = re.compile(rb"event: (?!error\n)[\w.]{1,64}\n")
@@ -43,7 +43,6 @@ class EventSplitter:
         return events
 
     def flush(self) -> bytes:
-        """What is left when the stream ends, closed as an event; empty if that is only white space."""
         rest = self._take()
         if (last := rest.splitlines()[-1:]) and _is_half_a_field_name(last[0]):  # it would read as an error's words
             rest = rest.removesuffix(last[0])
@@ -75,55 +74,66 @@ def _split_any_newlines(data: bytes) -> tuple[list[bytes], bytes]:
     return events, data[start:]
 
 
-class Fields(NamedTuple):
-    name: str
-    data: bytes
-    #: Lines that a conforming parser would drop. Providers put errors there: an `error:` field, or bare JSON.
-    stray: bytes
-    #: The event as it is safe to forward. `id:`, `retry:` and events without data crash the OpenAI SDKs.
-    safe: bytes
+class ServerSentEvents(Framing):
+    content_type = "text/event-stream; charset=utf-8"
+    has_event_ids = True
+
+    def splitter(self) -> EventSplitter:
+        return EventSplitter()
+
+    def is_stream(self, start: bytes, is_expected: bool) -> bool:
+        return start[:1] not in b"{["
+
+    def holds_events(self, body: bytes) -> bool:
+        return b"\ndata:" in body
+
+    def plain_payload(self, event: bytes) -> bytes:
+        head, _, payload = event.rstrip().partition(b"data: ")
+        # The numbers are `{` and the two line ends, which are found far faster so than as bytes.
+        is_one_object = payload and payload[0] == 123 and 10 not in payload and 13 not in payload
+        return payload if is_one_object and (not head or (len(head) <= 80 and _is_name(head))) else b""
+
+    def fields(self, event: bytes) -> Fields:
+        """`id:`, `retry:` and events without data are not safe to forward, since they crash the OpenAI SDKs."""
+        name, data, stray, comments, safe = "", [], [], [], []
+        for line in event.removeprefix(_BOM).splitlines(keepends=True):
+            field, _, value = line.rstrip(b"\r\n").partition(b":")
+            if field == b"data":
+                data.append(value.removeprefix(b" "))
+            elif field == b"event":
+                name = value.strip().decode(errors="replace")
+            elif not field:
+                comments.append(line)
+            elif field == b"error":
+                name = "error"
+                stray.append(value)
+                continue
+            else:
+                if field not in (b"id", b"retry"):
+                    stray.append(line)
+                continue
+            safe.append(line)
+        payload = b"\n".join(data).strip()
+        return Fields(name, payload, b"".join(stray).strip(), b"".join(safe if payload else comments))
+
+    def event(self, payload: bytes, name: str = "") -> bytes:
+        head = b"event: %b\ndata: " % name.encode(errors="replace") if name else b"data: "
+        return head + payload + b"\n\n"
+
+    def has_data(self, events: bytes) -> bool:
+        return b"data:" in events
 
 
 @lru_cache(256)
-def is_name(line: bytes) -> bool:
+def _is_name(line: bytes) -> bool:
     """Whether these bytes are just the line that names an event, and the name is not `error`."""
     return _NAME.fullmatch(line) is not None
 
 
-def fields(event: bytes) -> Fields:
-    name, data, stray, comments, safe = "", [], [], [], []
-    for line in event.removeprefix(_BOM).splitlines(keepends=True):
-        field, _, value = line.rstrip(b"\r\n").partition(b":")
-        if field == b"data":
-            data.append(value.removeprefix(b" "))
-        elif field == b"event":
-            name = value.strip().decode(errors="replace")
-        elif not field:
-            comments.append(line)
-        elif field == b"error":
-            name = "error"
-            stray.append(value)
-            continue
-        else:
-            if field not in (b"id", b"retry"):
-                stray.append(line)
-            continue
-        safe.append(line)
-    payload = b"\n".join(data).strip()
-    return Fields(name, payload, b"".join(stray).strip(), b"".join(safe if payload else comments))
-
-
-def data_of(event: bytes) -> Json:
-    """The JSON object in an event that has been read before; empty for a comment or an end marker."""
-    is_one_line = event[:7] == b"data: {" and event.find(10) == len(event) - 2 and 13 not in event
-    payload = event[6:] if is_one_line else fields(event).data
-    return object_in(payload) if payload[:1] == b"{" else {}
-
-
-def event(payload: bytes, name: str = "") -> bytes:
-    head = b"event: %b\ndata: " % name.encode(errors="replace") if name else b"data: "
-    return head + payload + b"\n\n"
+SSE = ServerSentEvents()
+fields, event, data_of = SSE.fields, SSE.event, SSE.data_of
 
 
 def encode(data: Json, name: str = "") -> bytes:
+    """Makes an event, in which half a surrogate pair stays as it is."""
     return event(dumps(data), name)

@@ -1,10 +1,10 @@
-"""From frames to the client's bytes."""
+"""Writes frames as the bytes that the client gets."""
 
 from abc import ABC, abstractmethod
 from operator import attrgetter
 
-from streamward.wire import sse
 from streamward.wire.failure import Failure
+from streamward.wire.framing import Framing
 from streamward.wire.jsonio import Json, dumps, dumps_whole, object_in
 from streamward.wire.parts import Frame
 from streamward.wire.request import Request
@@ -13,28 +13,12 @@ _NOT_OF_THE_ERROR = ("error", "choices", "sequence_number")
 is_edited = attrgetter("edited")
 
 
-def encoded(event: Json, name: str = "") -> bytes:
-    return sse.event(dumps_whole(event), name)
-
-
 def mark_field(mark: Json | None) -> Json:
     return {"streamward": mark} if mark else {}
 
 
-def with_mark(written: bytes, mark: Json | None) -> bytes:
-    """The events, with the `streamward` object on the last that holds JSON."""
-    if not mark:
-        return written
-    events = sse.EventSplitter().feed(written)
-    for position in reversed(range(len(events))):
-        if data := sse.data_of(events[position]):
-            events[position] = sse.encode(data | mark_field(mark), sse.fields(events[position]).name)
-            return b"".join(events)
-    return written
-
-
 def marked(body: bytes, mark: Json | None) -> bytes:
-    """The body's own bytes, with the `streamward` object added if it is a JSON object."""
+    """Returns the body's own bytes, with the `streamward` object added if it is a JSON object."""
     if not mark or not (data := object_in(body)):
         return body
     if "streamward" in data:  # from another such proxy
@@ -44,7 +28,7 @@ def marked(body: bytes, mark: Json | None) -> bytes:
 
 
 def openai_error(failure: Failure) -> Json:
-    """An `error` object with a string `message` and no `choices`: the only shape that every client raises on."""
+    """Returns an `error` object with a string `message` and no `choices`, the only shape that all clients raise on."""
     own = {key: value for key, value in (failure.error or {}).items() if key not in _NOT_OF_THE_ERROR}
     defaults = {"message": "", "type": "upstream_error", "param": None, "code": failure.kind.value}
     return {"error": defaults | own | {"message": failure.message}}
@@ -53,6 +37,7 @@ def openai_error(failure: Failure) -> Json:
 class Writer(ABC):
     """Writes one turn to the client, as one message however many attempts it took."""
 
+    framing: Framing
     #: Seconds for which the opening events may be kept back. After that the client needs them for its heartbeats.
     opening_patience = float("inf")
     #: Even events that no guard edited are now written anew.
@@ -75,13 +60,13 @@ class Writer(ABC):
 
     @abstractmethod
     def end(self, frames: list[Frame], mark: Json | None) -> bytes:
-        """The last frames of a whole reply."""
+        """Writes the last frames of a whole reply."""
 
     def body(self, frames: list[Frame], given: bytes | None, mark: Json | None) -> bytes:
-        """All the frames of a whole reply as one JSON value. `given` is the provider's, if it sent no stream."""
+        """Writes a whole reply as one JSON value. `given` is the provider's body, if it sent no stream."""
         if given is None:
-            events = sse.EventSplitter().feed(self.end(frames, None))
-            reply = self.fold([data for data in map(sse.data_of, events) if data])
+            events = self.framing.splitter().feed(self.end(frames, None))
+            reply = self.fold([data for data in map(self.framing.data_of, events) if data])
         elif any(map(is_edited, frames)):
             reply = self.revised(object_in(given), frames)
         else:
@@ -90,24 +75,37 @@ class Writer(ABC):
 
     @abstractmethod
     def revised(self, reply: Json, frames: list[Frame]) -> Json:
-        """The provider's JSON reply, made to say what its frames now say."""
+        """Returns the provider's JSON reply, changed to say what its frames now say."""
 
     @abstractmethod
     def fold(self, events: list[Json]) -> Json:
-        """What these events come to, as a reply that is not streamed."""
+        """Returns the unstreamed reply that these events add up to."""
 
     @abstractmethod
     def fail(self, failure: Failure, mark: Json | None) -> bytes:
-        """An error in the one shape that every client raises on."""
+        """Writes an error that ends the stream, in the one shape that every client raises on."""
 
     def own_opening(self) -> bytes:
         """Opens the reply under an id of the proxy's, if heartbeats need that and the provider has not."""
         return b""
 
     @abstractmethod
-    def heartbeat(self, opening: list[Frame]) -> bytes:
-        """An event that means nothing. `opening` is what has come but not been sent."""
+    def heartbeat(self, opening: list[Frame], silence: float = 0) -> bytes:
+        """Writes an event that means nothing. `opening` is what has come but not been sent.
+
+        By the next heartbeat the client will have had nothing but heartbeats for `silence` seconds.
+        """
 
     @abstractmethod
     def rejoin(self) -> None:
-        """What follows comes from another attempt."""
+        """Notes that the frames which follow come from another attempt."""
+
+    def with_mark(self, written: bytes, mark: Json | None) -> bytes:
+        """Returns the events with the `streamward` object added to the last that holds JSON."""
+        framing = self.framing
+        events = framing.splitter().feed(written) if mark else []
+        for position in reversed(range(len(events))):
+            if data := framing.data_of(events[position]):
+                events[position] = framing.encode(data | mark_field(mark), framing.fields(events[position]).name)
+                return b"".join(events)
+        return written

@@ -8,7 +8,7 @@ from urllib.parse import SplitResult
 from streamward.config.binding import intercepted_hosts, is_listed, origin
 from streamward.config.plan import Config
 from streamward.observe import log
-from streamward.wire.dialects import CHAT, RESPONSES, dialect_at
+from streamward.wire.dialects import dialect_at
 from streamward.wire.jsonio import loads
 
 # Nothing in a name may make a URL of it mean another host than the one that was matched.
@@ -57,13 +57,14 @@ class Triage:
     def is_turn(self, url: SplitResult, path: str, body: Callable[[], bytes]) -> bool:
         """For plain HTTP, which may be for any server: a dev server has its own /messages and /responses."""
         try:
-            fits = dialect_at(path) is CHAT or (isinstance(data := loads(body()), dict) and "model" in data)
+            is_distinctive = (dialect := dialect_at(path)) is not None and dialect.is_path_distinctive
+            fits = is_distinctive or (isinstance(data := loads(body()), dict) and "model" in data)
         except ValueError:
             return False
         return fits and self._has_room_for(url)
 
     def is_turns_socket(self, url: SplitResult, path: str) -> bool:
-        return dialect_at(path) is RESPONSES and self._has_room_for(url)
+        return (dialect := dialect_at(path)) is not None and dialect.has_websocket and self._has_room_for(url)
 
     def watch(self, url: SplitResult) -> Callable[[bool, int], None]:
         """For one tunnel. The result is told of each piece: whether the client sent it, and its size."""

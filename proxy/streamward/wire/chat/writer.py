@@ -11,7 +11,7 @@ from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int
 from streamward.wire.offsets import Offsets
 from streamward.wire.parts import OUTPUT, Channel, Done, Finish, Frame, Opaque, Part, Text, Usage
 from streamward.wire.request import Request, text_of
-from streamward.wire.writer import Writer, encoded, mark_field, openai_error, with_mark
+from streamward.wire.writer import Writer, mark_field, openai_error
 
 _ANSWER = Channel.ANSWER  # a look-up in an enum is slow
 _GIVEN_AS_ANSWER = (Channel.ANSWER, Channel.LIFTED)
@@ -22,6 +22,7 @@ _NAMELESS = {"id": "", "object": "", "created": 0, "model": ""}
 
 
 class ChatWriter(Writer):
+    framing = sse.SSE
     #: The fields that name this completion, as the client first saw them.
     _identity: Json | None = None
     _role_sent = False
@@ -53,7 +54,7 @@ class ChatWriter(Writer):
         done = sse.DONE
         if frames and Done in map(type, frames[-1].parts):
             frames, done = frames[:-1], frames[-1].raw or sse.DONE
-        return with_mark(self.write(frames), mark) + done
+        return self.with_mark(self.write(frames), mark) + done
 
     def revised(self, reply: Json, frames: list[Frame]) -> Json:
         chunk = reply | {"choices": bodies.as_deltas(reply)}
@@ -67,7 +68,7 @@ class ChatWriter(Writer):
     def fail(self, failure: Failure, mark: Json | None) -> bytes:
         return sse.encode(openai_error(failure) | mark_field(mark))
 
-    def heartbeat(self, opening: list[Frame]) -> bytes:
+    def heartbeat(self, opening: list[Frame], silence: float = 0) -> bytes:
         self._learn_identity(self._first_sent or opening)
         envelope = self._envelope() if self._identity else _NAMELESS
         return sse.encode(envelope | {"choices": [{"index": 0, "delta": {}, "finish_reason": None}]})
@@ -119,7 +120,7 @@ class ChatWriter(Writer):
                 as_dict(choice.get("delta")).pop("role", None)
         if choices and not frame.parts and not any(as_dict(choice.get("delta")).get("role") for choice in choices):
             return b""
-        return encoded(chunk)
+        return self.framing.encode(chunk)
 
     def _revise(self, chunk: Json, parts: list[Part]) -> None:
         """Make the chunk say what the parts say."""

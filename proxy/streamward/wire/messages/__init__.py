@@ -1,8 +1,11 @@
 """Anthropic Messages."""
 
+from collections.abc import Mapping
+from typing import ClassVar
+
 from streamward.wire.dialect import Dialect
 from streamward.wire.failure import ErrorClass, Failure
-from streamward.wire.jsonio import Json
+from streamward.wire.jsonio import Json, as_str
 from streamward.wire.messages import bodies
 from streamward.wire.messages.reader import MessagesReader
 from streamward.wire.messages.request import MessagesRequest
@@ -14,13 +17,30 @@ class Messages(Dialect):
     name = "messages"
     path = "/messages"
     side_paths = ("/messages/count_tokens",)
+    adds_version = True
+    vendor, foreign_vendors = "anthropic", ("openai",)
+    key_header: ClassVar[str | None] = "x-api-key"
+    headers: ClassVar[Mapping[str, str]] = {"anthropic-version": "2023-06-01"}
+    option_headers = ("anthropic-version", "anthropic-beta")
+    option_parameters = ("beta",)
+    hallmark = rb'"(?:type|object)": ?"message[._]'
     reader = MessagesReader
     writer = MessagesWriter
     explode = staticmethod(bodies.explode)
     error_body = staticmethod(error_body)
 
-    def request(self, body: bytes, data: Json) -> Request | None:
+    def is_client(self, path: str, headers: Mapping[str, str]) -> bool:
+        return "anthropic-version" in headers or "/v1/messages" in path
+
+    def request(self, body: bytes, data: Json, path: str = "") -> Request | None:
         return MessagesRequest(body, data) if isinstance(data.get("messages"), list) else None
+
+    def greeting(self, model: str, streamed: bool) -> Json:
+        prompt = [{"role": "user", "content": "Hello"}]
+        return {"model": model, "stream": streamed, "messages": prompt, "max_tokens": 10**9}
+
+    def error_code(self, failure: Failure) -> str:
+        return super().error_code(failure) or as_str((failure.error or {}).get("type"))
 
     def status_of(self, failure: Failure) -> int:
         return 529 if failure.kind is ErrorClass.OVERLOADED and not failure.status else failure.http_status

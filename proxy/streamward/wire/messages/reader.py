@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from streamward.wire.failure import failure_in
+from streamward.wire.framing import Framing
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps, is_filled, loads, object_in
 from streamward.wire.messages.bodies import cut_call, is_reply
 from streamward.wire.messages.request import signature_of
@@ -63,8 +64,8 @@ class MessagesReader(Reader):
     #: Tools of the provider's own that have been called, and have given no result yet.
     _running = 0
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, framing: Framing) -> None:
+        super().__init__(framing)
         #: The type of each open block.
         self._open: dict[int, str] = {}
         #: For the index of a call's block, a number that no other call has: an index can be used again.

@@ -48,6 +48,7 @@ def error_body(failure: Failure) -> Json:
 
 
 class MessagesWriter(BlockWriter):
+    framing = sse.SSE
     overlaps = False
     outline, bounds, fold = staticmethod(bodies.outline), staticmethod(bodies.bounds), staticmethod(bodies.fold)
 
@@ -142,7 +143,7 @@ class MessagesWriter(BlockWriter):
     def fail(self, failure: Failure, mark: Json | None) -> bytes:
         return sse.encode(error_body(failure) | mark_field(mark), "error")
 
-    def heartbeat(self, opening: list[Frame]) -> bytes:
+    def heartbeat(self, opening: list[Frame], silence: float = 0) -> bytes:
         is_claude_code = self.request.headers.get("user-agent", "").startswith("claude-cli/")
         return _PING + _SIGN_OF_LIFE if is_claude_code and self.shown_id else _PING
 

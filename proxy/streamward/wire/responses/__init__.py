@@ -1,5 +1,8 @@
 """The OpenAI Responses API."""
 
+import re
+from collections.abc import Mapping
+
 from streamward.wire.dialect import Dialect
 from streamward.wire.jsonio import Json
 from streamward.wire.request import Request
@@ -8,16 +11,30 @@ from streamward.wire.responses.reader import ResponsesReader
 from streamward.wire.responses.request import ResponsesRequest
 from streamward.wire.responses.writer import ResponsesWriter
 
+_STORED = re.compile(r"/(?:responses|conversations)/([^/]+)")
+
 
 class Responses(Dialect):
     name = "responses"
     path = "/responses"
     side_paths = ("/responses/input_tokens", "/responses/compact")
+    has_websocket = True
+    hallmark = rb'"(?:type|object)": ?"response[._]'
     reader = ResponsesReader
     writer = ResponsesWriter
     explode = staticmethod(bodies.explode)
 
-    def request(self, body: bytes, data: Json) -> Request | None:
+    def stored_id_in(self, path: str) -> str | None:
+        found = _STORED.search(path)
+        return found[1] if found else None
+
+    def falls_back_to_http(self, headers: Mapping[str, str]) -> bool:
+        return any(headers.get(name, "").lower().startswith("codex") for name in ("originator", "user-agent"))
+
+    def greeting(self, model: str, streamed: bool) -> Json:
+        return {"model": model, "stream": streamed, "input": [{"role": "user", "content": "Hello"}]}
+
+    def request(self, body: bytes, data: Json, path: str = "") -> Request | None:
         has_shape = data.keys() & {"input", "prompt", "previous_response_id", "conversation", "instructions"}
         # A background job goes on without its connection, so a second attempt would be a second job.
         return ResponsesRequest(body, data) if has_shape and not data.get("background") else None

@@ -6,6 +6,7 @@ from zlib import crc32
 from msgspec import Struct
 
 from streamward.wire.failure import Failure, Origin, failure_in, told
+from streamward.wire.framing import Framing
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps, is_filled, object_in
 from streamward.wire.parts import Boundary, Finish, Fragment, Frame, Opaque, Part, Reason, Text, Usage, WholeBlock
 from streamward.wire.reader import Reader, Reading, begun_again
@@ -61,8 +62,8 @@ class ResponsesReader(Reader):
     shape = Shape(Event)
     _created = 0
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, framing: Framing) -> None:
+        super().__init__(framing)
         self._items: dict[Any, Item] = {}
 
     @property

@@ -13,6 +13,7 @@ from streamward.wire.request import Request, text_of
 from streamward.wire.responses import bodies, items
 from streamward.wire.responses.items import STREAMED_CALLS, PartKind
 from streamward.wire.responses.request import ABANDONED_CONTENT, LIFTED_ID, RENAMED
+from streamward.wire.sse import SSE
 from streamward.wire.writer import mark_field, openai_error
 
 _ROLES = {
@@ -86,6 +87,7 @@ def _merged_part(own: Json, given: Json) -> Json:
 
 
 class ResponsesWriter(BlockWriter):
+    framing = SSE
     outline, bounds = staticmethod(bodies.outline), staticmethod(bodies.bounds)
 
     def __init__(self, request: Request) -> None:
@@ -247,7 +249,7 @@ class ResponsesWriter(BlockWriter):
             self.write_opening({})
         return self.emitted()
 
-    def heartbeat(self, opening: list[Frame]) -> bytes:
+    def heartbeat(self, opening: list[Frame], silence: float = 0) -> bytes:
         self.catch_up()
         if not self._response:
             return b": waiting\n"  # with no blank line, which older Go clients take for an empty event
