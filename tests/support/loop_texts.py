@@ -94,6 +94,7 @@ LOOPS: dict[str, Maker] = {
     "one letter": lambda r, n: "A",
     "blank lines": lambda r, n: "\n",
     "one word": lambda r, n: "I'll ",
+    "quoted words in turn": lambda r, n: '"to be", "to run", "to eat", "to sleep", ',
     "one line": lambda r, n: SENTENCES[0] + "\n",
     "paragraph": lambda r, n: PARAGRAPH + "\n\n",
     "chinese": lambda r, n: CHINESE,

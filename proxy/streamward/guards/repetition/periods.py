@@ -24,6 +24,8 @@ _WORD = re.compile(r"[^\W\d_]+")
 _MARKUP = re.compile(r"</?\w[^<>]*>|^[^<>]*>|<[^<>]*\Z|&\w+;|\\[a-z]+")
 _BLANK = re.compile(r"[^\W_]\W{1,4}___|\[ \] \w")
 _ROW_END = re.compile(r"[\n\]}]")
+_CLOSES_A_ROW = re.compile(r"[\]})]")
+_SAYS_A_WORD = re.compile(r"(?<![#\w])[^\W\d_]{2}")
 _SHORTEST_ROW = 10
 _FEWEST_CELLS = 8
 # A short string, a keyword or an empty element, as a cell of an array or of markup.
@@ -126,6 +128,10 @@ def _is_values(text: str) -> bool:
     if len(values) < 2:
         return False
     between = _VALUE.sub("", text[values[0].start() : values[-1].end()])
+    # A grid closes its rows, and a flat array is filled with one value. Several words in turn, for ever, are a loop.
+    words = {value[0] for value in values if value[1] and _SAYS_A_WORD.search(value[0])}
+    if (len(words) > 1 or any(" " in word for word in words)) and not _CLOSES_A_ROW.search(between):
+        return False
     return not _LETTER.search(between) and ("," in between or bool(values[0][2]))
 
 
