@@ -42,6 +42,8 @@ class ReplyState(Struct):
     failed_finish: Failure | None = None
     mapped_a_finish: bool = False
     _at_finish: int = 0
+    #: Output has come between two finishes, as from the servers that put one on every chunk.
+    _finishes_early: bool = False
 
     @property
     def finished(self) -> bool:
@@ -50,8 +52,8 @@ class ReplyState(Struct):
 
     @property
     def went_on(self) -> bool:
-        """More output has come since the last finish, which therefore says nothing of it."""
-        return self._at_finish != self.amount
+        """Whether the last finish is no proof of the end, because output has followed it or an earlier one."""
+        return self._finishes_early or self._at_finish != self.amount
 
     @property
     def amount(self) -> int:
@@ -89,6 +91,7 @@ class ReplyState(Struct):
                     earlier = self.usage
                     self.usage = part if part.prompt or not earlier else Usage(earlier.prompt, part.output)
                     self.usage_since_finish = bool(self.finishes)
+                    self._finishes_early &= frame.has_output  # usage in an event of its own does end a reply
                 elif type(part) is Done:
                     self.done = True
                 elif isinstance(part, (Text, Opaque)):
@@ -126,6 +129,8 @@ class ReplyState(Struct):
             message = f"The provider ended the reply with finish reason `{finish.word.lower()}`."
             self.failed_finish = Failure(message, kind, origin=Origin.PROVIDER, rule="finish-reason", recognised=True)
         self.progressed = self.progressed or finish.choice not in self.finishes
+        if finish.choice in self.finishes and self._at_finish != self.amount:
+            self._finishes_early = True
         self.terminal, self._at_finish = finish.terminal, self.amount
         self.choices.add(finish.choice)
         self.finishes[finish.choice] = finish.reason

@@ -7,6 +7,8 @@ from streamward.guards.markdown import FENCES, Markdown
 from streamward.guards.strings import shared_length
 from streamward.turn.resume.asking import period_of, tip_of
 from streamward.turn.resume.endings import ends_a_sentence
+from streamward.turn.resume.join import Misfit
+from streamward.turn.resume.repeats import RepeatWatch
 
 _LONGEST_BLANK = 1000
 _LONGEST_WRAPPING = 200
@@ -25,14 +27,10 @@ _WRAPPING = re.compile(
 _ELLIPSES = ("...", "…")
 
 
-class Misfit(Exception):
-    """The new text cannot be joined to the old with certainty. The argument says why."""
-
-
 class Aligner(ABC):
     """Feed it the new attempt's answer. It returns the text to deliver, or raises `Misfit`."""
 
-    #: All further text is new, and goes out as it comes.
+    #: The place where the new text carries on from the old has been found.
     joined = False
     #: It has been fed more than white space.
     has_text = False
@@ -42,6 +40,17 @@ class Aligner(ABC):
         self.old = delivered.lstrip()
         #: The new text that has not been let through.
         self.new = ""
+        self._repeats = RepeatWatch(self.compared_for_repeats)
+
+    @property
+    def compared_for_repeats(self) -> str:
+        """The text that must not be gone back over after the join."""
+        return self.old
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the join has been made, and no text is held."""
+        return self.joined and not self._repeats.held
 
     @property
     def may_be_starting_again(self) -> bool:
@@ -49,15 +58,20 @@ class Aligner(ABC):
         return bool(new := self.new.strip()) and self.old.startswith(new)
 
     def feed(self, text: str) -> str:
+        """Take more of the new text, and return what may be delivered now."""
         if self.joined:
-            return text
+            return self._repeats.feed(text)
         self.new += text
         self.has_text = self.has_text or not text.isspace()
         return self._let_through(self.judge(final=False))
 
     def end(self) -> str:
-        """The new text is over."""
-        return "" if self.joined else self._let_through(self.judge(final=True) or "")
+        """The new text is over. Return the rest of what it adds."""
+        return ("" if self.joined else self._let_through(self.judge(final=True) or "")) + self._repeats.end()
+
+    def drop_the_rest(self) -> None:
+        """Take the text as joined, and give up whatever is held."""
+        self.joined, self._repeats = True, RepeatWatch("")
 
     @abstractmethod
     def judge(self, final: bool) -> str | None:
@@ -65,13 +79,18 @@ class Aligner(ABC):
 
     def _let_through(self, added: str | None) -> str:
         self.joined = added is not None
-        return added or ""
+        return self._repeats.feed(added or "")
 
 
 class Replayed(Aligner):
     """The new text must say all of the old again."""
 
     _matched = 0
+
+    @property
+    def compared_for_repeats(self) -> str:
+        """A replay is the model's own unprompted answer, so whatever it repeats is meant."""
+        return ""
 
     def judge(self, final: bool) -> str | None:
         new, self.new = self.new if self._matched else self.new.lstrip(), ""

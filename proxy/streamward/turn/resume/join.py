@@ -52,6 +52,10 @@ class Join(Struct, frozen=True, kw_only=True):
         return self.method is None or self.delivered.call_due
 
 
+class Misfit(Exception):
+    """The new text cannot be joined to the old with certainty. The argument says why."""
+
+
 def misfit(why: str) -> Failure:
     message = f"The new attempt could not be joined to the delivered text: {why}."
     return Failure(message, ErrorClass.CORRUPT_STREAM, origin=Origin.SEAM, rule="misfit")

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 from streamward.guards.guard import Context, Guard, Halt
 from streamward.guards.strings import shared_length
-from streamward.turn.resume.align import Aligner, Asked, Misfit, Prefilled, Replayed
+from streamward.turn.resume.align import Aligner, Asked, Prefilled, Replayed
 from streamward.turn.resume.asking import tip_of
 from streamward.turn.resume.endings import ends_a_sentence
-from streamward.turn.resume.join import SKIPPED_TO_CALL, Join, Method, misfit
+from streamward.turn.resume.join import SKIPPED_TO_CALL, Join, Method, Misfit, misfit
 from streamward.turn.resume.reasoning import RepeatedReasoning
 from streamward.wire.parts import Channel, Finish, Fragment, Frame, Opaque, Part, Reason, Text, Usage, tokens_in
 
@@ -38,13 +38,13 @@ class Seam(Guard):
     def take(self, frame: Frame, out: list[Frame]) -> None:
         text, aligner = frame.plain, self._aligner
         is_answer = text is not None and text.channel is Channel.ANSWER
-        if aligner and is_answer and aligner.joined:
-            out.append(frame)
-        elif text and (aligner or not is_answer) and frame.members:
+        if self.held and Finish in map(type, frame.parts):  # some servers put one on every chunk
+            self.held = [held.without(Finish) for held in self.held]
+        if text and (aligner or not is_answer) and frame.members:
             # So that the join falls in the same event however they arrived.
             for piece in frame.split() if frame.edited else frame.halves():
                 self.take(piece, out)
-        elif self._is_waiting and not frame.has_output:
+        elif not frame.has_output and (self._is_waiting or self._holds_finish or self._finishes_early(frame)):
             self.held.append(frame)  # the end of a block, or the finish, must not overtake its text
         else:
             self._pass(frame, out)
@@ -53,21 +53,31 @@ class Seam(Guard):
         finish = next((part for frame in self.held for part in frame.parts if isinstance(part, Finish)), None)
         if whole and finish:
             with _halting():
-                self._end_text(finish, out)
+                self._end_text(finish, [], out)
             self._pass_held(out)
 
     @property
     def _is_waiting(self) -> bool:
-        return self._aligner is not None and self._aligner.has_text and not self._aligner.joined
+        """Whether text has come that is not yet known to fit."""
+        return self._aligner is not None and self._aligner.has_text and not self._aligner.is_settled
+
+    def _finishes_early(self, frame: Frame) -> bool:
+        """Whether the frame has a finish after which text that settles the join, or other frames, may still come."""
+        is_open = bool(self.held) or (self._aligner is not None and not self._aligner.is_settled)
+        return is_open and Finish in map(type, frame.parts)
 
     def _pass(self, frame: Frame, out: list[Frame]) -> None:
         parts: list[Part] = []
         with _halting():
             for part in frame.parts:
                 self._join_part(part, parts, out)
-        if self.held and not self._is_waiting:
+        if self.held and frame.has_output and not (self._is_waiting or self._holds_finish):
             self._pass_held(out)
         out.append(frame if parts == frame.parts else frame.edit(parts))
+
+    @property
+    def _holds_finish(self) -> bool:
+        return any(Finish in map(type, frame.parts) for frame in self.held)
 
     def _pass_held(self, out: list[Frame]) -> None:
         held, self.held = self.held, []
@@ -85,9 +95,11 @@ class Seam(Guard):
             signs_what_is_gone = part.signs_text and self._has_dropped_reasoning
             if (self._takes_signature and not signs_what_is_gone) if part.is_signature else is_new:
                 parts.append(part)
+        elif isinstance(part, Finish) and self._finishes_early(Frame.made(part)):
+            self.held.append(Frame.made(part))
         else:
             if isinstance(part, Fragment | Finish | Opaque):
-                self._end_text(part, out)
+                self._end_text(part, parts, out)
             parts.append(part)
 
     @property
@@ -126,23 +138,30 @@ class Seam(Guard):
             unjudged, self._aligner = self._aligner.new, Asked(self._old.answer, tip_of(self._old.answer.strip()))
             self._aligner.new = unjudged
 
-    def _end_text(self, next_part: Fragment | Finish | Opaque, out: list[Frame]) -> None:
-        parts: list[Part] = []
-        self._last_text(next_part, parts)
-        out += [Frame.made(*parts)] if parts else []
+    def _end_text(self, next_part: Fragment | Finish | Opaque, parts: list[Part], out: list[Frame]) -> None:
+        """Send the text that was held: with the text in `parts` if there is any, or else in a frame of its own."""
+        last = parts if Text in map(type, parts) else []
+        self._last_text(next_part, last)
+        if last and last is not parts:
+            out.append(Frame.made(*last))
 
     def _last_text(self, next_part: Fragment | Finish | Opaque, parts: list[Part]) -> None:
         aligner, finishes = self._aligner, isinstance(next_part, Finish)
         if not finishes:
             preface, self._preface = self._preface, ""
             self._say(preface, parts)
-        if aligner is None or aligner.joined:
+        if aligner is None or aligner.is_settled:
             return
         if isinstance(next_part, Finish) and next_part.reason is Reason.FILTERED:
-            aligner.joined = True  # a safety stop ends the reply, whether or not the text would have fitted
+            aligner.drop_the_rest()  # a safety stop ends the reply, whether or not the text would have fitted
+            return
+        if aligner.joined:
+            if isinstance(next_part, Finish) and next_part.reason is Reason.LENGTH:
+                aligner.drop_the_rest()  # the limit came before it could be told from a repeat
+            self._say(aligner.end(), parts)
             return
         if self._old.call_due and not finishes and self._join.continuation and not aligner.has_text:
-            aligner.joined = True  # the text was complete, and this call was made in sight of it
+            aligner.drop_the_rest()  # the text was complete, and this call was made in sight of it
             return
         if not (finishes or aligner.has_text):
             raise Halt(SKIPPED_TO_CALL)
