@@ -86,8 +86,25 @@ class Boundary(Struct, gc=False):
 
 
 class Usage(Struct, gc=False):
+    """Token counts, which mean the same in every dialect. None is a count that this event does not give."""
+
+    #: The whole prompt, with what was read from a cache and what was written to one.
     prompt: int | None
+    #: All the output that counts against the token limit.
     output: int | None
+    #: How much of `prompt` was read from a cache, and how much was written to one.
+    cached: int = 0
+    cache_write: int = 0
+    #: How much of `output` was reasoning.
+    reasoning: int = 0
+    #: Reasoning that the provider bills as output, but counts neither in `output` nor against the limit, as xAI does.
+    extra_reasoning: int = 0
+
+    def after(self, earlier: "Usage | None") -> "Usage":
+        """These counts, with those of the prompt taken from an earlier event if this one gives none."""
+        if self.prompt or not earlier:
+            return self
+        return replace(self, prompt=earlier.prompt, cached=earlier.cached, cache_write=earlier.cache_write)
 
 
 class Reason(Enum):

@@ -4,9 +4,10 @@ from typing import Any
 
 from msgspec import Struct
 
+from streamward.wire.chat.usage import usage_in
 from streamward.wire.failure import Failure, failure_in
-from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps, is_filled, object_in
-from streamward.wire.parts import Channel, Done, Finish, Fragment, Frame, Opaque, Part, Reason, Text, Usage
+from streamward.wire.jsonio import Json, as_dict, as_dicts, as_str, dumps, is_filled, object_in
+from streamward.wire.parts import Channel, Done, Finish, Fragment, Frame, Opaque, Part, Reason, Text
 from streamward.wire.reader import Reader
 from streamward.wire.request import text_of
 from streamward.wire.shapes import Shape
@@ -79,7 +80,7 @@ class ChatReader(Reader):
             if choice.error and is_filled(choice.error):
                 failure = failure or failure_in({"error": choice.error})
         if usage := chunk.usage:
-            parts.append(Usage(as_int(usage.get("prompt_tokens")), as_int(usage.get("completion_tokens"))))
+            parts.append(usage_in(usage))
         says_error = (chunk.error and is_filled(chunk.error)) or chunk.object == "error" or chunk.type == "error"
         if says_error or not chunk.choices:
             data = object_in(payload)
