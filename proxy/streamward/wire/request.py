@@ -1,13 +1,19 @@
-"""A client's request as the core sees it, whatever its dialect, and the ways in which it may be reworded."""
+"""A client's request as the core sees it, whatever its dialect.
+
+What every turn needs is a cheap property here, read straight from the body. The whole of it is read into a
+`Conversation` only when a fault calls for that.
+"""
 
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import ClassVar, Literal, Self
 
-from streamward.wire.jsonio import Json, as_dict, as_dicts, as_str, dumps
+from streamward.wire.codec import Codec
+from streamward.wire.conversation import Conversation, Message, OutputFormat, Reasoning, Settings, TextContent
+from streamward.wire.jsonio import Json, as_dicts, as_str, dumps
 
 #: What a provider wants done with reasoning that the client sends back.
 History = Literal["keep", "drop", "rename", "inline", "require"]
@@ -26,23 +32,41 @@ class Continuation:
     request_fields: Json
     message_fields: Json
 
-    def limit_within(self, limit: Any) -> Any:
-        """The token limit to send. A mend may have lowered the request's own."""
-        return min(limit, self.max_tokens) if self.max_tokens and type(limit) is int else limit
+    def applied_to(self, conversation: Conversation) -> Conversation:
+        """Return the conversation that asks for the rest, without the `request_fields`."""
+        messages, partial = list(conversation.messages), self.partial
+        if messages and _is_prefill(messages[-1]):
+            partial = messages.pop().text + partial
+        messages.append(Message("assistant", (TextContent(partial),), extra=self.message_fields))
+        if self.instruction:
+            messages.append(Message.saying("user", self.instruction))
+        elif conversation.output and conversation.output.kind != "other":  # a grammar would begin the value anew
+            conversation = conversation.but(output=None)
+        return limited(conversation.with_messages(messages), self.max_tokens)
 
-    def appended_to(self, messages: list[Any]) -> list[Any]:
-        messages, partial = list(messages), self.partial
-        last = as_dict(messages[-1]) if messages else {}
-        only_text = all("text" in part for part in as_dicts(last.get("content"))) and not last.get("tool_calls")
-        if last.get("role") == "assistant" and only_text:  # the client's own prefill
-            partial = text_of(messages.pop().get("content")) + partial
-        messages.append({"role": "assistant", "content": partial, **self.message_fields})
-        return [*messages, {"role": "user", "content": self.instruction}] if self.instruction else messages
+
+def limited(conversation: Conversation, most: int | None) -> Conversation:
+    """Lower the token limit, if there is one, and turn thinking off if its budget would fill the new limit."""
+    settings = conversation.settings
+    if not most or not settings.max_tokens or settings.max_tokens <= most:
+        return conversation
+    if (settings.thinking_budget or 0) >= most:
+        conversation = conversation.with_settings(thinking="disabled", thinking_budget=None)
+    return conversation.with_settings(max_tokens=most)
+
+
+def _is_prefill(message: Message) -> bool:
+    others = (piece for piece in message.content if not isinstance(piece, TextContent))
+    return message.role == "assistant" and all(isinstance(one, Reasoning) and not one.is_block for one in others)
 
 
 class Request(ABC):
     """A client's request, and what the core needs to know of it."""
 
+    codec: ClassVar[Codec]
+    model: str
+    streamed: bool
+    has_tools: bool
     max_tokens: int | None
     choices = 1
     #: The client asked for a usage event after the finish.
@@ -53,23 +77,31 @@ class Request(ABC):
     stops_after_calls = False
     #: The client's headers, where there was a client.
     headers: Mapping[str, str] = {}
-    #: Its path and query, which may hold a key.
-    path = ""
     #: The client's signature covers the body, so it can only be sent as it is.
     is_signed = False
 
-    def __init__(self, body: bytes, data: Json) -> None:
-        self.body = body
-        self.data = data
-        self.model = as_str(data.get("model"))
-        self.streamed = bool(data.get("stream"))
-        self.has_tools = bool(data.get("tools") or data.get("functions"))
+    def __init__(self, body: bytes, data: Json, path: str = "") -> None:
+        """`path` includes the query, which may hold a key. A dialect sets `model` and the other plain attributes."""
+        self.body, self.data, self.path = body, data, path
 
     def with_data(self, data: Json) -> Self:
-        """The same client's request, with another body."""
-        changed = type(self)(dumps(data), data)
-        changed.headers, changed.path, changed.is_signed = self.headers, self.path, self.is_signed
+        """Return the same client's request with another body."""
+        changed = type(self)(dumps(data), data, self.path)
+        changed.headers, changed.is_signed = self.headers, self.is_signed
         return changed
+
+    @cached_property
+    def conversation(self) -> Conversation:
+        """The whole request, typed. This takes time in proportion to its size, so no healthy turn asks for it."""
+        return self.codec.read(self.data)
+
+    @cached_property
+    def settings(self) -> Settings:
+        return self.codec.read_settings(self.data)
+
+    @cached_property
+    def output(self) -> OutputFormat | None:
+        return self.codec.read_output(self.data)
 
     @cached_property
     def prompt_tokens(self) -> int:
@@ -85,22 +117,17 @@ class Request(ABC):
 
     @cached_property
     def thinking_off(self) -> bool:
-        data = self.data
-        switches = as_dict(data.get("chat_template_kwargs")) | data
-        reasoning = as_dict(data.get("reasoning"))
-        return (
-            any(switches.get(key) is False for key in ("enable_thinking", "thinking", "think"))
-            or as_dict(data.get("thinking")).get("type") == "disabled"
-            or "none" in (data.get("reasoning_effort"), reasoning.get("effort"))
-            or reasoning.get("enabled") is False
-            or data.get("reasoning_format") in ("hidden", "parsed")  # Groq
-            or "/no_think" in self.last_human_text()
-        )
+        """Whether the request tells the model not to reason."""
+        return self.settings.thinking == "disabled" or self.settings.effort == "none"
 
     @property
     def asks_for_reasoning(self) -> bool:
-        asked = any(self.data.get(key) for key in ("reasoning_effort", "reasoning", "thinking", "enable_thinking"))
-        return asked and not self.thinking_off
+        return bool(self.settings.thinking or self.settings.effort) and not self.thinking_off
+
+    @property
+    def excludes_reasoning(self) -> bool:
+        """Whether the client has asked to be shown no reasoning."""
+        return self.thinking_off
 
     @property
     def repeatable(self) -> bool:
@@ -127,7 +154,7 @@ class Request(ABC):
     @property
     def is_deterministic(self) -> bool:
         """Whether sending it again is likely to bring the same words."""
-        return self.data.get("temperature") == 0 or self.data.get("seed") is not None
+        return self.settings.temperature == 0 or self.settings.seed is not None
 
     @property
     def is_stored(self) -> bool:
@@ -140,13 +167,12 @@ class Request(ABC):
 
     @property
     def has_stop_sequences(self) -> bool:
-        return bool(self.data.get("stop") or self.data.get("stop_sequences"))
+        return any(self.settings.stop or ())
 
     @property
     def wants_nothing(self) -> bool:
         """It only warms a cache, so an empty reply is the right one."""
-        limits = (self.data.get(key) for key in ("max_tokens", "max_completion_tokens", "max_output_tokens"))
-        return 0 in limits or bool(as_dict(self.data.get("prompt_cache_options")).get("prewarm"))
+        return self.settings.max_tokens == 0
 
     @property
     def reads_errors_in_stream(self) -> bool:
@@ -164,9 +190,9 @@ class Request(ABC):
         return None
 
     @property
-    @abstractmethod
     def structured(self) -> bool:
         """Whether the answer must fit a schema or grammar, which a continuation would start anew."""
+        return self.output is not None
 
     @abstractmethod
     def spoken(self) -> Iterator[tuple[str, str]]:
@@ -176,11 +202,8 @@ class Request(ABC):
         """`data` without the reasoning blocks that the proxy made; the same object if it has none."""
         return data
 
-    @abstractmethod
-    def continued(self, data: Json, continuation: Continuation) -> Json: ...
-
-    def instructions(self) -> str:
-        return "\n".join(text for role, text in self.spoken() if role in ("system", "developer", "user"))
+    def continued(self, data: Json, continuation: Continuation) -> Json:
+        return self.codec.write(continuation.applied_to(self.codec.read(data))) | continuation.request_fields
 
     def last_human_text(self) -> str:
         return next((text for role, text in reversed(list(self.spoken())) if role == "user" and text), "")
@@ -190,11 +213,11 @@ class Request(ABC):
     ) -> bytes:
         """The body for one attempt, from `self.data` or a changed copy: the client's own bytes, if nothing differs."""
         if model and model != self.model:
-            data = data | {"model": model}
+            data = self.codec.with_settings(data, model=model)
         if continuation:
             data = self.continued(data, continuation)
         if unstreamed:
-            data = {key: value for key, value in data.items() if key not in ("stream", "stream_options")}
+            data = self.codec.with_settings(data, streamed=False)
         return self.body if data is self.data else dumps(data)
 
 

@@ -1,28 +1,28 @@
-"""A Messages request, and the ways in which the proxy may reword one."""
+"""What the core needs to know of a Messages request."""
 
 from collections.abc import Iterator
 
 from streamward.wire.blocks import OWN_MARK
+from streamward.wire.common_request import CommonRequest
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str
-from streamward.wire.request import Continuation, History, Request, as_tagged, text_of
+from streamward.wire.messages.codec import MessagesCodec
+from streamward.wire.request import History, as_tagged, text_of
 
 LIFTED_SIGNATURE = f"{OWN_MARK}:tags"
 ABANDONED_SIGNATURE = f"{OWN_MARK}:abandoned"
 _SERVER_TOOLS = ("web_search", "web_fetch", "code_execution", "mcp_toolset", "advisor")
 
 
-class MessagesRequest(Request):
-    def __init__(self, body: bytes, data: Json) -> None:
-        super().__init__(body, data)
+class MessagesRequest(CommonRequest):
+    codec = MessagesCodec()
+
+    def __init__(self, body: bytes, data: Json, path: str = "") -> None:
+        super().__init__(body, data, path)
         self.max_tokens = as_int(data.get("max_tokens"))
 
     @property
     def is_stored(self) -> bool:
         return bool(self.data.get("thread"))
-
-    @property
-    def structured(self) -> bool:
-        return bool(self.data.get("output_format") or as_dict(self.data.get("output_config")).get("format"))
 
     @property
     def repeatable(self) -> bool:
@@ -63,24 +63,6 @@ class MessagesRequest(Request):
             if kept := _without_own(blocks, inline=history == "inline"):
                 messages.append(message | {"content": kept})
         return data | {"messages": messages} if changed else data
-
-    def continued(self, data: Json, continuation: Continuation) -> Json:
-        data = data | {"messages": continuation.appended_to(data["messages"])}
-        if continuation.max_tokens and as_int(data.get("max_tokens")):
-            data["max_tokens"] = continuation.limit_within(data["max_tokens"])
-            # The API refuses a thinking budget that fills the limit, and a continuation's thoughts are dropped anyway.
-            if (as_int(as_dict(data.get("thinking")).get("budget_tokens")) or 0) >= data["max_tokens"]:
-                data = _without_thinking(data)
-        return data
-
-
-def _without_thinking(data: Json) -> Json:
-    """An edit that clears thinking is refused when thinking is off."""
-    data, management = data | {"thinking": {"type": "disabled"}}, as_dict(data.get("context_management"))
-    if edits := as_dicts(management.get("edits")):
-        kept = [edit for edit in edits if not as_str(edit.get("type")).startswith("clear_thinking")]
-        data["context_management"] = management | {"edits": kept}
-    return data
 
 
 def signature_of(block: Json) -> str:

@@ -1,27 +1,29 @@
-"""A Responses request, and the ways in which the proxy may reword one."""
+"""What the core needs to know of a Responses request."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import ClassVar
 from urllib.parse import quote
 
 from streamward.wire.blocks import OWN_MARK
+from streamward.wire.common_request import CommonRequest
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str
-from streamward.wire.request import Continuation, History, Request, as_tagged, text_of
+from streamward.wire.request import History, as_tagged, text_of
+from streamward.wire.responses.codec import ResponsesCodec
 from streamward.wire.responses.items import runs_at_the_client
 
 RENAMED = f"_{OWN_MARK}_"
 LIFTED_ID = f"rs{RENAMED}"
 ABANDONED_CONTENT = f"{OWN_MARK}:abandoned"
-_SMALLEST_LIMIT = 16
 # Codex offers a web search in every request.
 _ONLY_READ = ("web_search", "file_search", "tool_search")
 
 
-class ResponsesRequest(Request):
+class ResponsesRequest(CommonRequest):
+    codec: ClassVar[ResponsesCodec] = ResponsesCodec()
     stops_after_calls = True
 
-    def __init__(self, body: bytes, data: Json) -> None:
-        super().__init__(body, data)
+    def __init__(self, body: bytes, data: Json, path: str = "") -> None:
+        super().__init__(body, data, path)
         self.max_tokens = as_int(data.get("max_output_tokens"))
 
     @property
@@ -41,10 +43,6 @@ class ResponsesRequest(Request):
 
     def deletion_path(self, reply_id: str) -> str | None:
         return "/" + quote(reply_id, safe="")
-
-    @property
-    def structured(self) -> bool:
-        return as_dict(as_dict(self.data.get("text")).get("format")).get("type") not in (None, "text")
 
     @property
     def repeatable(self) -> bool:
@@ -82,7 +80,7 @@ class ResponsesRequest(Request):
 
     def spoken(self) -> Iterator[tuple[str, str]]:
         yield "system", text_of(self.data.get("instructions"))
-        for item in as_dicts(_items(self.data)):
+        for item in as_dicts(self.codec.items(self.data)):
             yield as_str(item.get("role")), text_of(item.get("content"))
 
     def with_history(self, data: Json, history: History) -> Json:
@@ -101,17 +99,6 @@ class ResponsesRequest(Request):
             items.append(_with_its_own_id(item) if _is_marked(as_dict(item)) else item)
             thought = ""
         return data | {"input": items}
-
-    def continued(self, data: Json, continuation: Continuation) -> Json:
-        data = data | {"input": continuation.appended_to(_items(data))}
-        if continuation.max_tokens and as_int(data.get("max_output_tokens")):
-            data["max_output_tokens"] = max(continuation.limit_within(data["max_output_tokens"]), _SMALLEST_LIMIT)
-        return data
-
-
-def _items(data: Json) -> list[Any]:
-    given = data.get("input")
-    return given if isinstance(given, list) else [{"role": "user", "content": given}] if given else []
 
 
 def _is_marked(item: Json) -> bool:
