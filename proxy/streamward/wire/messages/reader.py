@@ -10,9 +10,10 @@ from msgspec import Struct
 
 from streamward.wire.failure import failure_in
 from streamward.wire.framing import Framing
-from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps, is_filled, loads, object_in
+from streamward.wire.jsonio import Json, as_dict, as_dicts, as_str, dumps, is_filled, loads, object_in
 from streamward.wire.messages.bodies import cut_call, is_reply
 from streamward.wire.messages.request import signature_of
+from streamward.wire.messages.usage import usage_in
 from streamward.wire.parts import (
     Boundary,
     Channel,
@@ -24,7 +25,6 @@ from streamward.wire.parts import (
     Part,
     Reason,
     Text,
-    Usage,
     WholeBlock,
 )
 from streamward.wire.reader import Reader, Reading, begun_again, cut_short
@@ -42,7 +42,6 @@ _NATURAL_ENDS = ("end_turn", "tool_use", "stop_sequence")
 # The type of a block is also the key that holds its text.
 _PROSE = {"text": Channel.ANSWER, "thinking": Channel.SIGNED}
 _PROSE_DELTAS = {f"{kind}_delta": (kind, channel) for kind, channel in _PROSE.items()}
-_PROMPT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
 class Event(Struct, gc=False):
@@ -224,6 +223,5 @@ class MessagesReader(Reader):
                     parts.append(Fragment(self._calls[index], exact=True, unclosed=True))
             parts.append(Finish(_REASONS.get(word, Reason.OTHER), 0, word))
         if usage and type(usage) is dict:
-            prompt = sum([count for key in _PROMPT_COUNTS if type(count := usage.get(key)) is int])
-            parts.append(Usage(prompt or None, as_int(usage.get("output_tokens"))))
+            parts.append(usage_in(usage))
         return parts

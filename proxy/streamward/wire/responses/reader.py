@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from streamward.wire.failure import Failure, Origin, failure_in, told
 from streamward.wire.framing import Framing
-from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps, is_filled, object_in
-from streamward.wire.parts import Boundary, Finish, Fragment, Frame, Opaque, Part, Reason, Text, Usage, WholeBlock
+from streamward.wire.jsonio import Json, as_dict, as_dicts, as_str, dumps, is_filled, object_in
+from streamward.wire.parts import Boundary, Finish, Fragment, Frame, Opaque, Part, Reason, Text, WholeBlock
 from streamward.wire.reader import Reader, Reading, begun_again
 from streamward.wire.request import text_of
 from streamward.wire.responses import gaps
@@ -22,6 +22,7 @@ from streamward.wire.responses.items import (
     STREAMED_CALLS,
     is_for_the_client,
 )
+from streamward.wire.responses.usage import usage_in
 from streamward.wire.shapes import Shape
 
 _DELTAS = {f"{kind.stem}.delta": (kind.item, channel) for kind, channel in CHANNELS.items()}
@@ -209,7 +210,7 @@ class ResponsesReader(Reader):
         parts: list[Part] = [Fragment(index, exact=True, unclosed=True) for index in lost]
         parts.append(Finish(reason, word=kind, terminal=True))
         if usage := response.usage:
-            parts.append(Usage(as_int(usage.get("input_tokens")), as_int(usage.get("output_tokens"))))
+            parts.append(usage_in(usage))
         return parts
 
 
