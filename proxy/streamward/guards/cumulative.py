@@ -11,7 +11,8 @@ _REPEATED = 24
 _FEWEST_CHARACTERS = 5  # distinct ones: "ha", "haha", "hahaha" and "-", "--", "---" are healthy
 _MOST_HELD = 32
 
-_Lane = tuple[int, Channel]
+#: A choice, and its answer or its reasoning.
+_TextKey = tuple[int, Channel]
 
 
 class CumulativeText(Guard):
@@ -23,9 +24,9 @@ class CumulativeText(Guard):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         #: The deltas of each choice's answer and reasoning, until there is proof.
-        self._chains: dict[_Lane, list[str]] = {}
-        #: All of each that has been let go.
-        self._sent: dict[_Lane, str] = {}
+        self._chains: dict[_TextKey, list[str]] = {}
+        #: The text of each that has been passed on.
+        self._sent: dict[_TextKey, str] = {}
 
     def take(self, frame: Frame, out: list[Frame]) -> None:
         if self.spent or not (frame.parts or self.held):
@@ -53,10 +54,10 @@ class CumulativeText(Guard):
             if not isinstance(part, Text):
                 ended = ended or type(part) is not Usage
                 self.spent = self.spent or (type(part) is Fragment and not self._in_doubt)  # the text is over
-            elif (chain := self._chains.get(run_key := (part.choice, part.channel))) is None:
-                self._chains[run_key] = [part.text]
+            elif (chain := self._chains.get(key := (part.choice, part.channel))) is None:
+                self._chains[key] = [part.text]
                 if not self._in_doubt:
-                    self._sent[run_key] = part.text
+                    self._sent[key] = part.text
                 ended = ended or self.context.request.choices == 1
             elif _extends(part.text, chain[-1]):
                 chain.append(part.text)
@@ -87,10 +88,10 @@ class CumulativeText(Guard):
         parts: list[Part] = []
         for part in frame.parts:
             if isinstance(part, Text):
-                run_key, text = (part.choice, part.channel), part.text
-                sent = self._sent.get(run_key, "")
+                key, text = (part.choice, part.channel), part.text
+                sent = self._sent.get(key, "")
                 new = text.removeprefix(sent)
-                self._sent[run_key] = sent + new  # a delta that repeats nothing is new text
+                self._sent[key] = sent + new  # a delta that repeats nothing is new text
                 if new:
                     parts.append(saying(part, new))
             else:

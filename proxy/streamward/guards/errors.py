@@ -25,7 +25,7 @@ _WAIT_IN_WORDS = re.compile(r"(?:try again|retry) (?:in|after) (?:(\d{1,4})m(?!s
 
 
 def classify(failure: Failure, rules: Rules, provider: str = "", wall_time: float = 0) -> Failure:
-    """A failure that the provider told, with its class. `wall_time` is for a Retry-After given as a date."""
+    """Return a provider's failure with its class filled in. `wall_time` is for a Retry-After given as a date."""
     if failure.error is None:
         return failure
     wording, codes = failure.wording(), failure.codes()
@@ -56,7 +56,7 @@ def classify(failure: Failure, rules: Rules, provider: str = "", wall_time: floa
 
 
 def is_opaque(failure: Failure) -> bool:
-    """A 5xx that says no more than that the server failed."""
+    """Whether the failure is a 5xx that says no more than that the server failed."""
     says_more = failure.recognised and (failure.is_http or failure.kind is not ErrorClass.SERVER_ERROR)
     return failure.error is not None and not says_more and (failure.status or 0) >= 500
 

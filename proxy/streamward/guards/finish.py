@@ -32,7 +32,7 @@ class EndingHold(Guard):
             out.append(frame)
 
     def drop_ending(self) -> None:
-        """The attempt has failed, so only the output that came with its finish goes on."""
+        """Drop the held ending of an attempt that has failed, and keep the output that came with it."""
         self.held = [frame.without(Finish, Done) for frame in self.held if frame.has_output]
 
     def holds_finish(self, choice: int) -> bool:
@@ -44,7 +44,7 @@ class EndingHold(Guard):
         return any(self.holds_finish(part.choice) for part in output.parts if isinstance(part, OUTPUT))
 
     def _overtake(self, late: Frame, out: list[Frame]) -> None:
-        """Clients stop reading at the finish, so text that comes after it must go before."""
+        """Send output that came after the finish ahead of it, since clients stop reading at the finish."""
         first = self.held[0]
         if first.has_output:
             self.held[0] = Frame.made(*(part for part in first.parts if isinstance(part, Finish)))
@@ -53,7 +53,7 @@ class EndingHold(Guard):
 
 
 class FinishHold(EndingHold):
-    """The last word on the ending, after every guard that could fail the attempt."""
+    """Holds the ending until every guard that could fail the attempt has closed, and adds usage that is missing."""
 
     name = "finish"
     ignores_text = True

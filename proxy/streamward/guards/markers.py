@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Found(NamedTuple):
-    """`marker` spans `start` to `end`. If it is None there is none, and the text from `start` on may yet become one."""
+    """A marker and its place. If `marker` is None, only the text from `start` on could still become one."""
 
     start: int
     end: int
@@ -14,7 +14,7 @@ class Found(NamedTuple):
 
 
 class Markers:
-    """The leftmost marker wins, and of two that start together the longer."""
+    """A set of markers to search for. The leftmost wins, and of two that start together, the longer."""
 
     def __init__(self, markers: Iterable[str], ignore_case: bool = True) -> None:
         self._markers = sorted(set(markers), key=len, reverse=True)
@@ -28,13 +28,14 @@ class Markers:
         self._begun = re.compile(rf"(?={firsts})(?:{_either(beginnings)})\Z", flags)
 
     def find(self, text: str, final: bool, start: int = 0) -> Found:
-        """`final` says that no more text will come."""
+        """Find the first marker from `start` on. `final` says that no more text will come."""
         if not (first := self.could_be_in(text, start)):
             return Found(len(text), len(text), None)
         begun = None if final else self._begun.search(text, max(first.start(), len(text) - self._longest))
         return self._choose(self._whole.search(text, first.start()), begun, text)
 
     def at_start(self, text: str, final: bool) -> Found:
+        """Find a marker that the text starts with."""
         return self._choose(self._whole.match(text), None if final else self._begun.match(text), text)
 
     def _choose(self, whole: re.Match[str] | None, begun: re.Match[str] | None, text: str) -> Found:

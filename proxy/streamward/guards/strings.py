@@ -1,4 +1,4 @@
-"""Small tools for long texts."""
+"""Helpers that keep the work on long texts linear."""
 
 import re
 from bisect import bisect_left
@@ -35,12 +35,13 @@ class Pieces:
 
 
 def space_after(text: str, at: int) -> int:
+    """Return the offset at which the white space that starts at `at` ends."""
     found = _SPACE.match(text, at)
     return found.end() if found else at
 
 
 def shared_length(text: str, start: int, other: str) -> int:
-    """How many characters of `text` from `start` on are those that `other` begins with."""
+    """Return the length of the start that `text[start:]` and `other` share."""
     done = 0
     while (block := other[done : done + _STRIDE]) and text.startswith(block, start + done):
         done += len(block)
@@ -49,5 +50,5 @@ def shared_length(text: str, start: int, other: str) -> int:
 
 
 def with_pairs_joined(text: str) -> str:
-    """JSON writes some characters as two escapes, which Python keeps apart."""
+    """Join each surrogate pair into one character. JSON writes some as two escapes, which Python keeps apart."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")

@@ -1,4 +1,4 @@
-"""Which reasoning tags a target may write, and whether a request has a use of its own for one."""
+"""Knows which reasoning tags a target may write, and whether a request has a use of its own for one."""
 
 import re
 from functools import lru_cache
@@ -48,14 +48,14 @@ vocabulary = lru_cache(maxsize=1024)(Vocabulary)
 
 @lru_cache(maxsize=256)
 def endings(closer: str, call_openers: tuple[str, ...], opener: str) -> Markers:
-    """What ends a block, and the ways in which reasoning merely mentions those markers."""
+    """Return the markers that end a block, together with the forms in which reasoning merely mentions them."""
     mentions = [f"`{marker}" for marker in call_openers]
     mentions += [marker + after for marker in call_openers for after in (" ", "`", ".", ",", "</")]
     return Markers(filter(None, [closer, f"`{closer}`", opener, *call_openers, *mentions]))
 
 
 def is_spelled_as(tag: Tag, written: str) -> bool:
-    """Letter case tells a tag from `[Think]` the link, `<Reasoning>` the component and "Analysis" the word."""
+    """Whether the letter case is the tag's. `[Think]` may be a link, and `<Reasoning>` a component."""
     if tag.needs_closer or tag.open.startswith("["):
         return written == tag.open
     return not tag.plain or written in (tag.open, tag.open.upper())

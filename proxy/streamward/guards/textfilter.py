@@ -29,18 +29,18 @@ class Scanner(ABC):
 
     @abstractmethod
     def feed(self, text: str, final: bool = False) -> list[Text]:
-        """`final` says that no marker goes on past this text."""
+        """Take more text, and return what may go on. `final` says that no marker goes on past this text."""
 
     @abstractmethod
     def alike_until(self, text: str, start: int) -> int:
-        """How far from `start` it can tell at a glance that all of `text` will have one fate."""
+        """Return an offset up to which a quick check shows that `text[start:]` will all be treated alike."""
 
     def notice(self, part: Part) -> list[Text]:
-        """Something other than answer text has come."""
+        """Take a part that is not answer text, and return the text that must go before it."""
         return self.feed("", final=True) if isinstance(part, Fragment | Finish | Boundary) else []
 
     def end(self) -> list[Text]:
-        """Give up whatever is kept."""
+        """Return whatever text is still held, since the reply is over."""
         return self.feed("", final=True)
 
 
@@ -48,9 +48,10 @@ S = TypeVar("S", bound=Scanner)
 
 
 class TextFilter(EndingHold, Generic[S]):
-    """While a scanner waits, frames are held as they came, so a false alarm changes no byte.
+    """A guard that gives each choice a scanner. While one waits, frames are held as they came.
 
-    A scanner takes a finish for the end of its text. Some providers send more after one, so it sees that last.
+    So a false alarm changes no byte. A scanner takes a finish for the end of its text.
+    Some providers send more text after one, so the scanner is shown the finish last.
     """
 
     #: Makes the scanner of a choice.
@@ -101,7 +102,7 @@ class TextFilter(EndingHold, Generic[S]):
             self._settle(frame, self._scan(frame), out)
 
     def _take_run(self, run: Frame, text: str, out: list[Frame]) -> None:
-        """Only the events round a marker are taken one by one."""
+        """Filter a run of events that arrived together. Only those round a marker are taken one by one."""
         scanner = self._scanner(0)
         if scanner.alike_until(text, 0) == len(text):
             self._settle(run, [*scanner.feed(text)], out)

@@ -56,7 +56,7 @@ class ThinkScanner(Scanner):
 
     @property
     def is_mid_block(self) -> bool:
-        """Its opener may be unfinished. Not so one that is a bare word, since "a" may be a whole answer."""
+        """Whether the text ends in a block or in half an opener. Half a bare word, such as "a", may be an answer."""
         return self.inside or (self._state == "before" and _PUNCTUATION.match(self._pending) is not None)
 
     def alike_until(self, text: str, start: int) -> int:
@@ -199,7 +199,7 @@ class ThinkScanner(Scanner):
         return marker in tag.until or (marker == tag.open and not self._opener)  # prose that names both tags
 
     def _closer_is_text(self) -> bool:
-        """It stands within a line of fenced code, or in a sentence that began with its opener."""
+        """Whether the closer stands within a line of fenced code, or in a sentence that began with its opener."""
         if not self._tail.endswith("\n") and Markdown(self.block.decode(errors="surrogatepass")).open_fence:
             return True
         return bool(self._opener and not self._tag.needs_closer and _MID_SENTENCE.search(self._tail))
@@ -209,7 +209,7 @@ class ThinkScanner(Scanner):
         return block.decode(errors="surrogatepass")
 
     def _leave_block(self, out: list[Text]) -> None:
-        """The block was reasoning."""
+        """End the block as reasoning, and emit it if it was held."""
         if self._live:
             self.block.clear()
         else:
@@ -258,7 +258,7 @@ class ThinkScanner(Scanner):
 
 
 class ThinkTags(TextFilter[ThinkScanner]):
-    """Leaves the pipeline at the answer's first character, for all but a few models."""
+    """Moves tagged reasoning out of the answer. For most models it is done at the answer's first character."""
 
     name = "think_tags"
     scanner_type = ThinkScanner

@@ -1,1 +1,1 @@
-"""Runaway loops: finding them, and cutting them."""
+"""Finds loops within one reply. `guard.py` acts on the verdicts of `detector.py`."""

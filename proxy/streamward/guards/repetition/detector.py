@@ -28,12 +28,12 @@ class Watched(Enum):
 
 
 class _Limits(NamedTuple):
-    """In characters of loop."""
+    """The lengths of a loop, in characters, at which it is held, and at which it is cut."""
 
     suspect: int
     in_reasoning: int
     elsewhere: int
-    #: Outside reasoning, the whole text must be so long too.
+    #: Outside reasoning, a loop is cut only once the whole text is this long too.
     text: int
 
 
@@ -49,11 +49,16 @@ _SUSPECT_PADDING = 500
 class LoopDetector:
     """Watches one text. `asked_for` says whether the user wants repetition; it is called at most once, and late."""
 
-    suspect = False  # the tail looks like a loop now
-    confirmed = False  # final
-    sound = 0  # when suspect or confirmed, how many characters from the start may be shown
-    padded = False  # confirmed, and the loop is only whitespace after one complete JSON value
-    repetitive = False  # after end(): not confirmed, but clearly repetitive
+    #: The end of the text looks like a loop now.
+    suspect = False
+    #: The text is a loop. This verdict is final.
+    confirmed = False
+    #: While it is suspect or confirmed, how many characters from the start may be shown.
+    sound = 0
+    #: The confirmed loop is only white space after one complete JSON value.
+    padded = False
+    #: After `end`, the text is clearly repetitive, though it was not cut.
+    repetitive = False
 
     _asked: bool | None = None
     _examined = 0
@@ -62,7 +67,7 @@ class LoopDetector:
     def __init__(self, watched: Watched, asked_for: Callable[[], bool]) -> None:
         self.watched = watched
         self._asked_for = asked_for
-        #: Not yet examined. A caller may add to it directly while it stays shorter than a block.
+        #: The text that has not been examined yet. A caller may add to it directly while it stays shorter than a block.
         self.pending = ""
 
     @property
@@ -109,14 +114,14 @@ class LoopDetector:
         if not self._examined:
             self._start_tracking()
         self._examined += len(block)
-        echoed = self._echoes.heard_before(block)
+        echoed = self._echoes.occurs_earlier(block)
         self._periods.add(block, echoed)
         self._recycling.add(len(block), echoed, periodic=self._periods.is_short())
         self._padding.add(block)
 
         self.suspect = False
         if self._periods.run and self._periods.is_short():
-            self._recycling.give_way_to(self._periods.run)
+            self._recycling.yield_to(self._periods.run)
         if self._recycling.run:
             self._weigh(self._recycling.run, self._recycling.recheck)
         if self._periods.run:
@@ -128,20 +133,20 @@ class LoopDetector:
         length = self._examined - run.start
         if length < _LIMITS[Allowance.LOOP].suspect:
             return
-        limits = _LIMITS[Allowance.WIDE if run.room is Allowance.WIDE or self._is_asked_for() else run.room]
+        limits = _LIMITS[Allowance.WIDE if run.allowance is Allowance.WIDE or self._is_asked_for() else run.allowance]
         if length < limits.suspect:
             run.held_from = None
             return
         if run.held_from is None:
             run.held_from = self._examined
         self._hold_from(run.held_from)
-        if run.room is Allowance.LOOP and length >= _LONG_SUSPICION:
+        if run.allowance is Allowance.LOOP and length >= _LONG_SUSPICION:
             self._longest_suspected = max(self._longest_suspected, length)
         if self.watched is Watched.REASONING:
-            is_out_of_room = length - run.blur >= limits.in_reasoning
+            is_over_the_limit = length - run.uncertainty >= limits.in_reasoning
         else:
-            is_out_of_room = length - run.blur >= limits.elsewhere and self._examined >= limits.text
-        if is_out_of_room and is_certain():
+            is_over_the_limit = length - run.uncertainty >= limits.elsewhere and self._examined >= limits.text
+        if is_over_the_limit and is_certain():
             self.confirmed = True
 
     def _weigh_padding(self) -> None:

@@ -79,7 +79,7 @@ class Repetition(Guard):
         self.release(out)
 
     def _is_short_and_whole(self) -> bool:
-        """All of the reply has come, and it is too short to be marked. A rewrite might make it longer."""
+        """Whether all of the reply has come and is too short to be marked, with no rewrite to make it longer."""
         reply = self.context.reply
         return reply.done and reply.amount < SHORTEST_MARKED and not self.context.target.rewrites
 
@@ -132,7 +132,7 @@ class Repetition(Guard):
         raise Halt(None)
 
     def _without_the_loop(self, detector: LoopDetector) -> list[Frame]:
-        """The held frames, cut from the last one backwards."""
+        """Return the held frames without the text of the loop, which is cut from the last one backwards."""
         excess = detector.length - detector.sound
         sound: list[Frame] = []
         for frame in reversed([event for held in self.buffer or () for event in held.split()]):
@@ -153,7 +153,7 @@ class Repetition(Guard):
 
 
 def held_text_watcher(request: Request) -> Callable[[int, str], None]:
-    """Watches text that another guard holds or drops. It may be the answer, so it gets an answer's room."""
+    """Return a function that watches text which another guard holds or drops, by the limits for an answer."""
     detectors: dict[int, LoopDetector] = {}
 
     def watch(choice: int, text: str) -> None:

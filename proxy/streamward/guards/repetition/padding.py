@@ -1,6 +1,8 @@
-"""Whitespace floods in JSON. A grammar allows whitespace between any two tokens, and a model can get stuck there."""
+"""Finds floods of white space in JSON. A grammar allows it between any two tokens, and a model can get stuck there."""
 
 import json
+
+from streamward.guards.json_text import Nesting
 
 FLOOD = 2_000
 
@@ -17,9 +19,7 @@ class Padding:
         self._is_json = is_json  # None: the first visible character decides
         self._position = 0
         self._kept = ""
-        self._depth = 0
-        self._in_string = False
-        self._open_escape = ""
+        self._nesting = Nesting()
 
     def add(self, block: str) -> None:
         if self._is_json is False:
@@ -34,8 +34,9 @@ class Padding:
             self._measure(block, len(block) - len(visible))
 
     def follows_one_value(self) -> bool:
+        """Whether all that comes before the white space is one complete JSON value."""
         if self.start > len(self._kept):
-            return self._depth == 0
+            return self._nesting.depth == 0
         try:
             json.loads(self._kept[: self.start])
         except (ValueError, RecursionError):
@@ -43,21 +44,10 @@ class Padding:
         return True
 
     def _measure(self, block: str, leading: int) -> None:
-        if not self._in_string:
+        if not self._nesting.in_string:
             self.length += leading
-        if leading == len(block):
-            self._open_escape = ""
-        elif self.length < FLOOD:  # a flood that ends within this block stays on record
-            self._follow_structure(block)
+        if self.length < FLOOD:  # a flood that ends within this block stays on record
+            self._nesting.add(block)
+        if self.length < FLOOD and leading < len(block):
             self.start = self._position - len(block) + len(block.rstrip(_WHITESPACE))
-            self.length = 0 if self._in_string else self._position - self.start
-
-    def _follow_structure(self, block: str) -> None:
-        block = self._open_escape + block
-        if "\\" in block:
-            block = block.replace("\\\\", "").replace('\\"', "")
-        self._open_escape = "\\" if block.endswith("\\") else ""
-        pieces = block.split('"')
-        outside = "".join(pieces[self._in_string :: 2])
-        self._depth += outside.count("{") + outside.count("[") - outside.count("}") - outside.count("]")
-        self._in_string ^= len(pieces) % 2 == 0
+            self.length = 0 if self._nesting.in_string else self._position - self.start

@@ -1,4 +1,4 @@
-"""Exact loops: text that equals itself, one period earlier."""
+"""Tracks exact loops, in which the text equals itself one period earlier."""
 
 import re
 
@@ -59,7 +59,7 @@ class Periods:
                 self._searched_at = self._position  # every other block is soon enough, and halves the worst case
                 self._search(newest, _NEAR)
         if self._period and not self.run and self._is_worth_reporting():
-            self.run = Run(self._start, self._room())
+            self.run = Run(self._start, self._allowance())
 
     def recent(self, size: int = _HISTORY) -> str:
         return self._backwards[:size][::-1]
@@ -68,6 +68,7 @@ class Periods:
         return 0 < self._period <= SHORT_PERIOD
 
     def is_settled(self) -> bool:
+        """Whether the period has come often enough to be a loop."""
         return 0 < self._period * COPIES <= self._position - self._start
 
     def _search(self, newest: str, reach: int) -> None:
@@ -81,7 +82,7 @@ class Periods:
             return length >= 2 * max(self._period, BLOCK)
         return length > 3 * self._period + BLOCK
 
-    def _room(self) -> Allowance:
+    def _allowance(self) -> Allowance:
         length = self._position - self._start
         before = self._backwards[length : length + 100][::-1]
         return Allowance.WIDE if _is_data(self.recent(self._period), before) else Allowance.LOOP
@@ -124,6 +125,7 @@ def _is_numbers(text: str) -> bool:
 
 
 def _is_values(text: str) -> bool:
+    """Whether the text is the cells of an array or of markup."""
     values = list(_VALUE.finditer(text))[1:-1]  # the ends may lie inside one that was cut
     if len(values) < 2:
         return False

@@ -1,4 +1,4 @@
-"""Inexact loops: when to take a close look at the text, and what has been found so far.
+"""Tracks inexact loops: decides when to take a close look at the text, and keeps what was found.
 
 A close look (`shapes`) costs hundreds of nanoseconds a character. So it is taken only where a cheap test finds
 the text echoing itself, at growing intervals, and from a budget that keeps the worst case small.
@@ -7,11 +7,11 @@ the text echoing itself, at growing intervals, and from a budget that keeps the 
 from collections.abc import Callable
 
 from streamward.guards.repetition.runs import BLOCK, Allowance, Run
-from streamward.guards.repetition.shapes import room_for
+from streamward.guards.repetition.shapes import allowance_for
 
-_PROBE = 12  # bytes
-_EARSHOT = 3_000  # bytes
-_GLANCE = 48
+_SAMPLE = 12  # bytes
+_LOOK_BACK = 3_000  # bytes
+_TAIL = 48
 _FEW_BYTES = 7
 
 _SMALLEST_WINDOW = 3 * BLOCK
@@ -22,22 +22,22 @@ _BUDGET_SHARE = 16  # one more is earned for so many characters of text
 
 
 class Echoes:
-    """The cheap test: do two of three samples of a block occur in the text just before it, digits aside?"""
+    """Tests cheaply whether two of three samples of a block occur in the text just before it, digits aside."""
 
     def __init__(self) -> None:
         self._earlier = b""
 
-    def heard_before(self, block: str) -> bool:
+    def occurs_earlier(self, block: str) -> bool:
         earlier = self._earlier
         text = block.encode("utf-8", "replace").translate(None, b"0123456789")
-        self._earlier = (earlier + text)[-_EARSHOT:]
-        if len(set(text[-_GLANCE:])) <= _FEW_BYTES:  # echoes by nature, and is the slowest text to search in
+        self._earlier = (earlier + text)[-_LOOK_BACK:]
+        if len(set(text[-_TAIL:])) <= _FEW_BYTES:  # echoes by nature, and is the slowest text to search in
             return True
         third = len(text) // 3
-        last = text[-_PROBE:] in earlier
-        if last == (text[third : third + _PROBE] in earlier):
+        last = text[-_SAMPLE:] in earlier
+        if last == (text[third : third + _SAMPLE] in earlier):
             return last
-        return text[2 * third : 2 * third + _PROBE] in earlier
+        return text[2 * third : 2 * third + _SAMPLE] in earlier
 
 
 class Recycling:
@@ -67,16 +67,17 @@ class Recycling:
         run = self.run
         if not (run and self._echoed):
             return False
-        room = run.room
+        allowance = run.allowance
         self._look(self._whole(run))
-        return self.run is run and run.room == room
+        return self.run is run and run.allowance == allowance
 
-    def give_way_to(self, exact: Run) -> None:
-        """Where either finding may be data, the exact one stands alone: the thresholds of the two do not mix."""
-        if self.run and max(self.run.room, exact.room) > Allowance.LOOP:
+    def yield_to(self, exact: Run) -> None:
+        """Give up this run for an exact one if either may be data, since the thresholds of the two do not mix."""
+        if self.run and max(self.run.allowance, exact.allowance) > Allowance.LOOP:
             self.run = None
 
     def is_settled(self) -> bool:
+        """Whether the run is long enough to be sure of, and a fresh look still finds it."""
         return self.run is not None and self._position - self.run.start >= 2 * _SMALLEST_WINDOW and self.recheck()
 
     def _note_new_text(self) -> None:
@@ -94,8 +95,8 @@ class Recycling:
 
     def _window(self) -> int:
         if self.run:
-            is_thrifty = self.run.room > Allowance.LOOP and self._budget < _LARGEST_WINDOW
-            return _SMALLEST_WINDOW if is_thrifty else self._whole(self.run)
+            is_saving_budget = self.run.allowance > Allowance.LOOP and self._budget < _LARGEST_WINDOW
+            return _SMALLEST_WINDOW if is_saving_budget else self._whole(self.run)
         echoing = self._position - self._echoing_since
         # After so long it is data, unless a loop has begun at its end.
         if echoing > _LONGEST_PAUSE or self._budget < _LARGEST_WINDOW:
@@ -107,17 +108,17 @@ class Recycling:
 
     def _look(self, window: int) -> None:
         self._budget -= window
-        room = room_for(self._recent(window))
-        if self.run and (room is None or room > self.run.room) and window < self._whole(self.run):
+        allowance = allowance_for(self._recent(window))
+        if self.run and (allowance is None or allowance > self.run.allowance) and window < self._whole(self.run):
             self._look(self._whole(self.run))  # a glance may miss one of a few shuffled lines
             return
-        if room is None:
+        if allowance is None:
             self.run = None
         elif self.run is None:
-            self.run = Run(self._position - window, room, blur=2 * BLOCK)
-        elif room < self.run.room:  # what came before may have been meant, and does not count against this
-            self.run = Run(self._position - window // 2, room)
+            self.run = Run(self._position - window, allowance, uncertainty=2 * BLOCK)
+        elif allowance < self.run.allowance:  # what came before may have been meant, and does not count against this
+            self.run = Run(self._position - window // 2, allowance)
         else:
-            self.run.room = room
+            self.run.allowance = allowance
         since = self.run.start if self.run else self._echoing_since
         self._due = self._position + min((self._position - since) // 2, _LONGEST_PAUSE)

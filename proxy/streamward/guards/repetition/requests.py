@@ -1,4 +1,4 @@
-"""Whether a user's message asks for repetition. A wrong yes only gives a loop more room, so this leans to yes."""
+"""Tells whether a user's message asks for repetition. A wrong yes only delays the cut, so this leans to yes."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""What the loop trackers have in common."""
+"""The sizes and records that the loop trackers share."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -8,7 +8,7 @@ COPIES = 5  # fewer is no loop: a file may be printed three times, and a draft r
 
 
 class Allowance(IntEnum):
-    """How long a stretch may go on. The likelier that it is meant, the more room it gets."""
+    """How long a stretch may go on. The likelier it is to be meant, the longer that is."""
 
     LOOP = 1
     #: Prose that differs only in a counter: a runaway list of steps, or a template that was asked for.
@@ -22,13 +22,15 @@ class Run:
     """A stretch of looping text that reaches up to the last block."""
 
     start: int
-    room: Allowance
-    blur: int = 0  # the loop may have begun so much later than `start`
-    held_from: int | None = None  # where it became suspect
+    allowance: Allowance
+    #: The loop may have begun this many characters after `start`.
+    uncertainty: int = 0
+    #: The offset at which it became suspect.
+    held_from: int | None = None
 
 
 def unescape(text: str) -> str:
-    """Read the escapes that hide the shape of a text inside a JSON string."""
+    """Undo the escapes of a JSON string, which hide the lines and quotes of the text inside it."""
     if "\\" not in text:
         return text
     if "\\u" in text:

@@ -1,7 +1,7 @@
 """Tells an inexact loop from data. Both repeat a template; data puts something new into each copy.
 
-The later half of a window is compared with the earlier half. Each test answers with the room that the text gets:
-None is no loop.
+The later half of a window is compared with the earlier half. Each test returns the allowance that the text gets,
+or None if it is no loop.
 """
 
 import re
@@ -49,7 +49,8 @@ _LONGEST_SLIP = 5  # trigrams, on average; one changed word spoils three
 _Trigram = tuple[str, str, str]
 
 
-def room_for(window: str) -> Allowance | None:
+def allowance_for(window: str) -> Allowance | None:
+    """Return how long text like this may go on, or None if it is no loop."""
     copies = max(3, min(len(window) // _CHARACTERS_PER_COPY, COPIES))
     text = unescape(window)
     earlier, later = _halves(text)
@@ -57,16 +58,16 @@ def room_for(window: str) -> Allowance | None:
     if (fresh and not _counts_up(fresh)) or _is_drawing(later):
         return None
     if fresh:
-        return _counter_room(earlier, later, fresh, copies)
+        return _counter_allowance(earlier, later, fresh, copies)
     if _combines_values(_units(later)):
         return None
     if _is_recycled(earlier, later, copies):
-        return _recycled_room(later)
+        return _recycled_allowance(later)
     if _is_growing(earlier, later):
         return Allowance.LOOP
     if _is_babble(text[-len(later) - 200 :]):
-        return _babble_room(later)
-    return _noise_room(earlier, later, copies) if _is_prose(later) else None
+        return _babble_allowance(later)
+    return _noise_allowance(earlier, later, copies) if _is_prose(later) else None
 
 
 def _is_drawing(text: str) -> bool:
@@ -89,7 +90,7 @@ def _vary_apart(rows: set[tuple[str, ...]]) -> bool:
 
 
 def _halves(text: str) -> tuple[str, str]:
-    """Cut at the ends of lines, else of sentences, else of words, so that no fragment looks new."""
+    """Split a text in two at the end of a line, or else of a sentence or word, so that no fragment looks new."""
     middle = len(text) // 2
     for mark in ("\n", ". ", "。", "! ", "? ", ",", " "):
         cut, end = text.find(mark, middle), text.rfind(mark)
@@ -99,7 +100,7 @@ def _halves(text: str) -> tuple[str, str]:
 
 
 def _units(text: str) -> list[str]:
-    """Lines, and the sentences within them."""
+    """Split a text into lines, and those into sentences."""
     return [unit for line in _SENTENCE_END.sub("\n", text).split("\n") if (unit := line.strip(" .!?"))]
 
 
@@ -136,8 +137,8 @@ def _marks_of_data(text: str) -> int:
     return len(_SYNTAX.findall(text)) + len(_KEY_AND_VALUE.findall(text)) + len(_LOG_LEVEL.findall(text))
 
 
-def _recycled_room(text: str) -> Allowance:
-    """Records with a few possible values, verdicts and lists of labels have few distinct lines, yet say something."""
+def _recycled_allowance(text: str) -> Allowance:
+    """Return the allowance for text with few distinct lines. Records, verdicts and labels get the wide one."""
     units = set(_units(text))
     distinct = "\n".join(units)
     words = _WORD.findall(distinct)
@@ -164,8 +165,8 @@ def _combines_slots(units: set[str]) -> bool:
     return is_one_template and _vary_apart(rows)
 
 
-def _counter_room(earlier: str, later: str, fresh: list[str], copies: int) -> Allowance | None:
-    """New numbers are news, unless they only count the copies of some prose."""
+def _counter_allowance(earlier: str, later: str, fresh: list[str], copies: int) -> Allowance | None:
+    """Return the allowance for text with new numbers. It is a loop only if they count the copies of some prose."""
     counter = {*fresh, str(int(fresh[0]) - 1)}
     units = _units(_NUMBER.sub(lambda number: "\0" if number[0] in counter else number[0], later))
     rows = {unit for unit in units if "\0" in unit}
@@ -181,7 +182,7 @@ def _counter_room(earlier: str, later: str, fresh: list[str], copies: int) -> Al
     earlier, shapes = _NUMBER.sub("\0", earlier), _NUMBER.sub("\0", later)
     # Under a label, a second copy is suspicious enough; the longer window that confirms still needs them all.
     if not _is_recycled(earlier, shapes, 2 if labelled and copies < COPIES else copies):
-        noise = _noise_room(earlier, shapes, copies) if labelled and _is_prose(later) else None
+        noise = _noise_allowance(earlier, shapes, copies) if labelled and _is_prose(later) else None
         return noise and max(noise, Allowance.COUNTED)
     if labelled or len(later) >= _PARAGRAPH * len(fresh):
         return Allowance.COUNTED
@@ -192,7 +193,7 @@ def _counter_room(earlier: str, later: str, fresh: list[str], copies: int) -> Al
 
 
 def _counts_up(numbers: list[str]) -> bool:
-    """A countdown ends by itself, and a long number is an id or a time."""
+    """Whether short numbers rise by one. A countdown ends by itself, and a long number is an id or a time."""
     if not all(number.isdigit() and len(number) < 6 for number in numbers):
         return False
     # A step of two passes over a number that the text also uses as a constant.
@@ -207,7 +208,7 @@ def _is_babble(text: str) -> bool:
     return len(set(zip(text, text[1:], text[2:], strict=False))) <= _BABBLE_TRIGRAMS
 
 
-def _babble_room(text: str) -> Allowance | None:
+def _babble_allowance(text: str) -> Allowance | None:
     words = _WORD.findall(text)
     letters = "".join(words)
     if len(letters) * 5 < len(text):  # a matrix or a drawing
@@ -225,8 +226,8 @@ def _babble_room(text: str) -> Allowance | None:
     return Allowance.WIDE if is_list else Allowance.LOOP
 
 
-def _noise_room(earlier: str, later: str, copies: int) -> Allowance | None:
-    """Prose loops if two words mostly give away the third, and the exceptions are short and fall anywhere."""
+def _noise_allowance(earlier: str, later: str, copies: int) -> Allowance | None:
+    """Return the allowance for prose in which two words mostly predict the third, with short, scattered exceptions."""
     old, new = (_trigrams(half) for half in (earlier, later))
     frequent = [trigram for trigram, count in Counter(old + new).most_common() if count >= copies]
     likeliest = set({trigram[:2]: trigram for trigram in reversed(frequent)}.values())

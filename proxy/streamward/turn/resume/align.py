@@ -28,7 +28,7 @@ _ELLIPSES = ("...", "…")
 
 
 class Aligner(ABC):
-    """Feed it the new attempt's answer. It returns the text to deliver, or raises `Misfit`."""
+    """Takes the new attempt's answer piece by piece, and returns the text to deliver or raises `Misfit`."""
 
     #: The place where the new text carries on from the old has been found.
     joined = False
@@ -44,7 +44,7 @@ class Aligner(ABC):
 
     @property
     def compared_for_repeats(self) -> str:
-        """The text that must not be gone back over after the join."""
+        """The text that the continuation must not go back over after the join."""
         return self.old
 
     @property
@@ -54,7 +54,7 @@ class Aligner(ABC):
 
     @property
     def may_be_starting_again(self) -> bool:
-        """So far, the text that has not been let through is the old opening."""
+        """Whether the text that has not been let through is, so far, the opening of the old."""
         return bool(new := self.new.strip()) and self.old.startswith(new)
 
     def feed(self, text: str) -> str:
@@ -75,7 +75,7 @@ class Aligner(ABC):
 
     @abstractmethod
     def judge(self, final: bool) -> str | None:
-        """What `new` adds to `old`, or None if it is too soon to tell."""
+        """Return what `new` adds to `old`, or None if it is too soon to tell."""
 
     def _let_through(self, added: str | None) -> str:
         self.joined = added is not None
@@ -83,13 +83,13 @@ class Aligner(ABC):
 
 
 class Replayed(Aligner):
-    """The new text must say all of the old again."""
+    """Aligns the reply to the original request, sent again. It must say all of the old text again."""
 
     _matched = 0
 
     @property
     def compared_for_repeats(self) -> str:
-        """A replay is the model's own unprompted answer, so whatever it repeats is meant."""
+        """No text is compared, since a replay is the model's own answer and whatever it repeats is meant."""
         return ""
 
     def judge(self, final: bool) -> str | None:
@@ -102,7 +102,7 @@ class Replayed(Aligner):
 
 
 class Asked(Aligner):
-    """The new text must repeat the tip. Before that it may have a little wrapping, and more of the old text."""
+    """Aligns the reply to an ask. It must repeat the tip, after at most a little wrapping and more of the old text."""
 
     def __init__(self, delivered: str, tip: str) -> None:
         super().__init__(delivered)
@@ -125,7 +125,7 @@ class Asked(Aligner):
         return self._checked(self._past_white_space(self._unwrapped(self.new)))
 
     def _past_white_space(self, added: str) -> str:
-        """Less the white space that the client has after the tip. Models lose count of an indentation."""
+        """Remove the white space that the client already has after the tip, even if the model has miscounted it."""
         had, visible = self.old[len(self.old.rstrip()) :], added.lstrip()
         lead = added[: len(added) - len(visible)]
         if lead.startswith(had):
@@ -135,6 +135,7 @@ class Asked(Aligner):
         return visible
 
     def _pass_tip(self) -> bool:
+        """Look for the tip. Once it has come, drop it with all before it, and return True."""
         old, new = self.old.rstrip(), self.new
         at = new.find(self._tip, max(self._searched - len(self._tip), 0))
         if at < 0:
@@ -153,7 +154,7 @@ class Asked(Aligner):
         return True
 
     def _follow_old(self, start: int) -> None:
-        """Past the room for wrapping, the new text must be a stretch of the old."""
+        """Check that the new text, beyond the room for wrapping, is a stretch of the old."""
         old, new, self._searched = self.old, self.new, len(self.new)
         if not old.startswith(new[start:], self._found_at + start - _LONGEST_WRAPPING):
             self._found_at = old.find(new[_LONGEST_WRAPPING:])
@@ -161,7 +162,7 @@ class Asked(Aligner):
                 raise Misfit("it did not repeat the last words")
 
     def _is_plainly_new(self) -> bool:
-        """Enough has come for `_checked` to give the verdict that it would give on all of the text."""
+        """Whether enough has come for `_checked` to give the verdict that it would give on all of the text."""
         added, opening = self.new.lstrip(), self.old[:_SURE_OPENING]
         if not added:
             if len(self.new) > _LONGEST_BLANK:
@@ -176,6 +177,7 @@ class Asked(Aligner):
         return not self._fence or len(line) > _LONGEST_WRAPPING + len(self._fence) + 1
 
     def _unwrapped(self, added: str) -> str:
+        """Remove the quote or fence that closes the one which the model put before the tip."""
         closer, trimmed = self._closer, added.rstrip()
         if not closer or not (closer in added or trimmed.endswith(closer[0])):
             return added
@@ -185,6 +187,7 @@ class Asked(Aligner):
         return inner.removesuffix("\n") if is_fence else inner
 
     def _checked(self, added: str) -> str:
+        """Return the text that follows the tip, or raise `Misfit` if it does not carry the answer on."""
         old, visible = self.old, added.lstrip()
         if len(old) >= _SHORTEST_OPENING and visible.startswith(old[:_SURE_OPENING]):
             raise Misfit("it started again")
@@ -218,7 +221,7 @@ class Asked(Aligner):
 
 
 class Prefilled(Aligner):
-    """The provider is trusted to carry on. It may echo the prefill first, and must not overlap it or start again."""
+    """Aligns the reply to a prefill. It may echo the prefill first, and must not overlap it or start again."""
 
     def __init__(self, delivered: str, trimmed: bool) -> None:
         super().__init__(delivered)

@@ -1,4 +1,4 @@
-"""The words with which a model is asked to carry on, and the tip that it must repeat."""
+"""Words the request that asks a model to carry on, and chooses the tip: the last words, which it must repeat."""
 
 import re
 from typing import NamedTuple
@@ -24,7 +24,7 @@ class Ask(NamedTuple):
 
 
 def ask_for_the_rest(answer: str, call_due: bool, has_tools: bool, again: bool) -> Ask:
-    """`again`: an ask has not fitted, so this one differs from it."""
+    """Word the request for the rest of an answer. If an earlier one did not fit, `again` makes this one differ."""
     start = _quote_start(answer, _TIP - _SPACES_FORGIVEN if again else _SHORTEST_QUOTE)
     before, tip = answer[:start], answer[start:]
     # A model writes the tip more surely if it has not just done so. But it must see an indented line to keep in step.
@@ -48,7 +48,7 @@ def _quote_start(answer: str, shortest: int) -> int:
 
 
 def tip_of(text: str) -> str:
-    """The shortest end of `text` that can be nothing else.
+    """Return the shortest end of `text` that cannot be taken for another part of it.
 
     It is 40 characters or more, less a few spaces that it starts with, and occurs only once. It also reaches back
     past any repetition at the end, within which repeating would look just like carrying on.
@@ -75,6 +75,6 @@ def _occurs_once(end: str, text: str) -> bool:
 
 
 def period_of(text: str) -> int:
-    """The length of the piece that `text` repeats at least twice, or 0."""
+    """Return the length of the piece that `text` repeats at least twice, or 0."""
     period = text.find(text[: (len(text) + 1) // 2], 1)
     return period if period > 0 and text[period:] == text[:-period] else 0
