@@ -10,6 +10,7 @@ from streamward.cli.playback import Playback, played
 from streamward.config.document import ConfigError
 from streamward.config.plan import Config, Endpoint, Plan, RouteEntry, Target, target_for
 from streamward.config.rules import Rules
+from streamward.config.scope import scope_of
 from streamward.config.secret import Secret
 from streamward.config.settings import Fields, Policy, Retry, Upstream
 from streamward.config.upstreams import base_url
@@ -75,13 +76,13 @@ def _turn(capture: Capture, config: Config) -> Turn:
         if known.skipped:
             memory.health.strike(target, Retry(skip_after=1, skip_for=plan.policy.retry.skip_for), 0)
         if known.honours_prefill is not None:
-            memory.proofs.put((*target.key, dialect.name), known.honours_prefill)
+            memory.proofs.put(scope_of(request, target), known.honours_prefill)
         for clock, seconds in known.patience.items():
             memory.races.was_work(target, clock, 1)
             memory.races.was_work(target, clock, seconds / memory.races.learned(target, clock))  # less its margin
     if capture.is_repeat:
-        memory.note_failed(body, None, 0)
-    return Turn(str(capture.incident.get("request_id")), dialect, request, plan, memory, 0, None, capture.time)
+        memory.note_failed(request, 0)
+    return Turn(str(capture.incident.get("request_id")), dialect, request, plan, memory, 0, capture.time)
 
 
 def _plan(capture: Capture, config: Config, model: str) -> Plan:

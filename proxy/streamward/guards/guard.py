@@ -42,6 +42,8 @@ class Context(Struct):
     #: The answer text that the client has from earlier attempts, and an estimate of all the tokens that it has.
     delivered: str = ""
     delivered_tokens: int = 0
+    #: In an attempt that corrects an earlier reply, what was wrong with that reply.
+    corrects: Flaw | None = None
     #: Names for the client's `streamward` object.
     repairs: set[str] = field(default_factory=set)
     #: What was wrong with the tool calls, by kind, whether or not it was repaired.
@@ -73,6 +75,8 @@ class Guard:
     is_idle = False
     #: Held frames are in `held` where they are few, and here where they may be many. None while it has none.
     buffer: FrameBuffer | None = None
+    #: The model was asked the guard's `question`, and answered with a plain yes.
+    is_confirmed = False
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -94,6 +98,13 @@ class Guard:
     def take(self, frame: Frame, out: list[Frame]) -> None:
         """Append to `out` whatever may go on now."""
         raise NotImplementedError
+
+    def question(self) -> str | None:
+        """A question that the model must answer with YES or NO before the guard can close, if there is one.
+
+        This is called once, just before `close`, and only for a whole reply. The answer is left in `is_confirmed`.
+        """
+        return None
 
     def close(self, whole: bool, out: list[Frame]) -> None:
         """The attempt is over. Append what is sound of the held frames."""

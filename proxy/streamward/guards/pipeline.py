@@ -1,11 +1,19 @@
 """Passes frames through the guards, and keeps a guard that throws from harming the stream."""
 
+from collections.abc import Sequence
+
 from streamward.guards.guard import Guard, Halt
 from streamward.wire.parts import Frame
 
 
 class Pipeline:
     """The guards of one attempt, in order."""
+
+    #: What a guard wants to ask the model. Closing has paused at that guard until `answer` is called.
+    question: str | None = None
+    _asker: Guard | None = None
+    #: What the asker had let go when closing paused.
+    _passed: Sequence[Frame] = ()
 
     def __init__(self, guards: list[Guard]) -> None:
         self._guards = guards
@@ -38,8 +46,14 @@ class Pipeline:
                         out += waiting
                         break
                 if closing and not guard.spent:
-                    frame = None
-                    guard.close(whole and not (self.halt and self.halt.failure), out)
+                    frame, is_whole = None, whole and not (self.halt and self.halt.failure)
+                    if guard is self._asker:
+                        out += self._passed
+                    elif is_whole and (question := guard.question()):
+                        self.question, self._asker, self._passed = question, guard, out
+                        self._guards = self._guards[self._guards.index(guard) :]
+                        return []
+                    guard.close(is_whole, out)
             except Halt as halt:
                 self.halt, only_text = halt.with_traceback(None), False  # it may have added a finish
                 self._guards = self._guards[self._guards.index(guard) + 1 :]
@@ -52,6 +66,17 @@ class Pipeline:
                 out += waiting
             frames = out
         return frames
+
+    def paused_frames(self) -> list[Frame]:
+        """The frames that wait for the answer to `question`, in the order in which they came."""
+        asker, *later = ([*guard.held, *(guard.buffer or ())] for guard in self._guards)
+        return [*(frame for frames in reversed(later) for frame in frames), *self._passed, *asker]
+
+    def answer(self, is_yes: bool) -> list[Frame]:
+        """Give the model's answer to the guard that asked, and go on closing. A later guard may ask in its turn."""
+        assert self._asker
+        self.question, self._asker.is_confirmed = None, is_yes
+        return self.run([], closing=True)
 
     def _drop(self, guard: Guard) -> None:
         self._guards = self._guards.copy()  # `run` is going through the old list

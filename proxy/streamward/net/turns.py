@@ -8,7 +8,7 @@ from aiohttp import web
 
 from streamward.net import resumed_ids
 from streamward.net.exchange import Exchange
-from streamward.net.headers import KEY_HEADERS, signed_names
+from streamward.net.headers import signed_names
 from streamward.net.reattach import KeptTurns, gone
 from streamward.net.refusals import Refusal
 from streamward.net.runner import OpenOutlet, SocketRunner
@@ -65,12 +65,12 @@ class Turns:
             message = f"streamward has {plan.limits.open_turns} turns open, the limit set by limits.open_turns."
             raise Refusal(503, "too_many_turns", message, retryable=True)
         asked.headers, asked.path, asked.is_signed = headers, exchange.path, bool(signed_names(headers))
-        return Turn(exchange.id, dialect, asked, plan, self._memory, monotonic(), _caller(exchange), time.time())
+        return Turn(exchange.id, dialect, asked, plan, self._memory, monotonic(), time.time())
 
     async def _run(self, exchange: Exchange, turn: Turn, open_outlet: OpenOutlet) -> tuple[Head, bytes, bool]:
         machine, settings = machine_for(turn), exchange.config.settings
         if settings.capture:
-            is_repeat = self._memory.is_repeat(turn.request.body, _caller(exchange), turn.report.started)
+            is_repeat = self._memory.is_repeat(turn.request, turn.report.started)
             machine = self._observer.captures.recording(machine, turn, is_repeat, settings.capture)
         runner = SocketRunner(machine, exchange, open_outlet)
         self.running.add(runner)
@@ -80,7 +80,3 @@ class Turns:
         finally:
             self.running.discard(runner)
             self._observer.closed(turn)
-
-
-def _caller(exchange: Exchange) -> tuple[str | None, ...]:
-    return tuple(map(exchange.request.headers.get, KEY_HEADERS))

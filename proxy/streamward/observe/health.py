@@ -7,7 +7,7 @@ from streamward.config.plan import Target
 from streamward.guards.errors import is_opaque
 from streamward.observe.catalogue import CALLERS_FAULT, NO_FAULT
 from streamward.observe.results import UNANSWERED, result_of
-from streamward.turn.blame import is_targets_fault
+from streamward.turn.memory import is_targets_fault
 from streamward.turn.report import AttemptReport
 from streamward.turn.turn import Turn
 from streamward.wire.failure import ErrorClass, Origin

@@ -8,6 +8,7 @@ from io import BytesIO
 import msgspec
 
 from streamward.config.plan import Target
+from streamward.config.scope import scope_of
 from streamward.config.settings import Policy
 from streamward.config.upstreams import shown
 from streamward.observe import capture
@@ -115,7 +116,7 @@ def _destination(target: Target, turn: Turn, memory: Memory) -> capture.Destinat
         has_own_key=endpoint.secret is not None,
         takes_client_key=endpoint.takes_client_key,
         skipped=memory.health.is_skipped(target, turn.report.started),
-        honours_prefill=memory.proofs.get((*target.key, turn.dialect.name)),
+        honours_prefill=memory.proofs.get(scope_of(turn.request, target), turn.report.started),
         patience={clock: seconds for clock, seconds in patience.items() if seconds},
     )
 

@@ -6,8 +6,9 @@ in the server, in simulated time in `replay` and the tests. `state` lists every 
     provider bytes -> Decoder -> frames -> guards -> Delivery -> Writer -> client bytes
                       \\_________ one Attempt ______/
 
-An attempt ends in a frozen `Outcome`. Unless that is a whole reply, `policy.decide` chooses the next `Step`, from the
-outcomes so far and what the client has. It does the same when an attempt has been silent too long,
-and that attempt then stays open while the next one races it. A step that carries on a cut answer has a `Join`, and
-its attempt has a `Seam` that lets through only what is new.
+`policy.decide` makes every choice, from a `Situation` that it only reads: the first `Step`, and what follows each
+`Outcome` that is not a whole reply. It also decides when an attempt has been silent too long, and that attempt then
+stays open while the next one races it. A step that carries on a cut answer has a `Join`, and its attempt has a `Seam`
+that lets through only what is new. A step that only finds something out is one of the `side_requests`. What a turn
+learns for later ones is in `memory`.
 """

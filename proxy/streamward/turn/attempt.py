@@ -8,11 +8,11 @@ from streamward.guards.guard import Context
 from streamward.guards.lineup import guards_for
 from streamward.guards.pipeline import Pipeline
 from streamward.guards.reply_state import ReplyState
-from streamward.turn.report import AttemptReport
+from streamward.turn.report import AttemptReport, Report
 from streamward.turn.resume.join import Method
 from streamward.turn.resume.seam import Seam
-from streamward.turn.state import SCHEDULED
-from streamward.turn.step import Purpose, Step
+from streamward.turn.state import ASKING, CLOSED, OPEN, SCHEDULED, STALLED, moved
+from streamward.turn.step import Outcome, Purpose, Step
 from streamward.wire.decoder import MEGABYTE, Decoder, too_large
 from streamward.wire.dialect import Dialect
 from streamward.wire.frame_buffer import FrameBuffer
@@ -21,66 +21,118 @@ from streamward.wire.request import Request
 
 # What a held frame counts beyond its bytes, so that a flood of tiny events meets the limit too.
 _FRAME_OVERHEAD = 256
+_MEASURE_EVERY = 1 << 16
 
 
 class Attempt:
-    """The changing state of one upstream request. None of it outlives the attempt, except through its `Outcome`."""
+    """The changing state of one upstream request. Others read its fields, and change them only through its methods."""
 
     report: AttemptReport
     decoder: Decoder | None = None
     pipeline: Pipeline
-    #: When it was sent, when any bytes last came, and when the answer last moved on.
-    opened_at = heard_at = progress_at = 0.0
+    #: When any bytes last came, and when the answer last moved on.
+    heard_at = progress_at = 0.0
     #: When the provider last said that the request is queued.
     queued_at = -math.inf
-    #: When the silence began for which it is stalled.
-    silent_since = 0.0
-    #: It passed its soft deadline when the budget for races was spent.
-    race_refused = False
+    #: It is not raced until a silence has lasted this long.
+    race_postponed = 0.0
     #: Output of this attempt has reached the client.
     is_author = False
-    #: Bytes received since it last gave the client output.
-    undelivered = 0
-    #: What the process's count of held bytes has for it, and `undelivered` when that was measured.
-    charged = charged_at = 0
+    #: What the process's count of held bytes has for this attempt.
+    charged = 0
+    #: Bytes received since it last gave the client output, and that number when `charged` was measured.
+    _undelivered = _measured_at = 0
+    _is_flowing = False
 
-    def __init__(self, number: int, step: Step, dialect: Dialect, request: Request, plan: Plan, turn_id: str) -> None:
-        self.number, self.step, self.dialect = number, step, dialect
+    def __init__(
+        self, step: Step, dialect: Dialect, request: Request, plan: Plan, turn: Report, opens_at: float
+    ) -> None:
+        self.number, self.step, self.dialect, self.turn_started = len(turn.attempts), step, dialect, turn.started
         self.state = SCHEDULED
+        #: When it was sent, or is to be.
+        self.opened_at = opens_at
         self.reply = ReplyState(plan.rules.finish_reasons)
-        self.context = Context(request, plan, step.target, turn_id, self.reply)
+        self.context = Context(request, plan, step.target, turn.id, self.reply, corrects=step.corrects)
         #: Frames that the guards let go, and that wait for output or for the end.
         self.held = FrameBuffer()
-        self._is_flowing = False
-        join = step.join
+        #: Frames that the guards let go as they closed.
+        self.last_frames: list[Frame] = []
         #: Nothing goes out before the end, since only the end shows whether the reply will do.
-        self.withholds = not request.streamed or step.purpose is Purpose.PROOF
-        if join:
+        self.withholds = not request.streamed or step.is_private
+        if join := step.join:
             self.withholds |= join.needs_call or (request.structured and join.method is Method.PREFILL)
             self.context.delivered, self.context.delivered_tokens = join.delivered.answer, join.delivered.tokens
 
     @property
     def is_over(self) -> bool:
-        """Nothing that the provider could still send would matter."""
+        """Whether nothing that the provider could still send would matter."""
         return self.reply.done or self.reply.failure is not None or self.pipeline.halt is not None
 
     @property
     def is_at_work(self) -> bool:
         return self.decoder is not None and self.decoder.reader.is_at_work
 
-    @property
-    def held_bytes(self) -> int:
-        return self.undelivered if self.decoder and self.decoder.is_body else self.held.size + self.pipeline.held_bytes
+    def open(self, now: float) -> None:
+        step, self.state = self.step, moved(self.state, OPEN)
+        self.opened_at = self.heard_at = self.progress_at = now
+        self.report = AttemptReport(*step.target.key, step.purpose, now, step.method, step.rival, step.prepared.mends)
 
-    def answered(self, status: int, headers: Mapping[str, str]) -> None:
+    def answered(self, status: int, headers: Mapping[str, str], now: float) -> None:
         context, step, limits = self.context, self.step, self.context.plan.limits
+        self.report.status = status
+        if status >= 300:
+            self.progress_at = now
         self.decoder = Decoder(self.dialect, context.request, limits.event_mb, limits.held_mb, status, headers)
+        if step.side and step.side.is_private:
+            self.pipeline = Pipeline([guard(context) for guard in step.side.guards])
+            return
         seam = Seam(context, step.join, self.dialect.has_blocks) if step.join else None
-        guards = guards_for(context, seam, seam_drops_text=step.purpose is Purpose.CORRECTION)
-        self.pipeline = Pipeline([] if step.purpose is Purpose.PROOF else guards)
+        self.pipeline = Pipeline(guards_for(context, seam, seam_drops_text=step.purpose is Purpose.CORRECTION))
+
+    def stall(self) -> None:
+        self.state, self.race_postponed = moved(self.state, STALLED), 0
+
+    def unstall(self) -> None:
+        self.state = moved(self.state, OPEN)
+
+    def postpone_race(self, seconds: float) -> None:
+        self.race_postponed = seconds
+
+    def excuse_silence(self, seconds: float, now: float) -> None:
+        """Stop the watchdog's clock for a time in which the proxy was not reading."""
+        self.progress_at = min(self.progress_at + seconds, now)
+
+    def reached_the_client(self) -> None:
+        self.is_author = True
+
+    def await_answer(self) -> None:
+        self.state = moved(self.state, ASKING)
+
+    def close(self, outcome: Outcome | None, now: float, is_excused: bool = False) -> None:
+        """Complete the attempt's report. `outcome` is None if it was dropped, and `is_excused` excuses its silence."""
+        was_sent, self.state = self.state is not SCHEDULED, moved(self.state, CLOSED)
+        if not was_sent:
+            return
+        record = self.report
+        record.silence, record.silence_excused = now - self.progress_at, is_excused or self.is_at_work
+        record.call_defects = self.context.call_defects
+        record.close(outcome.failure if outcome else None, now, was_dropped=outcome is None)
+        if self.decoder and (record.failure or record.dropped or self.number or self.context.repairs):
+            record.note_request_id(self.decoder.headers)
+            record.stray = self.decoder.reader.stray_text
+        record.count_tokens(self.reply, self.context.request)
+
+    def measure_held(self, at_once: bool) -> int:
+        """Bring `charged` up to date, and return by how much it grew. Unless `at_once`, small growth is let pass."""
+        if not at_once and self._undelivered - self._measured_at <= _MEASURE_EVERY:
+            return 0
+        is_body = self.decoder and self.decoder.is_body
+        held = self._undelivered if is_body else self.held.size + self.pipeline.held_bytes
+        growth, self.charged, self._measured_at = held - self.charged, held, self._undelivered
+        return growth
 
     def feed(self, chunk: bytes, now: float) -> list[Frame]:
-        """The frames that may go to the client now."""
+        """Take bytes from the provider, and return the frames that may go to the client now."""
         reply, decoder = self.reply, self.decoder
         assert decoder
         self.heard_at, reply.progressed = now, False
@@ -91,19 +143,19 @@ class Attempt:
         elif (queue := self.step.target.provider.queue) and queue.comment.encode() in chunk:
             self.queued_at = now
         if self._is_flowing and frames and frames[-1].plain:
-            self.undelivered = 0
+            self._undelivered = 0
             return frames
         frames = self._ready(frames)
         if any(frame.has_output for frame in frames):
-            self.undelivered = 0
+            self._undelivered = 0
         elif not frames:
-            self.undelivered += len(chunk) + _FRAME_OVERHEAD * len(read)
-            if self.undelivered > (most := self.context.plan.limits.held_mb) * MEGABYTE:
+            self._undelivered += len(chunk) + _FRAME_OVERHEAD * len(read)
+            if self._undelivered > (most := self.context.plan.limits.held_mb) * MEGABYTE:
                 reply.noted([too_large("What is held back", "held_mb", most)])
         return frames
 
     def rest(self) -> list[Frame]:
-        """No more bytes will come. As `feed`, for what is left."""
+        """Read what is left once no more bytes will come, and return the frames that may go to the client."""
         if self.decoder is None or self.is_over:
             return []
         return self._ready(self.pipeline.run(self.reply.noted(self.decoder.end())))
@@ -116,7 +168,7 @@ class Attempt:
         return frames[:count]
 
     def _ready(self, frames: list[Frame]) -> list[Frame]:
-        """Output lets go of all before it. What a new attempt could not undo waits for the next output."""
+        """Return the frames up to the last output. Later ones that a new attempt could not undo are held."""
         ready = 0 if self.withholds else len(frames)
         while ready and not _is_firm(frames[ready - 1]):
             ready -= 1
@@ -139,7 +191,7 @@ def _is_firm(frame: Frame) -> bool:
 
 
 def _is_tentative(frame: Frame) -> bool:
-    """A signed block could not be marked as abandoned, and providers refuse an empty one in the next turn."""
+    """Whether a frame must wait for output: a signed block cannot be abandoned, and an empty one is refused later."""
     return any(
         (isinstance(part, Opaque) and part.is_signature) or (isinstance(part, Boundary) and part.opens_answer)
         for part in frame.parts

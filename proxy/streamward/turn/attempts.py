@@ -1,17 +1,19 @@
 """A turn's attempts: the one or two that exist now, and how the earlier ones ended."""
 
+from copy import copy
+
 from streamward.config.plan import Plan
-from streamward.turn import accounts
+from streamward.config.scope import scope_of
+from streamward.guards.reply_state import ReplyState
 from streamward.turn.attempt import Attempt
 from streamward.turn.commands import Close, Command, Open
 from streamward.turn.deadlines import NEVER, Deadline, hard_deadline, last_deadline, soft_deadline
 from streamward.turn.delivery import Delivery
 from streamward.turn.memory import Memory
-from streamward.turn.report import Report
-from streamward.turn.state import CLOSED, OPEN, SCHEDULED, STALLED, moved
+from streamward.turn.report import Report, Snapshot, output_tokens_of
+from streamward.turn.state import ASKING, OPEN, SCHEDULED, STALLED
 from streamward.turn.step import Ending, Outcome, Purpose, Step
 from streamward.wire.dialect import Dialect
-from streamward.wire.jsonio import dumps
 from streamward.wire.request import Request
 
 
@@ -20,6 +22,9 @@ class Attempts:
 
     #: What the stalled attempt would have ended in at its soft deadline. It is in `history` while that one is open.
     stalled: Outcome | None = None
+    #: The attempt whose guard waits for the model's answer to a question.
+    asking: Attempt | None = None
+    _silent_since = 0.0
 
     def __init__(
         self,
@@ -33,51 +38,59 @@ class Attempts:
     ) -> None:
         self._dialect, self._request, self._plan, self._memory = dialect, request, plan, memory
         self._report, self._delivery, self._commands = report, delivery, commands
-        #: Those that are scheduled or open, by number.
+        #: The attempts that are scheduled or open, by number.
         self.live: dict[int, Attempt] = {}
         self.history: list[Outcome] = []
 
     def schedule(self, step: Step, now: float) -> None:
-        attempt = Attempt(len(self._report.attempts), step, self._dialect, self._request, self._plan, self._report.id)
-        self.live[attempt.number], attempt.opened_at = attempt, now + step.delay
+        attempt = Attempt(step, self._dialect, self._request, self._plan, self._report, now + step.delay)
+        self.live[attempt.number] = attempt
         if step.purpose is Purpose.PROBE:
-            self._memory.note_probe(step.target, now)
+            self._memory.probed.put(scope_of(self._request, step.target), True, now, 0, self._plan.policy.probe.window)
         if not step.delay:
             self.open(attempt, now)
 
     def open(self, attempt: Attempt, now: float) -> None:
         step, target, join = attempt.step, attempt.step.target, attempt.step.join
-        attempt.state = moved(attempt.state, OPEN)
-        attempt.opened_at = attempt.heard_at = attempt.progress_at = now
-        accounts.open_account(attempt, self._report, now)
+        attempt.open(now)
+        self._report.attempts.append(attempt.report)
         self._memory.health.trying(target, self._plan.policy.retry, now)
-        if step.purpose is Purpose.PROOF:
-            body = dumps(step.prepared.data)
-        else:
-            model, continuation = target.model if target.renamed else None, join.continuation if join else None
-            body = self._request.reworded(step.prepared.data, model, continuation, step.purpose is Purpose.PROBE)
-        self._commands.append(
-            Open(attempt.number, target, body, join.base_path if join else None, step.prepared.headers)
-        )
+        model, continuation = target.model if target.renamed else None, join.continuation if join else None
+        body = self._request.reworded(step.prepared.data, model, continuation, step.is_unstreamed)
+        path = self._dialect.attempt_path(self._request.path, model, step.is_unstreamed)
+        base_path = join.base_path if join else None
+        self._commands.append(Open(attempt.number, target, body, base_path, step.prepared.headers, path))
 
     def stall(self, attempt: Attempt, outcome: Outcome, silent_since: float) -> None:
-        attempt.state, attempt.silent_since = moved(attempt.state, STALLED), silent_since
-        self.stalled = outcome
+        """Keep an attempt open past its soft deadline, while decisions take it for one that has timed out."""
+        attempt.stall()
+        self.stalled, self._silent_since = outcome, silent_since
         self.history.append(outcome)
 
     def unstall(self, attempt: Attempt) -> None:
-        self.history = [outcome for outcome in self.history if outcome is not self.stalled]
-        attempt.state, self.stalled = moved(attempt.state, OPEN), None
+        self._forget(attempt)
+        attempt.unstall()
+        self.stalled = None
 
     def revive(self, attempt: Attempt, now: float) -> None:
-        """The stalled attempt has moved on, so its silence was work."""
+        """End the race of a stalled attempt that has moved on, whose silence was therefore work."""
         assert self.stalled and self.stalled.failure
-        self._memory.races.was_work(attempt.step.target, self.stalled.failure.rule, now - attempt.silent_since)
+        self._memory.races.was_work(attempt.step.target, self.stalled.failure.rule, now - self._silent_since, now)
         self.unstall(attempt)
         self.won_by(attempt.number, now)
 
+    def hold_for_answer(self, attempt: Attempt, unconfirmed: Outcome, now: float) -> None:
+        """Close the connection of a whole reply, and keep its guards open until the model has been asked."""
+        if attempt.state is not ASKING:
+            self.won_by(attempt.number, now)
+            self._disconnect(attempt)
+            attempt.await_answer()
+        self._forget(attempt)
+        self.asking = attempt
+        self.history.append(unconfirmed)
+
     def won_by(self, winner: int, now: float) -> None:
-        """Closes the other attempt, if there is one."""
+        """Close the other attempt, if there is one."""
         for loser in [attempt for attempt in self.live.values() if attempt.number != winner]:
             if loser.state is not STALLED:
                 self._drop(loser, now)
@@ -89,20 +102,35 @@ class Attempts:
             if self._plan.policy.race == "on":  # an eager race says little against its loser
                 self._memory.health.strike(loser.step.target, self._plan.policy.retry, now)
 
-    def drop_all(self, now: float) -> None:
-        for attempt in list(self.live.values()):
+    def drop_all(self, now: float, is_excused: bool = False) -> None:
+        """Close every attempt as no longer needed. `is_excused` says that their silence was not the provider's."""
+        for attempt in filter(None, [*self.live.values(), self.asking]):
             if attempt.state is STALLED:
                 self.unstall(attempt)
-            self._drop(attempt, now)
+            self._drop(attempt, now, is_excused)
 
-    def close(self, attempt: Attempt, outcome: Outcome | None, now: float) -> None:
-        attempt.state = moved(self.live.pop(attempt.number).state, CLOSED)
+    def close(self, attempt: Attempt, outcome: Outcome | None, now: float, is_excused: bool = False) -> None:
+        """Close an attempt that was sent. `outcome` is None for one that is dropped."""
+        if attempt is self.asking:
+            self._forget(attempt)
+            self.asking = None
+        else:
+            self._disconnect(attempt)
+        attempt.close(outcome, now, is_excused)
         self._memory.held -= attempt.charged
-        self._commands.append(Close(attempt.number, attempt.reply.done))
-        accounts.close_account(attempt, outcome, self._report, self._delivery, now)
+        if attempt.decoder:
+            self._report.guard_faults += attempt.pipeline.faults
+        if outcome and outcome.failure and outcome.failure.error is not None:
+            attempt.report.note_written(self._delivery.delivered(False), outcome.frames, attempt.reply)
+        if attempt.is_author and (outcome is None or outcome.failure or attempt.step.join):
+            attempt.report.count_share(self._report.attempts, self._delivery.estimated_tokens)
+
+    def as_if_dropped(self) -> list[Outcome]:
+        """The outcomes that the open attempts would have if they were dropped now."""
+        return [_dropped(attempt) for attempt in self.live.values() if attempt.state is not SCHEDULED]
 
     def deadlines(self, attempt: Attempt) -> tuple[Deadline, Deadline]:
-        """The hard one and the soft one. Only an attempt that runs alone is raced."""
+        """The hard and the soft deadline of an open attempt. Only one that runs alone is raced."""
         policy, is_open = self._plan.policy, attempt.state is OPEN
         hard = hard_deadline(attempt, self._request, policy, is_racer=is_open and self.stalled is not None)
         if not is_open and len(self.live) == 1:
@@ -113,9 +141,64 @@ class Attempts:
     def next_time(self, attempt: Attempt) -> float:
         return attempt.opened_at if attempt.state is SCHEDULED else min(self.deadlines(attempt)).at
 
-    def _drop(self, attempt: Attempt, now: float) -> None:
+    def snapshot(self, is_blocked: bool, now: float) -> Snapshot:
+        """Describe the open turn without changing it. `is_blocked` says that the client is not reading."""
+        attempts, delivered = list(self.live.values()), self._delivery.estimated_tokens
+        records = [copy(record) for record in self._report.attempts]
+        for attempt in filter(None, [self.asking, *attempts]):
+            if attempt.state is not SCHEDULED:
+                records[attempt.number].count_tokens(attempt.reply, self._request)
+                if attempt.is_author:
+                    records[attempt.number].count_share(records, delivered)
+        oldest = self.asking or (attempts[0] if attempts else None)
+        reply = oldest.reply if oldest else ReplyState()
+        output, output_is_estimated = output_tokens_of(reply)
+        prompt = reported = reply.usage.prompt if reply.usage else None
+        if self._delivery.position and (oldest is None or oldest.step.join):
+            # A continuation's own usage counts the delivered text as prompt.
+            prompt, reported = next((one.prompt_tokens for one in records if one.prompt_tokens), 0), None
+            output, output_is_estimated = delivered, True
+        return Snapshot(
+            state="streaming" if self.asking else _state(attempts),
+            target=oldest.step.target if oldest else None,
+            silence=now - oldest.progress_at if oldest and oldest.state is not SCHEDULED else 0,
+            silence_excused=is_blocked or bool(self.asking or (oldest and oldest.is_at_work)),
+            attempts=records,
+            prompt_tokens=prompt or self._request.prompt_tokens,
+            prompt_is_estimated=not reported,
+            output_tokens=output,
+            output_is_estimated=output_is_estimated,
+            delivered_tokens=delivered,
+        )
+
+    def _disconnect(self, attempt: Attempt) -> None:
+        del self.live[attempt.number]
+        self._commands.append(Close(attempt.number, attempt.reply.done))
+
+    def _forget(self, attempt: Attempt) -> None:
+        """Take back the provisional outcome of an attempt that was stalled or asking."""
+        self.history = [outcome for outcome in self.history if outcome.attempt != attempt.number]
+
+    def _drop(self, attempt: Attempt, now: float, is_excused: bool = False) -> None:
         if attempt.state is SCHEDULED:
-            attempt.state = moved(self.live.pop(attempt.number).state, CLOSED)
+            self.live.pop(attempt.number).close(None, now)
         else:
-            self.close(attempt, None, now)
-            self.history.append(Outcome(attempt.number, attempt.step, Ending.DROPPED, decoder=attempt.decoder))
+            self.close(attempt, None, now, is_excused)
+            self.history.append(_dropped(attempt))
+
+
+def _dropped(attempt: Attempt) -> Outcome:
+    return Outcome(attempt.number, attempt.step, Ending.DROPPED, decoder=attempt.decoder)
+
+
+def _state(attempts: list[Attempt]) -> str:
+    if len(attempts) != 1:
+        return "racing" if attempts else "ending"
+    (attempt,) = attempts
+    if attempt.state is SCHEDULED:
+        return "backoff"
+    if attempt.step.purpose is Purpose.PROBE:
+        return "probing"
+    if attempt.reply.has_output:
+        return "streaming"
+    return "resuming" if attempt.step.is_proxys_own or attempt.step.join else "waiting"

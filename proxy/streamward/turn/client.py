@@ -16,7 +16,7 @@ from streamward.wire.request import Request
 from streamward.wire.writer import marked
 
 _JSON = {"content-type": "application/json"}
-_EVENTS = {"content-type": "text/event-stream; charset=utf-8", "cache-control": "no-cache", "x-accel-buffering": "no"}
+_UNBUFFERED = {"cache-control": "no-cache", "x-accel-buffering": "no"}
 # While the provider is heard and the client is not told, the client still hears something this often.
 _ECHO_INTERVAL = 2.0
 # Committing the 200 gives up the real status, so what follows the provider's first bytes at once is waited for.
@@ -42,7 +42,8 @@ class Client:
         self._dialect, self._request, self._timeouts = dialect, request, timeouts
         self.writer = dialect.writer(request)
         self._commands = commands
-        self._asked_at = self._spoke_at = now
+        #: When the client asked, when it was last sent an event, and when last one that was more than a heartbeat.
+        self._asked_at = self._spoke_at = self._informed_at = now
 
     @property
     def wake_at(self) -> float:
@@ -50,14 +51,14 @@ class Client:
         return min(self._echo_by, self._commit_by if is_waiting else self._spoke_at + self._timeouts.heartbeat)
 
     def accepted(self, headers: Mapping[str, str], now: float) -> None:
-        """An upstream answered 200."""
+        """Note that an upstream has answered 200, with these headers."""
         self._headers = headers
         if self._request.streamed:
             self._commit_by = min(self._commit_by, now + self._timeouts.hold)
             self.kept_from_hearing(now)
 
     def kept_from_hearing(self, now: float) -> None:
-        """Bytes came that would have reset the client's timer, and it got none of them."""
+        """Schedule a heartbeat in place of bytes that were held back, and would have reset the client's timer."""
         if self._echo_by == math.inf:
             if self.state is not WAITING:
                 self._echo_by = max(now, self._spoke_at + _ECHO_INTERVAL)
@@ -65,7 +66,7 @@ class Client:
                 self._echo_by = max(now + _COMMIT_GRACE, self._asked_at + _ECHO_INTERVAL)
 
     def attempt_failed(self) -> None:
-        """Its bytes are no reason to give up the status, which may yet have to tell of the failure."""
+        """Cancel a heartbeat that would commit the 200, since the status may yet have to tell of the failure."""
         if self.state is WAITING:
             self._echo_by = math.inf
 
@@ -78,8 +79,10 @@ class Client:
             return
         self._commands.append(Send(written))
         self._echo_by = math.inf
-        if b"data:" in written:  # a comment resets only some clients' timers
+        if self.writer.framing.has_data(written):  # a comment resets only some clients' timers
             self._spoke_at = now
+            if frames[-1].parts or any(frame.parts for frame in frames):
+                self._informed_at = now
 
     def advance(self, to: ClientState) -> None:
         if to is BOUND:
@@ -88,7 +91,7 @@ class Client:
             self.state = moved(self.state, to)
 
     def beat(self, waiting: Attempt | None, now: float) -> None:
-        """It is `wake_at`. `waiting` is an attempt that has been answered, whose opening events may name the reply."""
+        """Send the heartbeat that is due. `waiting` is an answered attempt, whose opening events may name the reply."""
         self._commit()
         if now < self.wake_at:
             return
@@ -101,11 +104,11 @@ class Client:
             self._listen_to(waiting.number)
             if self.state is COMMITTED and now - self._asked_at >= self.writer.opening_patience:
                 self._commands.append(Send(opening := self.writer.write(waiting.opening())))
-                self.advance(OPENED if b"data:" in opening else COMMITTED)
+                self.advance(OPENED if self.writer.framing.has_data(opening) else COMMITTED)
             held = list(waiting.held)
         if self.state is COMMITTED and now - self._asked_at >= _BEATS_UNOPENED * self._timeouts.heartbeat:
             self._commands.append(Send(self.writer.own_opening()))
-        self._commands.append(Send(self.writer.heartbeat(held)))
+        self._commands.append(Send(self.writer.heartbeat(held, now + self._timeouts.heartbeat - self._informed_at)))
 
     def end(self, outcome: Outcome, mark: Json | None) -> None:
         decoder, frames = outcome.decoder, list(outcome.frames)
@@ -145,7 +148,8 @@ class Client:
     def _commit(self) -> None:
         if self.state is WAITING:
             streamed = self._request.streamed
-            self._commands.append(Commit(Head(200, self._headers, _EVENTS if streamed else _JSON, streamed)))
+            own = {"content-type": self.writer.framing.content_type, **_UNBUFFERED} if streamed else _JSON
+            self._commands.append(Commit(Head(200, self._headers, own, streamed)))
             self.state = moved(self.state, COMMITTED)
 
     def _finish(self, data: bytes, head: Head | None = None, broken: bool = False) -> None:

@@ -1,11 +1,12 @@
 """What a turn asks of its runner."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from streamward.config.plan import Target
-from streamward.turn.resume.stored import Successor
+from streamward.wire.dialect import Dialect
 
 
 class Head(Struct, frozen=True):
@@ -30,6 +31,9 @@ class Open(Struct, frozen=True):
     base_path: str | None = None
     #: Headers to replace, or to drop where the value is None.
     header_changes: Mapping[str, str | None] = {}
+    #: The path and query to ask for, and the dialect that the request is in. None where it is the client's.
+    path: str | None = None
+    dialect: Dialect | None = None
 
 
 class Close(Struct, frozen=True):
@@ -38,6 +42,16 @@ class Close(Struct, frozen=True):
     attempt: int
     #: The provider has said all that it will, so the connection may be kept for another request.
     spent: bool = False
+
+
+class Successor(NamedTuple):
+    """What stands for an id that a client was shown."""
+
+    #: Where the client's requests are bound, since two servers may use the same id.
+    server: str
+    shown: str
+    #: The id of the reply that holds the whole answer. For an item: `DROP` or `INLINE`.
+    holder: str
 
 
 class Supersede(Struct, frozen=True):

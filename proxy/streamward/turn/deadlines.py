@@ -11,7 +11,7 @@ from streamward.config.rules import Allowance
 from streamward.config.settings import Policy
 from streamward.turn.attempt import Attempt
 from streamward.turn.memory import Races
-from streamward.turn.step import Purpose
+from streamward.turn.side_requests import PROOF_SECONDS
 from streamward.wire.failure import ErrorClass, Failure, Origin
 from streamward.wire.request import Request
 
@@ -20,7 +20,6 @@ _DEFAULTS = {"first_output": 900.0, "idle": 900.0, "non_streamed": 1800.0, "race
 LATEST_RACE = 240.0
 _WHILE_AT_WORK = 3600.0
 _SDK_TIMEOUT = 600.0
-_PROOF = 8.0
 _RACERS_ROOM = 4
 # Some servers send nothing until a whole tool call is written; one such silence lasted 329 s.
 _BUFFERED_CALL = 360.0
@@ -60,20 +59,17 @@ def default_seconds(request: Request, target: Target, clock: str) -> float:
 def shortest_silence(policy: Policy) -> float:
     """Until a reply is ending no deadline is nearer than this, so a timer need not follow each event."""
     timeouts, eager = policy.timeouts, None if isinstance(policy.race, str) else policy.race
-    chosen = (timeouts.first_output, timeouts.idle, timeouts.non_streamed, eager, policy.probe.timeout, _PROOF)
+    chosen = (timeouts.first_output, timeouts.idle, timeouts.non_streamed, eager, policy.probe.timeout, PROOF_SECONDS)
     return min(filter(None, chosen))
 
 
 def hard_deadline(attempt: Attempt, request: Request, policy: Policy, is_racer: bool) -> Deadline:
     """`is_racer`: an earlier attempt is still open, so closing this one loses nothing for good."""
-    purpose, timeouts = attempt.step.purpose, policy.timeouts
+    step, timeouts = attempt.step, policy.timeouts
     if linger := _linger(attempt, request):
         return Deadline(attempt.progress_at + linger, "idle", linger)
-    if purpose is Purpose.PROOF:
-        return Deadline(attempt.opened_at + _PROOF, "proof", _PROOF)
-    if purpose is Purpose.PROBE:
-        seconds = min(policy.probe.timeout, timeouts.first_output or math.inf)
-        return Deadline(attempt.opened_at + seconds, "probe", seconds)
+    if step.side:
+        return Deadline(attempt.opened_at + step.side.timeout, step.purpose.value, step.side.timeout)
     if not policy.guards.watchdogs:
         return NEVER
     only_idle_is_set = timeouts.idle and not timeouts.first_output
@@ -94,14 +90,14 @@ def last_deadline(attempt: Attempt, policy: Policy) -> Deadline:
 
     With no proxy, the client's own timer would have fired by then. Heartbeats must not put its retry off for longer.
     """
-    if policy.timeouts.idle or attempt.is_at_work or not attempt.reply.has_output or policy.mode == "observe":
+    if policy.timeouts.idle or attempt.is_at_work or not attempt.reply.has_output:
         return NEVER
     return Deadline(attempt.heard_at + _SDK_TIMEOUT, "idle", _SDK_TIMEOUT)
 
 
 def soft_deadline(attempt: Attempt, request: Request, policy: Policy, races: Races) -> Deadline:
     step, race = attempt.step, policy.race
-    if race == "off" or not policy.guards.watchdogs or step.purpose in (Purpose.PROOF, Purpose.PROBE):
+    if race == "off" or not policy.guards.watchdogs or step.side:
         return NEVER
     if _linger(attempt, request) or (race == "on" and not request.streamed):
         return NEVER
@@ -109,11 +105,10 @@ def soft_deadline(attempt: Attempt, request: Request, policy: Policy, races: Rac
     if attempt.is_at_work:
         since = attempt.heard_at
     elif not isinstance(race, str):
-        return Deadline(since + race, clock, race)
+        seconds = max(race, attempt.race_postponed)
+        return Deadline(since + seconds, clock, seconds)
     usual = default_seconds(request, step.target, "race_idle" if clock == "idle" else "race_first_output")
-    seconds = max(usual, min(races.learned(step.target, clock), LATEST_RACE))
-    if attempt.race_refused:
-        seconds = max(seconds, LATEST_RACE)
+    seconds = max(usual, min(races.learned(step.target, clock), LATEST_RACE), attempt.race_postponed)
     return Deadline(since + seconds, clock, seconds)
 
 

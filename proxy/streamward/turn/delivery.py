@@ -6,6 +6,7 @@ from streamward.turn.resume.join import Delivered
 from streamward.wire.parts import Channel, Fragment, Frame, Opaque, Text, tokens_in
 
 _ANSWER = Channel.ANSWER  # a look-up in an enum is slow
+_NOTHING = Delivered()
 
 
 class Delivery:
@@ -35,6 +36,8 @@ class Delivery:
         return tokens_in(self._answer.getvalue() + self._reasoning.getvalue())
 
     def delivered(self, call_due: bool) -> Delivered:
+        if not self.position:
+            return _NOTHING
         answer, by_size = self._answer.getvalue(), self.estimated_tokens
         # Deltas of about a token's size are a token each, which is surer than going by the bytes.
         tokens = self._deltas if 0.6 * by_size <= self._deltas <= 2 * by_size else by_size
@@ -43,7 +46,7 @@ class Delivery:
         )
 
     def enter(self, frames: list[Frame]) -> bool:
-        """Whether there was output among them."""
+        """Record frames that go to the client, and return whether there was output among them."""
         before = self.position
         for frame in frames:
             text = frame.plain

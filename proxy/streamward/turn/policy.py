@@ -1,66 +1,149 @@
-"""The one function that decides what comes next. It is pure: the same situation gives the same decision."""
+"""The one function that decides what a turn does next. It is pure: it changes nothing, and reads no clock."""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 from msgspec import Struct, structs
 
-from streamward.config.plan import Target
+from streamward.config.settings import Policy
 from streamward.guards.errors import is_opaque
-from streamward.mends.mender import PreparedRequest
-from streamward.turn.blame import error_to_tell, explains
+from streamward.turn import side_requests
+from streamward.turn.deadlines import LATEST_RACE
 from streamward.turn.resume import methods
-from streamward.turn.resume.join import Method
-from streamward.turn.resume.proof import proof_request
+from streamward.turn.retries import next_step
 from streamward.turn.situation import Situation
 from streamward.turn.step import Ending, Outcome, Purpose, Step
-from streamward.wire.dialects import MESSAGES
 from streamward.wire.failure import ErrorClass, Failure, Origin
+from streamward.wire.parts import Text
 
 _MOST_RESUMES = 3
-_MOST_MENDS = 3
 _KEPT_FROM_RACES = 2
-# A stalled attempt is still open, so its racers can sit out more of an outage.
-_RACERS_BACKOFF = 10
-_LONGEST_BACKOFF = 8.0
-# With another target at hand, a longer Retry-After is not worth sitting out.
-_LONGEST_WAIT_WITH_A_SPARE = 3.0
-_THE_MODELS_DOING = (ErrorClass.EMPTY_REPLY, ErrorClass.BROKEN_TOOL_CALL, ErrorClass.REPETITION)
-_THE_CLIENTS_TO_HANDLE = (ErrorClass.BAD_REQUEST, ErrorClass.TOO_LARGE)
 _TURNED_AWAY = (ErrorClass.RATE_LIMIT, ErrorClass.OVERLOADED)
 
 
 class Accept(Struct, frozen=True):
-    """Deliver this reply, flawed as it is."""
+    """Deliver this reply, even if it is flawed."""
 
     outcome: Outcome
 
 
 class GiveUp(Struct, frozen=True):
+    """End the reply with this error."""
+
     failure: Failure
     #: Why nothing more is tried.
     why: str
+    #: A failed attempt whose sound text goes out before the error.
+    salvage: Outcome | None = None
 
 
-def decide(situation: Situation) -> Step | Accept | GiveUp:
-    """After an attempt that was not whole, or that has stalled."""
-    usable = [
-        one for one in situation.history if one.flaw and not one.flaw.fatal and one.position == situation.position
-    ]
-    if situation.stalled:  # an empty racer is no reason to give up an attempt that may only be slow
-        usable = [one for one in usable if one.step.rival is None or one.began_call]
-    had_its_try = any(one.flaw for one in situation.history[:-1])
-    if usable and had_its_try:
-        return Accept(usable[-1])
-    step = why_stop(situation) or _next_step(situation)
+class Wait(Struct, frozen=True):
+    """Start nothing, since the attempt that is still open may yet answer."""
+
+
+class Postpone(Struct, frozen=True):
+    """Do not race the silent attempt until its silence has lasted this long."""
+
+    seconds: float
+
+
+class Confirm(Struct, frozen=True):
+    """Give this answer to the guard that has a question."""
+
+    is_yes: bool
+
+
+Decision = Step | Accept | GiveUp | Wait | Postpone | Confirm
+
+
+def decide(situation: Situation) -> Decision:
+    """Choose what to do when a turn begins, when an attempt ends short of a whole reply, and when one stalls."""
+    if not situation.history:
+        return _first_step(situation)
+    last = situation.last
+    if last.question:
+        return _ask(situation) or Confirm(is_yes=False)
+    if last.step.purpose is Purpose.QUESTION:
+        return _ask(situation) or Confirm(side_requests.says_yes(last))
+    if situation.has_racer and not last.flaw and not _why_stop(situation):
+        return Wait()
+    usable = _usable_reply(situation)
+    if usable and any(one.flaw for one in situation.history[:-1]):  # a flaw gets one more try
+        return Accept(usable)
+    step = _why_stop(situation) or next_step(situation)
     if isinstance(step, Step):
-        return structs.replace(step, rival=situation.stalled.attempt) if situation.stalled else step
-    return Accept(usable[-1]) if usable else GiveUp(error_to_tell(situation), step)
+        return _race(situation, situation.stalled, step) if situation.stalled else step
+    if usable:
+        return Accept(usable)
+    if situation.stalled:
+        return Wait()
+    return give_up(_error_to_tell(situation), step, situation.history, situation.position)
 
 
-def why_stop(situation: Situation) -> str | None:
-    """What rules out any other attempt, on any target."""
+def give_up(failure: Failure, why: str, history: Sequence[Outcome], position: int) -> GiveUp:
+    """The decision to end with `failure`, after any sound text that follows on from what the client has."""
+    if position and failure.error is None and not failure.final:
+        failure = replace(failure, message=f"{failure.message} It was not resumed: {why}.")
+    following = (one for one in reversed(history) if one.position == position and one.ending is Ending.FAILED)
+    return GiveUp(failure, why, next(filter(_has_text, following), None))
+
+
+def _has_text(outcome: Outcome) -> bool:
+    parts = (part for frame in outcome.frames for part in frame.parts)
+    return any(isinstance(part, Text) and (part.text.strip() or outcome.position) for part in parts)
+
+
+def _first_step(situation: Situation) -> Step | GiveUp:
+    if situation.refusal:
+        return GiveUp(situation.refusal, "the provider would go on from half an answer")
+    target = meant = situation.targets[0]
+    if situation.plan.policy.guards.errors:
+        target = situation.memory.health.in_order(situation.targets, situation.now)[0]
+    purpose = Purpose.FIRST if target is meant else Purpose.FAILOVER
+    return Step(target, purpose, situation.mender.first(target, situation.now))
+
+
+def _ask(situation: Situation) -> Step | None:
+    """Put a guard's question to the model: at temperature 0, and again without if the provider refuses that."""
+    request, history = situation.request, situation.history
+    at = max(position for position, one in enumerate(history) if one.question)
+    unconfirmed, asked = history[at], history[at + 1 :]
+    # Hosted APIs refuse a temperature while the model reasons.
+    may_be_greedy = unconfirmed.step.target.is_local or not request.asks_for_reasoning
+    was_refused = len(asked) == 1 and asked[0].is_turned_down and may_be_greedy and request.settings.temperature != 0
+    if situation.requests_left <= 0 or (asked and not was_refused):
+        return None
+    return side_requests.question(request, unconfirmed, is_greedy=may_be_greedy and not asked)
+
+
+def _usable_reply(situation: Situation) -> Outcome | None:
+    """The latest flawed reply that could go out as it is."""
+    flawed = (one for one in reversed(situation.history) if one.flaw and not one.flaw.fatal)
+    # An empty racer is no reason to give up an attempt that may only be slow.
+    usable = (one for one in flawed if not situation.stalled or one.step.rival is None or one.began_call)
+    return next((one for one in usable if one.position == situation.position), None)
+
+
+def _race(situation: Situation, stalled: Outcome, step: Step) -> Step | Postpone:
+    """Start `step` beside the stalled attempt, unless that would add too much load."""
+    if situation.silence is not None and is_rationed(situation.plan.policy, situation.silence):
+        multiplies = step.target is stalled.step.target and situation.is_repeat
+        if multiplies or not situation.memory.races.is_affordable:
+            return Postpone(LATEST_RACE)
+    return structs.replace(step, rival=stalled.attempt)
+
+
+def is_rationed(policy: Policy, silence: float) -> bool:
+    """Whether a race after so long a silence is paid for from the budget for races."""
+    return policy.race == "on" and silence < LATEST_RACE
+
+
+def _why_stop(situation: Situation) -> str | None:
+    """Say what rules out any other attempt on any target, if anything does."""
     last, request, failure = situation.last, situation.request, situation.last.failure
     if not situation.plan.policy.guards.errors:
         return "`guards.errors` is off"
-    if any(one.is_safety_stop for one in situation.history):
+    if any(one.is_safety_stop and one.step.purpose is not Purpose.QUESTION for one in situation.history):
         return "a provider's safety stop is final"
     if any(one.acted for one in situation.history):
         return "the provider has run a tool or stored an answer, which another attempt would do again"
@@ -78,7 +161,7 @@ def why_stop(situation: Situation) -> str | None:
         return why
     if situation.is_resuming and situation.resumes >= _MOST_RESUMES:
         return f"the answer was resumed {_MOST_RESUMES} times"
-    if failure is None or last.step.purpose is Purpose.PROOF:
+    if failure is None or last.step.is_private:
         return None
     if failure.origin is Origin.PROXY:
         return "a limit of the proxy was reached"
@@ -87,178 +170,54 @@ def why_stop(situation: Situation) -> str | None:
     if situation.is_resuming and last.had_output and _has_unknown_code(situation, failure):
         return "the provider stopped the answer with a code that no rule knows"
     turned_away = failure.kind in _TURNED_AWAY or (failure.is_http and failure.http_status < 500)
-    unseen = not request.streamed or last.step.purpose is Purpose.PROBE  # a stream shows each tool before it runs
+    unseen = not request.streamed or last.step.is_unstreamed  # a stream shows each tool before it runs
     if unseen and not (request.repeatable or turned_away or failure.origin is Origin.CONNECT):
         return "the provider may have run a tool, which another attempt would do again"
     return None
 
 
 def _has_unknown_code(situation: Situation, failure: Failure) -> bool:
-    error = failure.error or {}
-    code = error.get("code") or (
-        situation.dialect is MESSAGES and error.get("type")
-    )  # Anthropic's errors have only a type
-    return bool(code) and isinstance(code, str) and not (failure.recognised or failure.status)
+    return bool(situation.dialect.error_code(failure)) and not (failure.recognised or failure.status)
 
 
-def _next_step(situation: Situation) -> Step | str:
-    """The step, or why there is none."""
-    last, target = situation.last, situation.last.step.target
-    if last.step.purpose is Purpose.PROOF:
-        return _attempt_on(situation, target, Purpose.FAILOVER if not situation.tries_of(target) else Purpose.RETRY)
-    failure = _standing_failure(situation)
-    if _has_budget(situation):
-        if step := _mend(situation, failure) or _correction(situation) or _probe(situation, failure):
-            return step
-        if _is_worth_repeating(situation, failure):
-            return _attempt_on(situation, target, Purpose.RETRY, _wait(situation, failure))
-    step = _onward(situation, failure)
-    if (
-        isinstance(step, str)
-        and situation.stalled
-        and _has_budget(situation)
-        and len(situation.tries_of(situation.stalled.step.target)) == 1
-    ):
-        return _attempt_on(situation, situation.stalled.step.target, Purpose.RETRY)  # no spare would take over
-    return step
+def _error_to_tell(situation: Situation) -> Failure:
+    """Choose the failure that says most about why the client's own request got no answer."""
+    failed = [(outcome, outcome.failure) for outcome in situation.history if outcome.failure]
+    failed = [(outcome, failure) for outcome, failure in failed if outcome.step.purpose is not Purpose.QUESTION]
+    for outcome, failure in failed:
+        if (
+            outcome.is_safety_stop
+            or failure.origin is Origin.PROXY
+            or (failure.origin is Origin.GUARD and failure.final)
+        ):
+            return failure
+    if situation.is_resuming:  # the one that cut the answer, unless a continuation was the first to deliver
+        cuts = [
+            (outcome, failure)
+            for outcome, failure in failed
+            if outcome.position and not (outcome.step.is_proxys_own or outcome.is_misfit)
+        ]
+        if cuts:
+            in_own_words = (failure for outcome, failure in cuts if outcome.had_output and failure.error is not None)
+            return next(in_own_words, cuts[0][1])
+    mended = {outcome.step.prepared.mends for outcome, _ in failed if outcome.step.purpose is Purpose.MEND}
+    ranks = [
+        (_rank(situation, outcome, failure, position), position)
+        for position, (outcome, failure) in enumerate(failed)
+        if not (outcome.step.is_proxys_own or (outcome.step.prepared.mends and outcome.step.prepared.mends in mended))
+        and (not outcome.step.side or outcome.reveals_error)
+    ]
+    return failed[max(ranks)[1]][1]
 
 
-def _standing_failure(situation: Situation) -> Failure:
-    """A probe that explains nothing leaves the failure before it standing."""
-    last = situation.last
-    failure = (
-        situation.history[-2].failure if last.step.purpose is Purpose.PROBE and not explains(last) else last.failure
-    )
-    assert failure
-    return failure
-
-
-def _has_budget(situation: Situation) -> bool:
-    """For a target that has been tried. One request is kept for each that has not."""
-    return situation.requests_left > len(situation.untried())
-
-
-def _attempt_on(
-    situation: Situation, target: Target, purpose: Purpose, delay: float = 0, prepared: PreparedRequest | None = None
-) -> Step | str:
-    """The client's request, or a continuation of it if the client has output."""
-    earlier = (one.step for one in reversed(situation.history) if one.step.purpose is not Purpose.PROOF)
-    prepared = prepared or next((step.prepared for step in earlier if step.target is target), None)
-    prepared = prepared or situation.mender.first(target, situation.now)
-    if not situation.is_resuming:
-        return Step(target, purpose, prepared, delay)
-    form = methods.prefill_form(situation, target)
-    has_room = situation.requests_left > len(situation.untried()) + 1 and purpose is not Purpose.MEND
-    if form and has_room and methods.is_trusted(situation, target, form) is None:
-        return Step(target, Purpose.PROOF, PreparedRequest(proof_request(target.model, form)), delay)
-    join = methods.join_for(situation, target)
-    return Step(target, purpose, prepared, delay, join) if join else "every way of resuming has been tried"
-
-
-def _mend(situation: Situation, failure: Failure) -> Step | str | None:
-    last, target = situation.last, situation.last.step.target
-    mends = sum(one.step.purpose is Purpose.MEND and one.step.target is target for one in situation.history)
-    if failure.error is None or last.had_output or mends >= _MOST_MENDS or last.step.method is Method.PREFILL:
-        return None
-    prepared = None if situation.request.is_signed else situation.mender.after(target, last.step.prepared, failure)
-    return _attempt_on(situation, target, Purpose.MEND, prepared=prepared) if prepared else None
-
-
-def _correction(situation: Situation) -> Step | None:
-    last = situation.last
-    if not (last.flaw and last.flaw.feedback) or any(
-        one.step.purpose is Purpose.CORRECTION for one in situation.history
-    ):
-        return None
-    if situation.request.choices > 1 or situation.request.is_signed:
-        return None
-    return Step(last.step.target, Purpose.CORRECTION, last.step.prepared, join=methods.correction_of(situation, last))
-
-
-def _probe(situation: Situation, failure: Failure) -> Step | None:
-    last, target, policy = situation.last, situation.last.step.target, situation.plan.policy
-    if not (policy.guards.probe and situation.request.streamed and is_opaque(failure)) or failure.final:
-        return None
-    if situation.is_resuming or last.had_output or situation.is_repeat or situation.has_spare or situation.stalled:
-        return None
-    tries, wait = situation.tries_of(target), failure.retry_after or 0
-    twice = len(tries) == 2 and tries[-2].failure is not None and is_opaque(tries[-2].failure)
-    if any(one.step.purpose is Purpose.PROBE for one in situation.history) or wait > policy.retry.max_wait:
-        return None
-    # The first target that hid its error, since a spare's would be about the spare.
-    step = next((one.step for one in situation.history if one.failure and is_opaque(one.failure)), last.step)
-    if not (twice or (len(tries) == 1 and not _has_tries(situation))) or not situation.memory.may_probe(
-        step.target, policy.probe.window, situation.now
-    ):
-        return None
-    return Step(step.target, Purpose.PROBE, step.prepared, wait)
-
-
-def _is_worth_repeating(situation: Situation, failure: Failure) -> bool:
-    """On the same target."""
-    last, retry = situation.last, situation.plan.policy.retry
-    if last.step.method is Method.PREFILL and (last.is_misfit or last.is_turned_down):
-        return True  # it has yet to be asked
-    if last.is_misfit:
-        return not situation.has_spare
-    longest_wait = min(retry.max_wait, _LONGEST_WAIT_WITH_A_SPARE) if situation.has_spare else retry.max_wait
-    if not failure.is_retryable or (failure.retry_after or 0) > longest_wait or not _has_tries(situation):
-        return False
-    if failure.kind is ErrorClass.TIMEOUT:
-        outlasted = failure.origin in (Origin.WATCHDOG, Origin.PROVIDER) and not (
-            situation.request.streamed or situation.stalled
-        )
-        return not (situation.has_spare or outlasted)
-    if failure.kind in _THE_MODELS_DOING:
-        tries = situation.tries_of(last.step.target)
-        return sum(one.failure is not None and one.failure.kind in _THE_MODELS_DOING for one in tries) < 2
-    return True
-
-
-def _has_tries(situation: Situation) -> bool:
-    target, memory = situation.last.step.target, situation.memory
-    if situation.has_spare and (memory.health.is_down(target) or memory.routing.is_cooling_down(target, situation.now)):
-        return False
-    if situation.is_resuming:  # the few resumes must reach the spare too
-        return not (situation.has_spare and situation.has_tried_resuming)
-    return len(situation.tries_of(target)) < situation.plan.policy.retry.attempts and not situation.is_repeat
-
-
-def _wait(situation: Situation, failure: Failure) -> float:
-    backoff, last = situation.plan.policy.retry.backoff, situation.last
-    if failure.retry_after:
-        return failure.retry_after + situation.jitter * min(backoff, failure.retry_after) / 4
-    first_cut = situation.is_resuming and not situation.has_tried_resuming and failure.error is None
-    rewording = last.is_misfit or (last.step.method is Method.PREFILL and last.is_turned_down)
-    if first_cut or rewording or failure.kind in (*_THE_MODELS_DOING, ErrorClass.TIMEOUT):
-        return 0
-    # A rate limit lifts in seconds, not at once. With nowhere else to go, it is worth a longer wait.
-    base = backoff * (4 if failure.kind is ErrorClass.RATE_LIMIT and not situation.has_spare else 1)
-    longest = min(base * 2.0 ** min(len(situation.tries_of(last.step.target)) - 1, 16), _LONGEST_BACKOFF)
-    return longest * (1 + situation.jitter) / 2 * (_RACERS_BACKOFF if situation.stalled else 1)
-
-
-def _onward(situation: Situation, failure: Failure) -> Step | str:
-    step, ahead = situation.last.step, situation.untried()
-    tried = [one.step.target for one in situation.history]
-    elsewhere = situation.memory.routing.targets_after(situation.plan, situation.request, tried, failure, situation.now)
-    if elsewhere:
-        ahead = elsewhere
-    elif not (step.is_proxys_own or situation.is_spare(step.target)):  # a spare's refusal is about the spare
-        endpoint = step.target.endpoint
-        if failure.kind in _THE_CLIENTS_TO_HANDLE:
-            return "the provider refused the request itself"
-        if failure.status == 401 and endpoint.takes_client_key and not endpoint.key:
-            return "the provider refused the client's own key"
-    if failure.kind is ErrorClass.CONTEXT_OVERFLOW and not situation.is_spare(step.target):
-        needed = step.target.declared_window or situation.request.prompt_tokens
-        ahead = [target for target in ahead if (target.declared_window or 0) > needed]
-    if ahead and (situation.requests_left > 0 or not situation.is_resuming):
-        return _attempt_on(situation, ahead[0], Purpose.FAILOVER)
-    if not failure.is_retryable:
-        return "trying again could not help, and no other target is left"
-    if situation.is_repeat:
-        return "the client is retrying by itself, and no other target is left"
-    if (failure.retry_after or 0) > situation.plan.policy.retry.max_wait:
-        return "the provider asked for a wait beyond `retry.max_wait`"
-    return "every target has had its tries"
+def _rank(situation: Situation, outcome: Outcome, failure: Failure, position: int) -> tuple[int, bool, int]:
+    is_spare, opaque = situation.is_spare(outcome.step.target), is_opaque(failure)
+    is_refusal = not (failure.is_retryable or opaque or failure.kind is ErrorClass.TRANSPORT)
+    if is_refusal:  # a spare's is the proxy's doing, and nothing that the client can mend
+        telling = 0 if is_spare else 5
+    elif failure.error is not None:
+        telling = 3 if opaque else 4
+    else:
+        telling = 1 if failure.kind is ErrorClass.TRANSPORT else 2
+    # Of two alike the later has the fresher Retry-After, but a repeated opaque error adds nothing.
+    return telling, not is_spare, -position if opaque else position

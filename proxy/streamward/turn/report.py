@@ -1,23 +1,31 @@
 """What happened in a turn, for the client's `streamward` object and for operators. It holds no prompt or answer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from msgspec import Struct, field
 
 from streamward.config.plan import Target
+from streamward.guards.reply_state import ReplyState
 from streamward.mends.mender import Mend
+from streamward.turn.resume.join import Delivered
+from streamward.turn.step import Ending, Outcome, Purpose
 from streamward.wire.failure import ErrorClass, Failure
 from streamward.wire.jsonio import Json
+from streamward.wire.parts import Fragment, Frame, Text, said_in, tokens_for, tokens_in
+from streamward.wire.request import Request
 
 Result = Literal["open", "clean", "mended", "failed", "client_left"]
 
 #: Things noticed and marked that are no repair.
 REMARKS = frozenset(("repetitive", "empty", "tool_call_flawed", "tool_call_mismatch"))
+_REQUEST_ID_HEADERS = ("x-request-id", "request-id", "apim-request-id", "x-amzn-requestid", "x-generation-id", "cf-ray")
 
 
 class AttemptReport(Struct):
+    """What happened to one upstream request."""
+
     upstream: str
     model: str
     #: A `step.Purpose`.
@@ -43,8 +51,14 @@ class AttemptReport(Struct):
     failure: Failure | None = None
     #: What was wrong with its tool calls, by kind.
     call_defects: Sequence[str] = ()
+    #: What the model had written, kept only if the provider told of a failure, whose words may quote it.
+    written: Sequence[str] = ()
+    #: The first text of the reply that was no event at all.
+    stray: bytes = b""
     #: As the provider reported them, or else estimated.
     prompt_tokens: int = 0
+    #: Those of the prompt's tokens that the provider read from its cache.
+    cached_tokens: int = 0
     output_tokens: int = 0
     #: Of those, the ones that reached the client.
     delivered_tokens: int = 0
@@ -62,8 +76,43 @@ class AttemptReport(Struct):
         """The proxy's own words for the failure."""
         return self.failure.message if self.failure and self.failure.error is None else ""
 
+    def close(self, failure: Failure | None, now: float, was_dropped: bool) -> None:
+        self.ended, self.dropped = (None, now) if was_dropped else (now, None)
+        if failure:
+            self.failure, self.status = failure, failure.status or self.status
+
+    def note_request_id(self, headers: Mapping[str, str]) -> None:
+        self.provider_request_id = next(filter(None, map(headers.get, _REQUEST_ID_HEADERS)), "")
+
+    def note_written(self, delivered: Delivered, frames: Sequence[Frame], reply: ReplyState) -> None:
+        unsent = "".join(part.text for frame in frames for part in frame.parts if isinstance(part, Text))
+        arguments = (call.arguments for calls in reply.calls.by_choice.values() for call in calls)
+        self.written = [*filter(None, (delivered.answer, delivered.reasoning, unsent, *arguments))]
+
+    def count_tokens(self, reply: ReplyState, request: Request) -> None:
+        if reply.has_output or reply.usage:
+            self.prompt_tokens = (reply.usage and reply.usage.prompt) or request.prompt_tokens
+            self.cached_tokens = (reply.usage and reply.usage.cached) or 0
+            self.output_tokens = output_tokens_of(reply)[0]
+
+    def count_share(self, records: Sequence["AttemptReport"], delivered: int) -> None:
+        """Credit this attempt with those of the `delivered` tokens that the others in `records` did not bring."""
+        others = sum(other.delivered_tokens for other in records if other is not self)
+        self.delivered_tokens = max(min(delivered - others, self.output_tokens), 1)
+
+
+def output_tokens_of(reply: ReplyState) -> tuple[int, bool]:
+    """How many tokens a reply has so far, and whether that is an estimate."""
+    estimate, reported = tokens_for(reply.characters), reply.usage and reply.usage.output
+    # Some providers report with every event. Anthropic reports a token or two at the start, then nothing until the end.
+    if reported and (reply.finishes or reply.done or reported * 2 > estimate):
+        return reported, False
+    return estimate, True
+
 
 class Report(Struct):
+    """What happened in one turn. Nothing in it steers the turn."""
+
     id: str
     dialect: str
     model: str
@@ -89,7 +138,37 @@ class Report(Struct):
     def delivered_tokens(self) -> int:
         return sum(attempt.delivered_tokens for attempt in self.attempts)
 
+    def note_repairs(self, outcome: Outcome) -> None:
+        """Add the repairs of an attempt that was not whole, but whose output the client has."""
+        self.repairs |= outcome.repairs - {"finish_added"}
+
+    def count_delivery(self, outcome: Outcome) -> None:
+        """Count the rest of an attempt's reply as delivered."""
+        record = self.attempts[outcome.attempt]
+        if (outcome.step.join and outcome.step.join.delivered.tokens) or outcome.ending is Ending.FAILED:
+            parts = (part for frame in outcome.frames for part in frame.parts if isinstance(part, Text | Fragment))
+            rest = tokens_in("".join(map(said_in, parts)))
+            record.delivered_tokens = min(record.delivered_tokens + rest, record.output_tokens)
+        else:
+            record.delivered_tokens = record.output_tokens
+
+    def mark_recoveries(self, history: Sequence[Outcome]) -> None:
+        """Add the marks for the requests that were made. A race that the first attempt won changed nothing."""
+        overtaken = {outcome.attempt for outcome in history if outcome.failure}
+        marks = self.repairs
+        for step in (one.step for one in history if one.step.rival is None or one.step.rival in overtaken):
+            if step.rival is not None:
+                marks.add("race")
+            if step.method:
+                marks.add("resume")
+            if step.purpose in (Purpose.FAILOVER, Purpose.PROBE, Purpose.CORRECTION):
+                marks.add(step.purpose.value)
+            elif step.purpose is Purpose.RETRY and not step.method and step.rival is None:
+                marks.add("retry")
+            marks.update("history" if mend.name == "history" else "mend" for mend in step.prepared.mends)
+
     def mark(self) -> Json:
+        """The `streamward` object that tells the client what was done."""
         failed = next((attempt.error for attempt in self.attempts if attempt.error), None)
         repairs = sorted(self.repairs)
         reason = self.error or failed

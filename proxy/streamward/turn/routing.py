@@ -5,23 +5,25 @@ sends a conversation to the same member, with nothing shared, and a member that 
 """
 
 import re
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from hashlib import blake2b
 from itertools import groupby
 from typing import NamedTuple
 
 from streamward.config.plan import Plan, Target
-from streamward.turn.recent import Recent
+from streamward.config.scope import identity_of
+from streamward.table import ENTRY_SIZE, Table
 from streamward.wire.failure import ErrorClass, Failure, Origin
 from streamward.wire.jsonio import as_str
 from streamward.wire.request import Request
 
-_HOMES_KEPT = 100_000
+_OWNERS_KEPT = 100_000
+# As long as OpenAI keeps a stored response.
+_OWNER_LIFETIME = 30 * 86_400
 _LONGEST_COOLDOWN = 86_400
 #: For a failure that names no wait of its own.
-_RESTS = {ErrorClass.RATE_LIMIT: 5, ErrorClass.OVERLOADED: 2, ErrorClass.AUTH: 60, ErrorClass.BILLING: 60}
-_REST_WHEN_UNREACHABLE = 5
+_COOLDOWNS = {ErrorClass.RATE_LIMIT: 5, ErrorClass.OVERLOADED: 2, ErrorClass.AUTH: 60, ErrorClass.BILLING: 60}
+_COOLDOWN_WHEN_UNREACHABLE = 5
 # More requests than this in a minute are not one conversation, but many that open alike.
 _MOST_TURNS_A_MINUTE = 60
 _OPENING_HASHED = 1 << 16
@@ -35,14 +37,13 @@ class Cooldown(NamedTuple):
 
 
 class Routing:
-    """Remembers, in bounded memory, which upstream made which stored or signed state, and which members rest."""
+    """Remembers which upstream made which stored or signed state, and which members of pools are cooling down."""
 
     def __init__(self) -> None:
-        self._owners: Recent[int, str] = Recent(_HOMES_KEPT)
-        self._cooldowns: Recent[tuple[str, str], Cooldown] = Recent()
-        self._turns: Counter[bytes] = Counter()
-        self._crowded: set[bytes] = set()
-        self._minute = 0.0
+        self._owners: Table[int, str] = Table(_OWNERS_KEPT * ENTRY_SIZE, _OWNER_LIFETIME)
+        self._cooldowns: Table[Hashable, Cooldown] = Table(4 << 20)
+        #: How many turns had each opening, by the minute.
+        self._turns: Table[tuple[bytes, float], int] = Table(8 << 20, lifetime=120)
 
     def targets_for(self, plan: Plan, request: Request, now: float) -> list[Target]:
         """The plan's targets. The upstream that made what the request refers to is the first, or the only one."""
@@ -53,7 +54,7 @@ class Routing:
         if references := list(filter(None, request.references())):
             is_pinned = _is_pinned(plan, request, references)
             # The newest signature shows who has the conversation now.
-            name = self.home_of(references if is_pinned else references[:1])
+            name = self.home_of(references if is_pinned else references[:1], now)
             owner = next((target for target in targets if target.endpoint.name == name), None)
             makers = [target for target in targets if _pool(target) == _pool(owner or targets[0])]
             others = [] if is_pinned else [one for one in targets if one not in makers]
@@ -66,11 +67,10 @@ class Routing:
                 pool, key=lambda one: (self.is_cooling_down(one, now), one is not owner, _rank(conversation, one))
             )
             ordered += members[: plan.policy.retry.total]
-        awake = [target for target in ordered if not self.is_cooling_down(target, now)]
-        cooling = sorted(
-            (target for target in ordered if target not in awake), key=lambda one: self._cooldowns[one.key]
-        )
-        return awake + [target for target in cooling if not self._cooldowns[target.key].is_asked] or cooling[:1]
+        cooldowns = {one: found for one in ordered if (found := self._cooldowns.get(identity_of(one), now))}
+        ready = [target for target in ordered if target not in cooldowns]
+        cooling = sorted(cooldowns, key=cooldowns.__getitem__)
+        return ready + [target for target in cooling if not cooldowns[target].is_asked] or cooling[:1]
 
     def targets_after(
         self, plan: Plan, request: Request, tried: Iterable[Target], failure: Failure, now: float
@@ -78,7 +78,7 @@ class Routing:
         """Further targets to try, if the last failure shows that the state in the request was made elsewhere."""
         if len(plan.targets) == 1 or not (references := list(filter(None, request.references()))):
             return []
-        tried, owner = list(tried), self.home_of(references)
+        tried, owner = list(tried), self.home_of(references, now)
         untried = [target for target in plan.targets if target not in tried]
         is_searching = len(set(map(_pool, tried))) > 1 and _is_pinned(plan, request, references)
         if not (is_searching or _does_not_know(failure, references)):
@@ -89,34 +89,32 @@ class Routing:
         may_guess_local = plan.targets[0].is_local or not _is_pinned(plan, request, references)
         return [target for target in untried if may_guess_local or not target.is_local]
 
-    def note_made(self, plan: Plan, target: Target, state_ids: list[str]) -> None:
+    def note_made(self, plan: Plan, target: Target, state_ids: list[str], now: float = 0) -> None:
         """What a spare or a member of a pool made, only it may be able to read, so later requests go there."""
         endpoint = target.endpoint
         if target is plan.targets[0] and endpoint.takes_client_key and not endpoint.is_pooled:
             return
         for key in map(hash, filter(None, state_ids)):
-            self._owners.put(key, endpoint.name)
+            self._owners.put(key, endpoint.name, now)
 
     def note_failure(self, target: Target, failure: Failure, now: float) -> None:
-        """Told of every failed attempt."""
+        """Let a member of a pool cool down after a failure, so that turns start on the other members."""
         endpoint = target.endpoint
         about_the_key = failure.kind in (ErrorClass.RATE_LIMIT, ErrorClass.AUTH, ErrorClass.BILLING)
         if not endpoint.is_pooled or (about_the_key and endpoint.needs_client_key):  # that is one caller's trouble
             return
-        usual = _REST_WHEN_UNREACHABLE if failure.origin is Origin.CONNECT else _RESTS.get(failure.kind, 0)
-        rest = Cooldown(now + min(failure.retry_after or usual, _LONGEST_COOLDOWN), bool(failure.retry_after))
-        if rest.until > now:
-            self._cooldowns.put(target.key, max(rest, self._cooldowns.get(target.key, rest)))
+        usual = _COOLDOWN_WHEN_UNREACHABLE if failure.origin is Origin.CONNECT else _COOLDOWNS.get(failure.kind, 0)
+        cooldown = Cooldown(now + min(failure.retry_after or usual, _LONGEST_COOLDOWN), bool(failure.retry_after))
+        if cooldown > (self._cooldowns.get(identity_of(target), now) or Cooldown(now, True)):
+            self._cooldowns.put(identity_of(target), cooldown, now, lifetime=cooldown.until - now)
 
     def is_cooling_down(self, target: Target, now: float) -> bool:
         """Whether the next target should be tried before this one is tried again."""
-        rest = self._cooldowns.get(target.key)
-        return rest is not None and now < rest.until
+        return self._cooldowns.get(identity_of(target), now) is not None
 
-    def home_of(self, references: Iterable[str]) -> str | None:
-        """The spare or member that made any of these."""
-        owners = self._owners
-        return next((owners[key] for key in map(hash, references) if key in owners), None) if owners else None
+    def home_of(self, references: Iterable[str], now: float = 0) -> str | None:
+        """The name of the spare or member that made any of these ids, if it is known."""
+        return next(filter(None, (self._owners.get(hash(reference), now) for reference in references)), None)
 
     def _conversation(self, request: Request, now: float) -> bytes:
         """What stays the same from one turn of a conversation to the next."""
@@ -124,11 +122,10 @@ class Routing:
             (text for role, text in request.spoken() if role == "user"), ""
         )
         key = blake2b(opening[-_OPENING_HASHED:].encode(errors="replace"), digest_size=8).digest()
-        if now // 60 != self._minute:
-            self._crowded = {seen for seen, turns in self._turns.items() if turns > _MOST_TURNS_A_MINUTE}
-            self._minute, self._turns = now // 60, Counter()
-        self._turns[key] = turns = self._turns[key] + 1
-        return b"%b%d" % (key, turns) if turns > _MOST_TURNS_A_MINUTE or key in self._crowded else key
+        minute = now // 60
+        self._turns.put((key, minute), turns := (self._turns.get((key, minute), now) or 0) + 1, now)
+        is_crowded = max(turns, self._turns.get((key, minute - 1), now) or 0) > _MOST_TURNS_A_MINUTE
+        return b"%b%d" % (key, turns) if is_crowded else key
 
 
 def _is_pinned(plan: Plan, request: Request, references: list[str]) -> bool:

@@ -14,7 +14,7 @@ class Machine(Protocol):
 
 
 def machine_for(turn: Turn) -> Machine:
-    return ObservedTurn(turn) if turn.report.observed else turn
+    return ObservedTurn(turn) if turn.plan.policy.mode == "observe" else turn
 
 
 class Runner(ABC):

@@ -11,6 +11,7 @@ from streamward.turn.resume.join import Delivered, Method
 from streamward.turn.state import ANSWERING, ClientState
 from streamward.turn.step import Ending, Outcome, Purpose
 from streamward.wire.dialect import Dialect
+from streamward.wire.failure import Failure
 from streamward.wire.request import Request
 
 
@@ -20,19 +21,24 @@ class Situation(Struct, frozen=True, kw_only=True):
     dialect: Dialect
     request: Request
     plan: Plan
-    #: Those that may serve this request, the one that it is meant for first.
+    #: The targets that may serve this request, the one that it is meant for first.
     targets: Sequence[Target]
-    #: In the order in which the attempts ended. A stalled attempt is here as if it had timed out.
+    #: Why the request cannot be sent at all, if it cannot.
+    refusal: Failure | None
+    #: The outcomes, in the order in which the attempts ended. A stalled attempt is here as if it had timed out.
     history: Sequence[Outcome]
-    #: That attempt, while it is still open.
+    #: The outcome of that stalled attempt, while it is still open.
     stalled: Outcome | None
+    #: The seconds of silence for which it is stalled, if this decision is whether to race it.
+    silence: float | None
+    #: The attempt that has just ended had a racer, which is still there. `history` has that one as if dropped.
+    has_racer: bool
     client: ClientState
     delivered: Delivered
     position: int
-    #: The same caller's same request failed just before this turn began, so the client is doing the retrying.
-    is_repeat: bool
     memory: Memory
     mender: Mender
+    started: float
     now: float
     #: A random number from 0 to 1.
     jitter: float
@@ -46,12 +52,17 @@ class Situation(Struct, frozen=True, kw_only=True):
         return self.client >= ANSWERING
 
     @property
+    def is_repeat(self) -> bool:
+        """Whether the same request failed just before this turn began, so that the client is doing the retrying."""
+        return self.memory.is_repeat(self.request, self.started)
+
+    @property
     def requests_left(self) -> int:
         return self.plan.policy.retry.total - len(self.history)
 
     @property
     def resumes(self) -> int:
-        """Those that the model began to answer. `retry.total` bounds the rest."""
+        """How many resumes the model began to answer. `retry.total` bounds the others."""
         return sum(one.had_output for one in self.history if one.step.method)
 
     @property
@@ -59,14 +70,20 @@ class Situation(Struct, frozen=True, kw_only=True):
         tried = (one for one in self.history if one.step.method and one.failure)
         return any(not (one.step.method is Method.PREFILL and one.is_turned_down) for one in tried)
 
-    def tries_of(self, target: Target) -> list[Outcome]:
-        return [
-            one
-            for one in self.history
-            if one.step.target is target and one.failure and one.step.purpose not in (Purpose.PROOF, Purpose.MEND)
-        ]
+    @property
+    def has_spare(self) -> bool:
+        """Whether a target is left that has not been tried and is not being skipped."""
+        return any(not self.memory.health.is_skipped(target, self.now) for target in self.untried())
 
-    def untried(self) -> list[Target]:
+    def has_made(self, purpose: Purpose) -> bool:
+        return any(one.step.purpose is purpose for one in self.history)
+
+    def tries_of(self, target: Target) -> list[Outcome]:
+        """The failed attempts that count against `retry.attempts` for a target."""
+        failed = (one for one in self.history if one.step.target is target and one.failure)
+        return [one for one in failed if not (one.step.is_private or one.step.purpose is Purpose.MEND)]
+
+    def untried(self) -> Sequence[Target]:
         """The targets that could come next, the best first."""
         tried = {one.step.target for one in self.history if one.ending is not Ending.DROPPED}
         left = [target for target in self.targets if target not in tried]
@@ -74,10 +91,6 @@ class Situation(Struct, frozen=True, kw_only=True):
             author = next(one.step.target for one in self.history if one.position)
             left = [target for target in left if target.model == author.model]
         return self.memory.health.in_order(left, self.now)
-
-    @property
-    def has_spare(self) -> bool:
-        return any(not self.memory.health.is_skipped(target, self.now) for target in self.untried())
 
     def is_spare(self, target: Target) -> bool:
         return target.key != self.targets[0].key

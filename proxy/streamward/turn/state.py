@@ -26,11 +26,13 @@ class AttemptState(IntEnum):
     OPEN = auto()
     #: It is past its soft deadline, and stays open while other attempts race it.
     STALLED = auto()
+    #: Its reply is whole and its connection is closed. A guard waits for the model's answer to a question.
+    ASKING = auto()
     CLOSED = auto()
 
 
 WAITING, COMMITTED, OPENED, ANSWERING, BOUND, FINISHED = ClientState
-SCHEDULED, OPEN, STALLED, CLOSED = AttemptState
+SCHEDULED, OPEN, STALLED, ASKING, CLOSED = AttemptState
 
 State = TypeVar("State", ClientState, AttemptState)
 
@@ -42,14 +44,15 @@ _NEXT: dict[Enum, set[Enum]] = {
     BOUND: {FINISHED},
     FINISHED: set(),
     SCHEDULED: {OPEN, CLOSED},
-    OPEN: {STALLED, CLOSED},
+    OPEN: {STALLED, ASKING, CLOSED},
     STALLED: {OPEN, CLOSED},
+    ASKING: {CLOSED},
     CLOSED: set(),
 }
 
 
 def moved(state: State, to: State) -> State:
-    """`to`, if the table allows it."""
+    """Return `to`, or raise if the table does not allow that transition."""
     if to not in _NEXT[state]:
         raise RuntimeError(f"{state} cannot become {to}")
     return to

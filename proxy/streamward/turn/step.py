@@ -1,18 +1,18 @@
 """What an attempt is to do, and how it ended. Both are frozen: the turn's history is a list of outcomes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, StrEnum, auto
 
 from msgspec import Struct
 
 from streamward.config.plan import Target
 from streamward.guards.errors import is_opaque
-from streamward.guards.guard import Flaw
+from streamward.guards.guard import Flaw, Guard
 from streamward.mends.mender import PreparedRequest
 from streamward.turn.resume.join import Join, Method
 from streamward.wire.decoder import Decoder
 from streamward.wire.failure import ErrorClass, Failure, Origin
-from streamward.wire.parts import Frame
+from streamward.wire.parts import Channel, Frame, Text
 
 
 class Purpose(StrEnum):
@@ -27,6 +27,21 @@ class Purpose(StrEnum):
     CORRECTION = "correction"
     #: A tiny request that shows whether the target honours a prefill.
     PROOF = "proof"
+    #: A guard asks the model about the reply that it has just given.
+    QUESTION = "question"
+
+
+class SideRequest(Struct, frozen=True):
+    """Marks a request that the proxy makes to find something out: a proof, a probe or a question.
+
+    It has one fixed time limit, is never raced, and never counts against its target's health.
+    """
+
+    timeout: float
+    #: Its reply is for the proxy alone. Otherwise a whole reply is the client's answer, as any attempt's is.
+    is_private: bool = True
+    #: The only guards that a private reply passes.
+    guards: tuple[type[Guard], ...] = ()
 
 
 class Step(Struct, frozen=True):
@@ -39,6 +54,15 @@ class Step(Struct, frozen=True):
     join: Join | None = None
     #: The number of the stalled attempt that this one races.
     rival: int | None = None
+    side: SideRequest | None = None
+    #: The flaw that a correction shows the model.
+    corrects: Flaw | None = None
+    #: The reply is asked for as one body, although the client asked for a stream.
+    is_unstreamed: bool = False
+
+    @property
+    def is_private(self) -> bool:
+        return self.side is not None and self.side.is_private
 
     @property
     def method(self) -> Method | None:
@@ -47,7 +71,7 @@ class Step(Struct, frozen=True):
     @property
     def is_proxys_own(self) -> bool:
         """The proxy wrote part of the prompt, so an error about the request may be its doing."""
-        return self.purpose is Purpose.PROOF or (self.join is not None and self.join.continuation is not None)
+        return self.is_private or (self.join is not None and self.join.continuation is not None)
 
 
 class Ending(Enum):
@@ -55,8 +79,20 @@ class Ending(Enum):
     #: Whole, but worth one more try.
     FLAWED = auto()
     FAILED = auto()
+    #: Whole, but a guard cannot finish with it until the model has answered a question.
+    UNCONFIRMED = auto()
     #: It was no longer needed.
     DROPPED = auto()
+
+
+class Question(Struct, frozen=True):
+    """What a guard wants to ask the model about a reply."""
+
+    #: All the answer text of that reply, as the model wrote it.
+    reply: str
+    words: str
+    #: How long the reply took, in seconds.
+    took: float
 
 
 class Outcome(Struct, frozen=True):
@@ -79,6 +115,7 @@ class Outcome(Struct, frozen=True):
     position: int = 0
     prompt_tokens: int | None = None
     began_call: bool = False
+    question: Question | None = None
 
     @property
     def headers(self) -> Mapping[str, str]:
@@ -103,5 +140,19 @@ class Outcome(Struct, frozen=True):
         return not failure.is_retryable or (failure.is_http and is_opaque(failure))
 
     @property
+    def reveals_error(self) -> bool:
+        """Whether this is a probe whose error is the one that an opaque 5xx was hiding."""
+        if self.step.purpose is not Purpose.PROBE or self.failure is None or self.failure.wants_stream:
+            return False
+        status = self.failure.status or 0
+        return 400 <= status < 500 and status not in (408, 429)
+
+    @property
     def is_safety_stop(self) -> bool:
         return self.failure is not None and self.failure.kind is ErrorClass.CONTENT_POLICY
+
+
+def answer_in(frames: Iterable[Frame]) -> str:
+    """The answer text of some frames, without their reasoning."""
+    parts = (part for frame in frames for part in frame.parts)
+    return "".join(part.text for part in parts if isinstance(part, Text) and part.channel is Channel.ANSWER)

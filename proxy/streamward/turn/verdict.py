@@ -9,7 +9,7 @@ from streamward.guards.tool_calls.schema import fits
 from streamward.turn.attempt import Attempt
 from streamward.turn.delivery import Delivery
 from streamward.turn.resume.join import Method, misfit
-from streamward.turn.step import Ending, Outcome, Purpose
+from streamward.turn.step import Ending, Outcome, Question, answer_in
 from streamward.wire.failure import ErrorClass, Failure, Origin, told_in_bytes
 from streamward.wire.jsonio import is_json, loads
 from streamward.wire.parts import Channel, Finish, Fragment, Frame, Opaque, Reason, Text
@@ -21,14 +21,40 @@ _EMPTY = Failure("The provider's reply was empty.", ErrorClass.EMPTY_REPLY)
 _NO_ANSWER = Failure("The model reasoned, but gave no answer.", ErrorClass.EMPTY_REPLY, origin=Origin.GUARD)
 
 
-def settle(attempt: Attempt, cause: Failure | None, delivery: Delivery, now: float, wall_time: float) -> Outcome:
-    """`cause` is why the bytes stopped, or None if the provider ended them."""
+def close_guards(attempt: Attempt, cause: Failure | None) -> Failure | None:
+    """Tell the guards that the reply is over, and return its failure if it has one.
+
+    `cause` is why the bytes stopped, or None if the provider ended them.
+    """
+    if attempt.decoder is None:
+        return cause
+    pipeline, repairs = attempt.pipeline, attempt.context.repairs
+    repairs.update(attempt.decoder.reader.repairs)
+    if attempt.reply.mapped_a_finish:
+        repairs.add("finish_mapped")
+    halt = pipeline.halt
+    failure = halt.failure if halt else _failure_of(attempt, cause)
+    supplied = [] if halt or failure or attempt.reply.finished else _missing_finishes(attempt)
+    attempt.last_frames.extend(pipeline.run(supplied, closing=True, whole=failure is None))
+    return failure
+
+
+def unconfirmed(attempt: Attempt, delivery: Delivery, now: float) -> Outcome | None:
+    """The outcome so far of an attempt whose guard has a question for the model. None if no guard has one."""
+    if attempt.decoder is None or attempt.pipeline.question is None:
+        return None
+    unsent = answer_in([*attempt.held, *attempt.last_frames, *attempt.pipeline.paused_frames()])
+    question = Question(delivery.delivered(False).answer + unsent, attempt.pipeline.question, now - attempt.opened_at)
+    return Outcome(attempt.number, attempt.step, Ending.UNCONFIRMED, position=delivery.position, question=question)
+
+
+def settle(attempt: Attempt, failure: Failure | None, delivery: Delivery, now: float, wall_time: float) -> Outcome:
+    """Make the outcome of an attempt whose guards have all closed. `failure` is what `close_guards` returned."""
     context, reply, step = attempt.context, attempt.reply, attempt.step
-    frames: list[Frame] = []
-    failure, flaw = cause, None
+    frames, flaw = attempt.held.drain() + attempt.last_frames, None
     if attempt.decoder:
-        frames, failure = _closed(attempt, cause)
-        if failure is None and step.purpose is not Purpose.PROOF:
+        failure = (attempt.pipeline.halt.failure if attempt.pipeline.halt else None) or failure
+        if failure is None and not step.is_private:
             failure = _unfit(attempt, frames) if step.join else None
             flaw = None if failure else context.flaw or _lacks_an_answer(attempt, frames, delivery)
     if failure:
@@ -36,6 +62,10 @@ def settle(attempt: Attempt, cause: Failure | None, delivery: Delivery, now: flo
         broke = failure.origin is Origin.STREAM and failure.kind in (ErrorClass.TRANSPORT, ErrorClass.EMPTY_REPLY)
         if broke and now - attempt.progress_at >= _LONG_SILENCE:
             failure = replace(failure, kind=ErrorClass.TIMEOUT)
+        is_body = attempt.decoder and attempt.decoder.body is not None and not context.request.streamed
+        if is_body and reply.has_output and failure.kind is ErrorClass.CONTENT_POLICY and not step.is_proxys_own:
+            # An answer with a safety error beside it goes to the client as it came.
+            return Outcome(attempt.number, step, Ending.WHOLE, decoder=attempt.decoder, had_output=True)
     return Outcome(
         attempt.number,
         step,
@@ -54,7 +84,7 @@ def settle(attempt: Attempt, cause: Failure | None, delivery: Delivery, now: flo
 
 
 def as_if_closed(attempt: Attempt, timeout: Failure, delivery: Delivery) -> Outcome:
-    """What a silent attempt would end in now. It is left as it is."""
+    """The outcome that a silent attempt would have if it were closed now. The attempt is left as it is."""
     reply = attempt.reply
     return Outcome(
         attempt.number,
@@ -67,20 +97,6 @@ def as_if_closed(attempt: Attempt, timeout: Failure, delivery: Delivery) -> Outc
         position=delivery.position,
         prompt_tokens=reply.usage.prompt if reply.usage else None,
     )
-
-
-def _closed(attempt: Attempt, cause: Failure | None) -> tuple[list[Frame], Failure | None]:
-    """Closes the guards. Returns the undelivered frames that are sound, and the failure if there is one."""
-    pipeline, repairs = attempt.pipeline, attempt.context.repairs
-    assert attempt.decoder
-    repairs.update(attempt.decoder.reader.repairs)
-    if attempt.reply.mapped_a_finish:
-        repairs.add("finish_mapped")
-    halt = pipeline.halt
-    failure = halt.failure if halt else _failure_of(attempt, cause)
-    supplied = [] if halt or failure or attempt.reply.finished else _missing_finishes(attempt)
-    frames = attempt.held.drain() + pipeline.run(supplied, closing=True, whole=failure is None)
-    return frames, (pipeline.halt.failure if pipeline.halt else None) or failure
 
 
 def _failure_of(attempt: Attempt, cause: Failure | None) -> Failure | None:
@@ -125,7 +141,7 @@ def _missing_finishes(attempt: Attempt) -> list[Frame]:
 
 
 def _unfit(attempt: Attempt, frames: Sequence[Frame]) -> Failure | None:
-    """What only the end of a continuation can show."""
+    """Find the misfits that only the end of a continuation can show."""
     join, parts = attempt.step.join, [part for frame in frames for part in frame.parts]
     assert join
     if Reason.FILTERED in attempt.reply.finishes.values():
@@ -133,7 +149,7 @@ def _unfit(attempt: Attempt, frames: Sequence[Frame]) -> Failure | None:
     if join.needs_call and not any(isinstance(part, Fragment) for part in parts):
         return misfit("it made no tool call")
     if attempt.context.request.structured and join.method is Method.PREFILL and not attempt.context.cut_by(0):
-        added = "".join(part.text for part in parts if isinstance(part, Text) and part.channel is Channel.ANSWER)
+        added = answer_in(frames)
         whole, schema = (join.delivered.answer + added).encode(errors="replace"), attempt.context.request.json_schema
         if not is_json(whole) or (schema and fits(loads(whole), schema) is False):
             return misfit("the two parts are not the JSON that was asked for")
@@ -141,7 +157,7 @@ def _unfit(attempt: Attempt, frames: Sequence[Frame]) -> Failure | None:
 
 
 def _lacks_an_answer(attempt: Attempt, frames: Sequence[Frame], delivery: Delivery) -> Flaw | None:
-    """A reply with nothing to act on, unless the request or the model wanted it so."""
+    """Find the flaw of a reply with nothing to act on, unless the request or the model wanted it so."""
     reply = attempt.reply
     if delivery.has_answer or reply.calls.by_choice:
         return None

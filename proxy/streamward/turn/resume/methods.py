@@ -4,14 +4,15 @@ from msgspec import structs
 
 from streamward.config.plan import Target
 from streamward.config.rules import Prefill
+from streamward.config.scope import scope_of
 from streamward.turn.resume.asking import ask_for_the_rest
 from streamward.turn.resume.endings import ends_a_sentence
 from streamward.turn.resume.join import SKIPPED_TO_CALL, Join, Method
 from streamward.turn.resume.proof import is_enforced
 from streamward.turn.situation import Situation
 from streamward.turn.state import BOUND, OPENED
-from streamward.turn.step import Outcome, Purpose
-from streamward.wire.parts import Channel, Text, tokens_in
+from streamward.turn.step import Outcome, Purpose, answer_in
+from streamward.wire.parts import tokens_in
 from streamward.wire.request import Continuation
 
 # A few characters prove little by being repeated: a refusal, or the answer's next words, could begin with them too.
@@ -69,7 +70,7 @@ def is_trusted(situation: Situation, target: Target, form: Prefill) -> bool | No
     """None if a proof request would have to tell."""
     if form is target.provider.prefill and is_enforced(form):
         return True
-    known = situation.memory.proofs.get((*target.key, situation.dialect.name))
+    known = situation.memory.proofs.get(scope_of(situation.request, target), situation.now)
     tried = any(one.step.purpose is Purpose.PROOF and one.step.target is target for one in situation.history)
     return False if known is None and tried else known
 
@@ -102,8 +103,7 @@ def join_for(situation: Situation, target: Target) -> Join | None:
 def correction_of(situation: Situation, flawed: Outcome) -> Join:
     """Shows the model its reply, and tells it what was wrong."""
     assert flawed.flaw
-    parts = (part for frame in flawed.frames for part in frame.parts)
-    unsent = "".join(part.text for part in parts if isinstance(part, Text) and part.channel is Channel.ANSWER)
+    unsent = answer_in(flawed.frames)
     shown = "\n\n".join(filter(None, ((situation.delivered.answer + unsent).strip(), flawed.flaw.shown)))
     continuation = Continuation(shown or "(no output)", flawed.flaw.feedback, None, {}, {})
     return _join(situation, None, continuation, preface=unsent)

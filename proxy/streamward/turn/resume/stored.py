@@ -4,14 +4,18 @@ The client keeps the ids that it saw first, since the SDKs raise if one changes 
 answer, or nothing. So later requests get the ids that hold all of it, and the half is deleted where the API allows.
 """
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
 
 from streamward.config.plan import Plan
-from streamward.turn.recent import Recent
+from streamward.table import ENTRY_SIZE, Table
+from streamward.turn.commands import Successor, Supersede
+from streamward.turn.step import Outcome
 from streamward.wire.failure import ErrorClass, Failure, Origin
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_str, dumps
 from streamward.wire.request import Request, text_of
+from streamward.wire.writer import Writer
+
+__all__ = ["MOST_SUCCESSORS", "ResumedReplies", "Successor"]
 
 MOST_SUCCESSORS = 100_000
 _MOST_TEXT = 32 << 20
@@ -27,16 +31,6 @@ _FORGOTTEN = Failure(
 )
 
 
-class Successor(NamedTuple):
-    """What stands for an id that a client was shown."""
-
-    #: Where the client's requests are bound, since two servers may use the same id.
-    server: str
-    shown: str
-    #: The id of the reply that holds the whole answer. For an item: `DROP` or `INLINE`.
-    holder: str
-
-
 DROP, INLINE = "(drop)", "(inline)"
 
 
@@ -48,15 +42,28 @@ class ResumedReplies:
     """The ids can be saved and restored. The text of items is kept only in memory."""
 
     def __init__(self) -> None:
-        self._holders: Recent[tuple[str, str], str] = Recent(MOST_SUCCESSORS)
-        self._items: dict[tuple[str, str], tuple[Json, int]] = {}
-        self._size = 0
+        self._holders: Table[tuple[str, str], str] = Table(MOST_SUCCESSORS * ENTRY_SIZE)
+        self._items: Table[tuple[str, str], Json] = Table(_MOST_TEXT)
 
     def restore(self, resumed_replies: Iterable[Successor]) -> None:
         for server, shown, holder in resumed_replies:
             self._holders.put((server, shown), holder)
 
-    def note(self, plan: Plan, shown: str, holder: str, items: list[Json], held_ids: list[str]) -> list[Successor]:
+    def supersede(
+        self, request: Request, plan: Plan, writer: Writer, whole: Outcome, history: Sequence[Outcome]
+    ) -> Supersede | None:
+        """Note the ids that the provider does not know as the client does, once `writer` has ended `whole`."""
+        assert whole.decoder
+        held_ids, items = whole.decoder.reader.state_ids, writer.shown_items()
+        shown = writer.shown_id or whole.reply_id
+        if shown == whole.reply_id and not whole.step.join:  # only what the proxy added, such as a lifted call
+            items = [item for item in items if item.get("id") not in held_ids and item.get("type") != "reasoning"]
+        resumed_replies = self._note(plan, shown, whole.reply_id, items, held_ids)
+        unfinished = [one for one in history if one.reply_id == shown != whole.reply_id]
+        path = request.deletion_path(shown) if unfinished else None
+        return Supersede(resumed_replies, (unfinished or [whole])[0].step.target, path) if resumed_replies else None
+
+    def _note(self, plan: Plan, shown: str, holder: str, items: list[Json], held_ids: list[str]) -> list[Successor]:
         """`items` are as the client has them. `held_ids` are those of the holder's own items."""
         server = server_of(plan)
         resumed_replies = [Successor(server, shown, holder)] if shown != holder else []
@@ -65,7 +72,7 @@ class ResumedReplies:
             # A stored call needs the reasoning before it, and a stored message may lack the start of the client's.
             if item_id and (kind in _CALLS_AND_TEXT or (kind == "reasoning" and item_id not in held_ids)):
                 resumed_replies.append(Successor(server, item_id, DROP if kind == "reasoning" else INLINE))
-                self._keep((server, item_id), item)
+                self._items.put((server, item_id), item, size=len(dumps(item)))
         self.restore(resumed_replies)
         return resumed_replies
 
@@ -90,19 +97,12 @@ class ResumedReplies:
         for item, fate in zip(given, fates, strict=True):
             if fate == INLINE:
                 is_reference = item.get("type", "item_reference") == "item_reference" and "role" not in item
-                if is_reference and (server, item["id"]) not in self._items:
+                if (whole := self._items.get((server, item["id"])) if is_reference else item) is None:
                     return _FORGOTTEN
-                items.append(_without_id(self._items[server, item["id"]][0] if is_reference else item))
+                items.append(_without_id(whole))
             elif fate != DROP:
                 items.append(item)
         return data | {"input": items}
-
-    def _keep(self, key: tuple[str, str], item: Json) -> None:
-        size = len(dumps(item))
-        self._size += size - self._items.pop(key, (item, 0))[1]
-        self._items[key] = item, size
-        while self._size > _MOST_TEXT:
-            self._size -= self._items.pop(next(iter(self._items)))[1]
 
 
 def _without_id(item: Json) -> Json:

@@ -1,0 +1,181 @@
+"""The part of the policy that chooses what follows a failure: a mend, a correction, a probe, a retry or a spare."""
+
+from streamward.config.plan import Target
+from streamward.config.scope import scope_of
+from streamward.guards.errors import is_opaque
+from streamward.mends.mender import PreparedRequest
+from streamward.turn import side_requests
+from streamward.turn.resume import methods
+from streamward.turn.resume.join import Method
+from streamward.turn.situation import Situation
+from streamward.turn.step import Purpose, Step
+from streamward.wire.failure import ErrorClass, Failure, Origin
+
+_MOST_MENDS = 3
+# A stalled attempt is still open, so its racers can sit out more of an outage.
+_RACERS_BACKOFF = 10
+_LONGEST_BACKOFF = 8.0
+# With another target at hand, a longer Retry-After is not worth sitting out.
+_LONGEST_WAIT_WITH_A_SPARE = 3.0
+_THE_MODELS_DOING = (ErrorClass.EMPTY_REPLY, ErrorClass.BROKEN_TOOL_CALL, ErrorClass.REPETITION)
+_THE_CLIENTS_TO_HANDLE = (ErrorClass.BAD_REQUEST, ErrorClass.TOO_LARGE)
+
+
+def next_step(situation: Situation) -> Step | str:
+    """Choose the next upstream request after a failure, or say why there is none."""
+    last, target = situation.last, situation.last.step.target
+    if last.step.is_private:
+        return _attempt_on(situation, target, Purpose.FAILOVER if not situation.tries_of(target) else Purpose.RETRY)
+    failure = _standing_failure(situation)
+    if _has_budget(situation):
+        if step := _mend(situation, failure) or _correction(situation) or _probe(situation, failure):
+            return step
+        if _is_worth_repeating(situation, failure):
+            return _attempt_on(situation, target, Purpose.RETRY, _backoff(situation, failure))
+    step = _failover(situation, failure)
+    if (
+        isinstance(step, str)
+        and situation.stalled
+        and _has_budget(situation)
+        and len(situation.tries_of(situation.stalled.step.target)) == 1
+    ):
+        return _attempt_on(situation, situation.stalled.step.target, Purpose.RETRY)  # no spare would take over
+    return step
+
+
+def _standing_failure(situation: Situation) -> Failure:
+    """The failure to act on. A probe that explains nothing leaves the one before it standing."""
+    last = situation.last
+    failure = situation.history[-2].failure if last.step.side and not last.reveals_error else last.failure
+    assert failure
+    return failure
+
+
+def _has_budget(situation: Situation) -> bool:
+    """Whether a target may be retried while one request is kept for each untried target."""
+    return situation.requests_left > len(situation.untried())
+
+
+def _attempt_on(
+    situation: Situation, target: Target, purpose: Purpose, delay: float = 0, prepared: PreparedRequest | None = None
+) -> Step | str:
+    """Send the client's request to a target, or a continuation of it if the client has output."""
+    earlier = (one.step for one in reversed(situation.history) if not one.step.is_private)
+    prepared = prepared or next((step.prepared for step in earlier if step.target is target), None)
+    prepared = prepared or situation.mender.first(target, situation.now)
+    if not situation.is_resuming:
+        return Step(target, purpose, prepared, delay)
+    form = methods.prefill_form(situation, target)
+    has_room = situation.requests_left > len(situation.untried()) + 1 and purpose is not Purpose.MEND
+    if form and has_room and methods.is_trusted(situation, target, form) is None:
+        return side_requests.proof(target, form, delay)
+    join = methods.join_for(situation, target)
+    return Step(target, purpose, prepared, delay, join) if join else "every way of resuming has been tried"
+
+
+def _mend(situation: Situation, failure: Failure) -> Step | str | None:
+    last, target = situation.last, situation.last.step.target
+    mends = sum(one.step.purpose is Purpose.MEND and one.step.target is target for one in situation.history)
+    if failure.error is None or last.had_output or mends >= _MOST_MENDS or last.step.method is Method.PREFILL:
+        return None
+    prepared = None if situation.request.is_signed else situation.mender.after(target, last.step.prepared, failure)
+    return _attempt_on(situation, target, Purpose.MEND, prepared=prepared) if prepared else None
+
+
+def _correction(situation: Situation) -> Step | None:
+    last = situation.last
+    if not (last.flaw and last.flaw.feedback) or situation.has_made(Purpose.CORRECTION):
+        return None
+    if situation.request.choices > 1 or situation.request.is_signed:
+        return None
+    join = methods.correction_of(situation, last)
+    return Step(last.step.target, Purpose.CORRECTION, last.step.prepared, join=join, corrects=last.flaw)
+
+
+def _probe(situation: Situation, failure: Failure) -> Step | None:
+    last, target, policy = situation.last, situation.last.step.target, situation.plan.policy
+    if not (policy.guards.probe and situation.request.streamed and is_opaque(failure)) or failure.final:
+        return None
+    if situation.is_resuming or last.had_output or situation.is_repeat or situation.has_spare or situation.stalled:
+        return None
+    tries, wait = situation.tries_of(target), failure.retry_after or 0
+    twice = len(tries) == 2 and tries[-2].failure is not None and is_opaque(tries[-2].failure)
+    if situation.has_made(Purpose.PROBE) or wait > policy.retry.max_wait:
+        return None
+    # The first target that hid its error, since a spare's would be about the spare.
+    step = next((one.step for one in situation.history if one.failure and is_opaque(one.failure)), last.step)
+    is_due = twice or (len(tries) == 1 and not _has_tries(situation))
+    if not is_due or situation.memory.probed.get(scope_of(situation.request, step.target), situation.now):
+        return None
+    return side_requests.probe(step, policy.probe, policy.timeouts, wait)
+
+
+def _is_worth_repeating(situation: Situation, failure: Failure) -> bool:
+    """Whether the target that has just failed should get another attempt."""
+    last, retry = situation.last, situation.plan.policy.retry
+    if last.step.method is Method.PREFILL and (last.is_misfit or last.is_turned_down):
+        return True  # it has yet to be asked
+    if last.is_misfit:
+        return not situation.has_spare
+    longest_wait = min(retry.max_wait, _LONGEST_WAIT_WITH_A_SPARE) if situation.has_spare else retry.max_wait
+    if not failure.is_retryable or (failure.retry_after or 0) > longest_wait or not _has_tries(situation):
+        return False
+    if failure.kind is ErrorClass.TIMEOUT:
+        outlasted = failure.origin in (Origin.WATCHDOG, Origin.PROVIDER) and not (
+            situation.request.streamed or situation.stalled
+        )
+        return not (situation.has_spare or outlasted)
+    if failure.kind in _THE_MODELS_DOING:
+        tries = situation.tries_of(last.step.target)
+        return sum(one.failure is not None and one.failure.kind in _THE_MODELS_DOING for one in tries) < 2
+    return True
+
+
+def _has_tries(situation: Situation) -> bool:
+    target, memory, now = situation.last.step.target, situation.memory, situation.now
+    if situation.has_spare and (memory.health.is_down(target, now) or memory.routing.is_cooling_down(target, now)):
+        return False
+    if situation.is_resuming:  # the few resumes must reach the spare too
+        return not (situation.has_spare and situation.has_tried_resuming)
+    return len(situation.tries_of(target)) < situation.plan.policy.retry.attempts and not situation.is_repeat
+
+
+def _backoff(situation: Situation, failure: Failure) -> float:
+    backoff, last = situation.plan.policy.retry.backoff, situation.last
+    if failure.retry_after:
+        return failure.retry_after + situation.jitter * min(backoff, failure.retry_after) / 4
+    first_cut = situation.is_resuming and not situation.has_tried_resuming and failure.error is None
+    rewording = last.is_misfit or (last.step.method is Method.PREFILL and last.is_turned_down)
+    if first_cut or rewording or failure.kind in (*_THE_MODELS_DOING, ErrorClass.TIMEOUT):
+        return 0
+    # A rate limit lifts in seconds, not at once. With nowhere else to go, it is worth a longer wait.
+    base = backoff * (4 if failure.kind is ErrorClass.RATE_LIMIT and not situation.has_spare else 1)
+    longest = min(base * 2.0 ** min(len(situation.tries_of(last.step.target)) - 1, 16), _LONGEST_BACKOFF)
+    return longest * (1 + situation.jitter) / 2 * (_RACERS_BACKOFF if situation.stalled else 1)
+
+
+def _failover(situation: Situation, failure: Failure) -> Step | str:
+    """Go on to the next target, or say why that cannot help."""
+    step, ahead = situation.last.step, situation.untried()
+    tried = [one.step.target for one in situation.history]
+    elsewhere = situation.memory.routing.targets_after(situation.plan, situation.request, tried, failure, situation.now)
+    if elsewhere:
+        ahead = elsewhere
+    elif not (step.is_proxys_own or situation.is_spare(step.target)):  # a spare's refusal is about the spare
+        endpoint = step.target.endpoint
+        if failure.kind in _THE_CLIENTS_TO_HANDLE:
+            return "the provider refused the request itself"
+        if failure.status == 401 and endpoint.takes_client_key and not endpoint.key:
+            return "the provider refused the client's own key"
+    if failure.kind is ErrorClass.CONTEXT_OVERFLOW and not situation.is_spare(step.target):
+        needed = step.target.declared_window or situation.request.prompt_tokens
+        ahead = [target for target in ahead if (target.declared_window or 0) > needed]
+    if ahead and (situation.requests_left > 0 or not situation.is_resuming):
+        return _attempt_on(situation, ahead[0], Purpose.FAILOVER)
+    if not failure.is_retryable:
+        return "trying again could not help, and no other target is left"
+    if situation.is_repeat:
+        return "the client is retrying by itself, and no other target is left"
+    if (failure.retry_after or 0) > situation.plan.policy.retry.max_wait:
+        return "the provider asked for a wait beyond `retry.max_wait`"
+    return "every target has had its tries"
