@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from msgspec import field
 
+from streamward.config.agents import Agent
 from streamward.config.call_formats import CallFormat
 from streamward.config.refusal_rules import RefusalRule
 from streamward.config.settings import Count, Name, Seconds, Section, Status
@@ -153,6 +154,7 @@ class Rules(Section, frozen=True):
     rewrites: list[Rewrite] = field(default_factory=list)
     call_formats: list[CallFormat] = field(default_factory=list)
     refusals: list[RefusalRule] = field(default_factory=list)
+    agents: list[Agent] = field(default_factory=list)
 
     def then(self, later: "Rules") -> "Rules":
         """These rules, with `later` consulted after them."""
