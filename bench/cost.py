@@ -23,7 +23,7 @@ CPU: dict[str, tuple[str, Callable[[float], Workload]]] = {
     "burst": ("burst, µs per event", partial(burst, streams)),
     "lump": ("burst in one chunk, µs per event", partial(burst, streams, shape=in_one_chunk)),
     "short": ("short stream, µs", lambda _: Workload(streams(20), 16)),
-    "plain": ("not streamed, µs", lambda _: Workload(completions(20), 16)),
+    "plain": ("not streamed, µs", lambda _: Workload(completions(200), 16)),
     "prompt": ("400 KB prompt, µs", lambda _: Workload(streams(20, prompt_bytes=400_000), 4)),
     "agent": ("agent's turn, µs", lambda _: Workload(agent_turns(), 4)),
 }

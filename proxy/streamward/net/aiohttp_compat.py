@@ -1,23 +1,20 @@
 """Every use of aiohttp's private API. `verify` refuses a version that this file was not written for.
 
 It mends three ways in which the client loses the end of a reply, and one in which the server misses that a client has
-gone. It also spares the fixed cost of `ClientSession`, and lets bytes be read and written from a socket's own callback.
+gone. It also spares the fixed cost of `ClientSession`, and lets a body be read in its socket's own callback.
 """
 
 import asyncio
 import logging
 import ssl
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from functools import cached_property, partial
-from typing import Any, cast
+from functools import partial
+from typing import Any
 
 import aiohttp
 from aiohttp import web
 from aiohttp.client_proto import ResponseHandler
-from aiohttp.client_reqrep import ConnectionKey
 from aiohttp.connector import Connection
-from aiohttp.http import StreamWriter
 from aiohttp.http_writer import _serialize_headers
 from aiohttp.streams import EMPTY_PAYLOAD
 from multidict import CIMultiDict
@@ -28,23 +25,18 @@ from streamward.config.document import ConfigError
 # Keep in step with the bound in pyproject.toml.
 SERIES = "3.14."
 _LONGEST_HEADER = 1 << 16
-_WORTH_A_SPLIT = 1 << 11
 _WORTH_A_COPY = 1 << 14
 _AUTOMATIC_HEADERS = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
-# A method that does nothing, and costs less than one written in Python.
-_NOTHING = staticmethod(tuple)
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 
 def verify() -> None:
-    """Call it at start-up, with a running loop."""
-    protocol = ResponseHandler(loop := asyncio.get_running_loop())
+    """Raises ConfigError if the installed aiohttp will not do. It needs a running loop."""
+    protocol = ResponseHandler(asyncio.get_running_loop())
     needed = {
-        protocol: ("_payload", "_paused", "_reading_paused", "pause_reading", "resume_reading"),
-        aiohttp.StreamReader: ("_buffer", "_size", "_high_water", "_eof", "_exception", "_http_chunk_splits"),
-        StreamWriter(protocol, loop): ("_headers_buf", "_send_headers_with_payload", "send_headers"),
-        web.StreamResponse: ("_send_headers_immediately",),
+        protocol: ("_payload", "_reading_paused", "resume_reading"),
+        aiohttp.StreamReader: ("_buffer", "_size", "_eof", "_exception", "_http_chunk_splits"),
         web.RequestHandler: ("_task_handler", "_request_in_progress", "_request_count"),
     }
     missing = [name for owner, names in needed.items() for name in names if not hasattr(owner, name)]
@@ -56,67 +48,27 @@ def verify() -> None:
         )
 
 
-class _Body(aiohttp.StreamReader):
-    """A reply's body as `hand_over` reads it. Each event is an HTTP chunk, whose bounds aiohttp would keep in vain."""
-
-    __slots__ = ()
-    begin_http_chunk_receiving = end_http_chunk_receiving = _NOTHING  # type: ignore[assignment]
-
-    def feed_data(self, data: bytes, size: int = 0) -> bool:
-        self._buffer.append(data)
-        self._size += size
-        if self._size > self._high_water:
-            self._protocol.pause_reading()
-        return False
-
-
 class Protocol(ResponseHandler):
+    """One connection to an upstream. It calls a listener as the body arrives, and loses none of a body that breaks."""
+
     #: Called whenever the body has more, has ended or has broken.
     listener: Callable[[], None] | None = None
-    _awaits_head = False
-    #: What the parser was made for. It serves the next reply too, if that is to be read in the same way.
-    _manner: tuple[bool, bool] | None = None
-
-    # No read timeout is ever set, yet aiohttp would look for one at every read.
-    _reschedule_timeout = _drop_timeout = _NOTHING  # type: ignore[assignment]
 
     def await_reply(self, is_head_only: bool, decode: bool) -> None:
-        """One that `hand_over` will read."""
-        self._awaits_head = True
-        if self._manner != (is_head_only, decode):
-            self._manner = is_head_only, decode
-            self.set_response_params(
-                skip_payload=is_head_only,
-                read_until_eof=True,
-                auto_decompress=decode,
-                read_bufsize=1 << 16,
-                max_line_size=_LONGEST_HEADER,
-                max_field_size=_LONGEST_HEADER,
-            )
+        """Prepares the parser for the next reply."""
+        self.set_response_params(
+            skip_payload=is_head_only,
+            read_until_eof=True,
+            auto_decompress=decode,
+            read_bufsize=1 << 16,
+            max_line_size=_LONGEST_HEADER,
+            max_field_size=_LONGEST_HEADER,
+        )
 
     def data_received(self, data: bytes) -> None:
-        if self._awaits_head:
-            self._head_received(data)
-            return
         ResponseHandler.data_received(self, data)
         if data and self.listener:  # with no data, this is aiohttp resuming its parser in the middle of a read
             self.listener()
-
-    def _head_received(self, data: bytes) -> None:
-        """The parser makes the body's reader itself, so a long body waits until that has been changed for ours."""
-        self._awaits_head = False
-        split = data.find(b"\r\n\r\n") + 4 if len(data) > _WORTH_A_SPLIT else len(data)
-        ResponseHandler.data_received(self, data[:split])
-        if (body := self._open_body()) is not None:
-            body.__class__ = _Body
-        if rest := data[split:]:
-            ResponseHandler.data_received(self, rest)
-
-    def resume_reading(self, resume_parser: bool = True) -> None:
-        # aiohttp calls this for every chunk that is read, and would run its parser each time.
-        if self._reading_paused:
-            self._manner = None  # a parser that is paused at the very end of a reply stays so
-            super().resume_reading(resume_parser)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
@@ -146,13 +98,15 @@ class Protocol(ResponseHandler):
 
 
 class Connector(aiohttp.TCPConnector):
+    """An unlimited pool whose connections use `Protocol`."""
+
     def __init__(self, tls: ssl.SSLContext | None) -> None:
         super().__init__(limit=0, ssl=tls or True)
         self._factory = partial(Protocol, loop=self._loop)  # type: ignore[assignment]
 
 
 def websocket_session(tls: ssl.SSLContext | None, middleware: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
-    """It adds nothing to a request, and keeps nothing from a reply."""
+    """Returns a session that adds nothing to a request, and keeps nothing from a reply."""
     return aiohttp.ClientSession(
         connector=Connector(tls),
         cookie_jar=aiohttp.DummyCookieJar(),
@@ -164,21 +118,14 @@ def websocket_session(tls: ssl.SSLContext | None, middleware: aiohttp.ClientMidd
     )
 
 
-class _Way(aiohttp.ClientRequest):
-    """The pool takes a request to say where to connect. This one never changes, so its key is worked out once."""
-
-    @cached_property
-    def connection_key(self) -> ConnectionKey:
-        return super().connection_key
-
-
 class Client:
     """aiohttp's pool, writer and parser for one origin, without the cookies, redirects and timers of a session."""
 
     def __init__(self, origin: URL, tls: ssl.SSLContext | None, proxy: URL | None) -> None:
         self._connector, loop = Connector(tls), asyncio.get_running_loop()
-        # Its headers are Host, and a proxy's password once the pool has put that there.
-        self._way = _Way("GET", origin, proxy=proxy, skip_auto_headers=_AUTOMATIC_HEADERS, loop=loop)
+        # The pool takes a request to say where to connect. Its headers are Host,
+        # and a proxy's password once the pool has put that there.
+        self._way = aiohttp.ClientRequest("GET", origin, proxy=proxy, skip_auto_headers=_AUTOMATIC_HEADERS, loop=loop)
         self._prefix = str(origin) if proxy and origin.scheme == "http" else ""
 
     def connect(self, timeout: aiohttp.ClientTimeout) -> Awaitable[Connection]:
@@ -188,7 +135,7 @@ class Client:
         return self._connector.close()
 
     def write(self, protocol: Protocol, method: str, path: str, headers: CIMultiDict[str], body: bytes) -> None:
-        """It does not wait until all has left, since the upstream may answer before it has read it all."""
+        """Sends a request, and does not wait for it to leave: the upstream may answer before it has read it all."""
         if (transport := protocol.transport) is None or transport.is_closing():
             raise aiohttp.ClientConnectionResetError
         fields = self._way.headers.copy()
@@ -222,39 +169,13 @@ def hand_over(body: aiohttp.StreamReader, take: Callable[[bytes], bool]) -> bool
         protocol.resume_reading()
 
 
-class Stream(web.StreamResponse):
-    """Its head leaves with the first of its body, if that is written before the loop turns, to save a system call."""
-
-    _send_headers_immediately = False
-
-    async def open(self, request: web.BaseRequest) -> None:
-        self._writer = cast(StreamWriter, await self.prepare(request))
-        self._writer.loop.call_soon(self._send_head)
-
-    def write_at_once(self, data: bytes) -> bool:
-        """With no await. False, with nothing written, if the client is not keeping up or has left."""
-        writer = self._writer
-        transport = writer._protocol.transport
-        if writer._protocol._paused or transport is None or transport.is_closing():
-            return False
-        if writer._headers_buf:
-            writer._send_headers_with_payload(data, False)
-        elif data:
-            transport.write(b"%x\r\n%b\r\n" % (len(data), data) if writer.chunked else data)
-        return True
-
-    def _send_head(self) -> None:
-        with suppress(ConnectionError):
-            self._writer.send_headers()
-
-
 def is_reused(request: web.BaseRequest) -> bool:
-    """Its connection has carried a request before."""
+    """Whether the request's connection has carried a request before."""
     return request.protocol._request_count > 1
 
 
 async def ask_for_body(request: web.BaseRequest) -> None:
-    """If the client is waiting to be asked."""
+    """Sends 100 Continue, if the client is waiting for it."""
     if "Expect" in request.headers:
         await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         request.writer.output_size = 0  # or aiohttp would take the answer for begun
@@ -270,6 +191,8 @@ class _Connection(web.RequestHandler):
 
 
 class HttpServer(web.Server):
+    """A server that cancels a request whose client has left, and logs nothing."""
+
     def __init__(self, handler: Handler) -> None:
         super().__init__(handler, handler_cancellation=True)
         # aiohttp's own log would quote malformed requests, keys and all.

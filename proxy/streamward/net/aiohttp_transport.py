@@ -22,7 +22,7 @@ _BODILESS = ("GET", "HEAD", "OPTIONS", "DELETE")
 
 class AiohttpReply(Reply):
     _over: asyncio.Future[bool] | None = None
-    #: Until a body that comes in pieces has all been written.
+    #: The task that writes a body which comes in pieces, until it has written all of it.
     _upload: asyncio.Task[None] | None = None
 
     def __init__(self, connection: Connection, endpoint: Endpoint) -> None:
@@ -106,7 +106,7 @@ class AiohttpReply(Reply):
         return bool(self._upload or (transport and transport.get_write_buffer_size()))
 
     def _let_go(self) -> None:
-        """The reply has ended."""
+        """Returns the connection to the pool when the reply has ended, unless the request is still being sent."""
         if self._is_sending():
             self._drop()
         else:

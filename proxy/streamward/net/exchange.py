@@ -8,7 +8,6 @@ from aiohttp import HttpVersion11, web
 from streamward.config.plan import Config, Endpoint, Plan, Target
 from streamward.config.rules import Provider
 from streamward.net.addressing import upstream_url
-from streamward.net.aiohttp_compat import Stream
 from streamward.net.headers import ABOUT_THE_BYTES, upstream_headers
 from streamward.net.transport import Upstreams
 from streamward.net.upstream import Headers, Reply
@@ -20,6 +19,23 @@ from streamward.wire.dialects import dialect_of_client
 NOT_WHEN_REWORDED = ABOUT_THE_BYTES | {"idempotency-key"}
 _NOT_IN_A_TURN = frozenset(("content-length", "accept-encoding", "last-event-id"))
 _NOT_IN_A_REWORDED_TURN = _NOT_IN_A_TURN | NOT_WHEN_REWORDED
+
+
+class Stream(web.StreamResponse):
+    """A streamed answer that can also be written from a socket's callback, which spares a task wake-up per event."""
+
+    async def open(self, request: web.BaseRequest) -> None:
+        await self.prepare(request)
+        self._connection, self._has_chunks = request.protocol, "Transfer-Encoding" in self.headers
+
+    def write_at_once(self, data: bytes) -> bool:
+        """Writes with no await. Returns False, with nothing written, if the client is not keeping up or has left."""
+        transport = self._connection.transport
+        if transport is None or self._connection.writing_paused or transport.is_closing():
+            return False
+        if data:
+            transport.write(b"%x\r\n%b\r\n" % (len(data), data) if self._has_chunks else data)
+        return True
 
 
 @dataclass(slots=True)
