@@ -1,6 +1,6 @@
 """Makes one choice of a chunk say what its parts now say, and keeps every field that they know nothing of."""
 
-from streamward.wire.chat.reader import REASONING_KEYS, has_signed_reasoning, other_content, reasoning_in
+from streamward.wire.chat.reader import REASONING_KEYS, has_signed_reasoning, is_json_value, other_content, reasoning_in
 from streamward.wire.jsonio import Json, as_dict
 from streamward.wire.parts import Channel, Finish, Fragment, Opaque, Part, Text
 
@@ -9,7 +9,7 @@ _OF_REASONING = frozenset((*REASONING_KEYS, "reasoning_details"))
 
 
 def fill(choice: Json, parts: list[Part]) -> str:
-    """Returns the text of the answer that it now holds."""
+    """Writes the parts into the choice, and returns the text of the answer that it then holds."""
     answer = reasoning = lifted = ""
     fragments, finish, is_signed = [], None, False
     for part in parts:
@@ -47,6 +47,8 @@ def _fill_texts(delta: Json, answer: str, reasoning: str, is_signed: bool) -> No
             del delta[key]
         if reasoning and (field or not isinstance(content, list)):
             delta[field or "reasoning_content"] = reasoning
+    if is_json_value(content):
+        return
     if isinstance(content, list):
         thoughts = [{"type": "thinking", "thinking": [{"type": "text", "text": reasoning}]}]
         items = (thoughts if reasoning and not field else []) + other_content(content)

@@ -54,10 +54,11 @@ class ChatReader(Reader):
             answer = thought = ""
             calls = others = None
             for key, value in choice.delta.items() if choice.delta else ():
-                if not value:
-                    continue
                 if key == "content" and type(value) is str:
                     answer = value
+                elif not value:
+                    if key == "content" and is_json_value(value):
+                        others = choice.delta
                 elif key == "tool_calls":
                     calls = value
                 elif key in REASONING_KEYS:
@@ -112,7 +113,7 @@ class ChatReader(Reader):
 
 
 def numbered(indexes: list[Any]) -> list[int]:
-    """The numbers of a body's choices: their own, unless those cannot tell them apart."""
+    """Returns the numbers of a body's choices, which are their own unless those cannot tell them apart."""
     distinct = {index for index in indexes if type(index) is int}
     return indexes if len(distinct) == len(indexes) else list(range(len(indexes)))
 
@@ -124,7 +125,7 @@ def as_delta(message: Json) -> Json:
 
 
 def _rich_parts(delta: Json, choice: int) -> list[Part]:
-    """All but the `tool_calls` of a delta that holds more than strings of text."""
+    """Reads a delta that holds more than strings of text, except for its `tool_calls`."""
     parts: list[Part] = []
     content, details = delta.get("content"), as_dicts(delta.get("reasoning_details"))
     if reasoning := reasoning_in(delta):
@@ -136,7 +137,7 @@ def _rich_parts(delta: Json, choice: int) -> list[Part]:
     if is_filled(call := as_dict(delta.get("function_call"))):
         parts.append(Fragment(0, "", as_str(call.get("name")), _arguments(call.get("arguments")), choice, exact=True))
     unknown = delta.keys() - _LABELS - {"content", "tool_calls", "function_call", "reasoning_details", *REASONING_KEYS}
-    if any(is_filled(delta[key]) for key in unknown) or other_content(content):
+    if any(is_filled(delta[key]) for key in unknown) or other_content(content) or is_json_value(content):
         parts.append(Opaque(choice, binding=any(is_filled(delta.get(key)) for key in _BINDING)))
     return parts
 
@@ -151,6 +152,13 @@ def reasoning_in(delta: Json) -> str:
 
 def other_content(content: object) -> list[Json]:
     return [item for item in as_dicts(content) if item.get("type") not in ("text", "thinking")]
+
+
+def is_json_value(content: object) -> bool:
+    """Whether content is neither text nor a list of typed parts. Cloudflare sends structured output already parsed."""
+    if isinstance(content, list):
+        return not all(isinstance(item, dict) and ("type" in item or "text" in item) for item in content)
+    return not (content is None or isinstance(content, str))
 
 
 def has_signed_reasoning(delta: Json) -> bool:

@@ -16,9 +16,11 @@ from streamward.wire.writer import Writer, mark_field, openai_error
 _ANSWER = Channel.ANSWER  # a look-up in an enum is slow
 _GIVEN_AS_ANSWER = (Channel.ANSWER, Channel.LIFTED)
 _OF_A_CHOICE = (*OUTPUT, Finish)
-# The OpenAI SDK for Python and the AI SDK name a completion after its first chunk, unless that is as blank as the
-# first that Azure sends. A made-up id would have to replace the real one, which users look up later.
-_NAMELESS = {"id": "", "object": "", "created": 0, "model": ""}
+# The AI SDK names a completion after its first chunk, unless that is blank. A made-up id would have to replace the real
+# one, which users look up later.
+_NAMELESS = {"id": "", "object": "chat.completion.chunk", "created": 0, "model": ""}
+# The OpenAI SDK for Python would keep even a blank name, but skips a chunk that has no `object`, as Azure sends one.
+_SKIPPED_IN_PYTHON = _NAMELESS | {"object": ""}
 
 
 class ChatWriter(Writer):
@@ -70,7 +72,8 @@ class ChatWriter(Writer):
 
     def heartbeat(self, opening: list[Frame], silence: float = 0) -> bytes:
         self._learn_identity(self._first_sent or opening)
-        envelope = self._envelope() if self._identity else _NAMELESS
+        is_python = self.request.headers.get("x-stainless-lang") == "python"
+        envelope = self._envelope() if self._identity else _SKIPPED_IN_PYTHON if is_python else _NAMELESS
         return sse.encode(envelope | {"choices": [{"index": 0, "delta": {}, "finish_reason": None}]})
 
     def rejoin(self) -> None:
@@ -89,7 +92,7 @@ class ChatWriter(Writer):
                 self._labels = {key: chunk[key] for key in ("system_fingerprint", "service_tier") if key in chunk}
 
     def _envelope(self) -> Json:
-        blank = _NAMELESS | {"object": "chat.completion.chunk", "model": self.request.model}
+        blank = _NAMELESS | {"model": self.request.model}
         return blank | (self._identity or {}) | self._labels
 
     def _rewritten(self, frame: Frame) -> bytes:
