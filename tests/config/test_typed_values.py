@@ -24,7 +24,7 @@ def loaded(tmp_path, monkeypatch):
 @pytest.mark.parametrize("word", ["off", "no", "false", "none", "OFF", "False", "None", "'off'", "''", "0", "disabled"])
 def test_captures_are_off_in_any_words_in_the_file_or_on_the_command_line(loaded, word):
     assert loaded(f"capture: {word}").settings.capture is None
-    assert loaded("capture: kept", capture=word.strip("'")).settings.capture is None
+    assert loaded("capture: kept", capture=word).settings.capture is None
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""`streamward check`."""
+"""The `check` command, which validates a config and its rules, and tries the upstreams."""
 
 import sys
 from pathlib import Path

@@ -27,7 +27,7 @@ Spoken = dict[Dialect, bool]
 
 
 async def try_upstreams(config: Config, needed: Sequence[Dialect]) -> list[Finding]:
-    """`needed` are the APIs that clients will use, if the user has said."""
+    """Try each upstream, and compare the APIs of each route's targets. `needed` are those that the user named."""
     upstreams = Upstreams(config.endpoints)
     chains = [(route, _upstreams_of(config, route)) for route in config.routes]
     try:
@@ -46,7 +46,7 @@ def route_name(route: Route) -> str:
 
 
 def _upstreams_of(config: Config, route: Route) -> list[Endpoint]:
-    """One member stands for a pool."""
+    """List a route's upstreams, with one member standing for each pool."""
     pools = groupby(config.entries_for(route), lambda entry: entry.endpoint.pool)
     return [next(entries).endpoint for _, entries in pools]
 
@@ -88,7 +88,7 @@ async def _reach(endpoint: Endpoint, config: Config, upstreams: Upstreams) -> Fi
 
 
 async def _spoken_by(endpoint: Endpoint, config: Config, upstreams: Upstreams) -> Spoken:
-    """A server that speaks an API finds fault with an empty request. One that does not, with the path."""
+    """Find which APIs a server speaks: it refuses an empty request to those, and the path of any other."""
     spoken = {}
     for dialect in DIALECTS:
         try:

@@ -1,4 +1,4 @@
-"""`streamward demo`."""
+"""The `demo` command, which shows faults being mended against scripted providers."""
 
 import asyncio
 import os

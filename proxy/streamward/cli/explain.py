@@ -15,6 +15,7 @@ _CLOCKS = ("first_output", "idle", "non_streamed")
 
 
 def explain(config: Config, model: str) -> Iterator[str]:
+    """Yield the lines that `check --model` prints."""
     plan = plan_for(config, model)
     policy = plan.policy
     if plan.route is not None:

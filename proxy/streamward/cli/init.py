@@ -1,4 +1,4 @@
-"""`streamward init`."""
+"""The `init` command, which writes a config file to start from."""
 
 import json
 import re

@@ -38,7 +38,7 @@ class Answer:
 
 
 def plan_for(config: Config, model: str, provider: str | None = None) -> Plan:
-    """With `provider`, or with no upstream in the config, the target is a hosted one that is never called."""
+    """Return a model's plan. With `provider`, or with no upstream in the config, its target is a made-up hosted one."""
     return (config if config.endpoints and not provider else bound_for(config, _NOWHERE, provider)).plan(model)
 
 
@@ -50,7 +50,7 @@ def plain_request(dialect: Dialect, model: str, streamed: bool) -> Request:
 
 
 def last_try(plan: Plan) -> Plan:
-    """`plan` with no attempt after the first, so that a failure reaches the client."""
+    """Change a plan to allow no attempt after the first, so that a failure reaches the client."""
     guards = structs.replace(plan.policy.guards, probe=False)
     policy = structs.replace(plan.policy, retry=Retry(attempts=1, total=1), guards=guards, resume="off")
     return replace(plan, policy=policy, targets=plan.targets[:1])
@@ -72,11 +72,12 @@ class Playback:
 
 
 def play(dialect: Dialect, request: Request, plan: Plan, chunks: Sequence[bytes], status: Status = _OK) -> Playback:
-    """Every attempt gets the same reply."""
+    """Play a turn in which every attempt gets the same reply."""
     return played(Turn("0" * 16, dialect, request, plan, Memory(), 0), lambda _: [status, *chunks])
 
 
 def played(turn: Turn, provider: Callable[[Open], Iterable[Move]], client_leaves_at: float = math.inf) -> Playback:
+    """Run a turn to its end in simulated time, with `provider` giving the reply to each request."""
     requests = []
 
     def noted(order: Open) -> Iterable[Move]:
@@ -89,12 +90,13 @@ def played(turn: Turn, provider: Callable[[Open], Iterable[Move]], client_leaves
 
 
 def parts_in(dialect: Dialect, request: Request, body: bytes) -> list[Part]:
-    """Of a stream or a JSON reply. Empty for JSON that is not this dialect's."""
+    """Read the parts of a stream or a JSON reply. JSON that is not this dialect's has none."""
     decoder = Decoder(dialect, request, math.inf, math.inf, 200, {})
     return [part for frame in decoder.feed(body) + decoder.end() for part in frame.parts]
 
 
 def answer_in(dialect: Dialect, request: Request, body: bytes) -> Answer:
+    """Put a reply together as a client would."""
     answer, parts = Answer(), parts_in(dialect, request, body)
     texts = [part for part in parts if isinstance(part, Text) and not part.choice]
     answer.text = "".join(part.text for part in texts if part.channel is Channel.ANSWER)

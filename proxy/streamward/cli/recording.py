@@ -1,4 +1,4 @@
-"""A provider's reply as people save one: the body alone, the output of `curl -i`, or JSON with status and body."""
+"""Reads a reply as people save one: the body alone, the output of `curl -i`, or JSON with status and body."""
 
 import re
 from dataclasses import dataclass, field
@@ -18,6 +18,8 @@ _MODEL = re.compile(rb'"model" ?: ?"([^"\\]{1,200})"')
 
 @dataclass(slots=True)
 class Recording:
+    """A saved reply, with its status and headers if the file holds them."""
+
     body: bytes
     status: int = 200
     headers: dict[str, str] = field(default_factory=dict)
@@ -53,7 +55,7 @@ class Recording:
 
     @property
     def dialect(self) -> Dialect:
-        """The one that makes the most sense of it. An error reads alike in all, and goes to the first."""
+        """The dialect that understands the most of the reply. An error reads alike in all, and goes to the first."""
 
         def understood(dialect: Dialect) -> tuple[int, int]:
             parts = parts_in(dialect, plain_request(dialect, "", self.is_stream), self.body)

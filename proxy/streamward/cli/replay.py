@@ -1,4 +1,4 @@
-"""`streamward replay`."""
+"""The `replay` command, which shows what the guards make of a saved reply or a capture."""
 
 import json
 import sys
@@ -107,12 +107,12 @@ def _replay_capture(capture: Capture, config: Config, wire: bool) -> None:
         return
     dialect, request, then, told = now.turn.dialect, now.turn.request, capture.incident, account(now.turn)
     when = datetime.fromtimestamp(capture.time, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
-    is_same = _gist(then) == _gist(told)
+    is_same = _summary(then) == _summary(told)
     lines = [("Read", f"capture of {then.get('request_id')}, {dialect.name}, model {request.model}, {when}")]
     if capture.truncated:
         lines.append(("Note", "The replies passed the size limit, so the capture lacks their ends."))
     if not is_same:
-        lines.append(("Captured", _gist(then)))
+        lines.append(("Captured", _summary(then)))
     for number, attempt in enumerate(told["attempts"], 1):
         words = f"\nThe provider said: {attempt['words']}" if attempt["words"] else ""
         span = f"{attempt['start']:.1f}-{attempt['end']:.1f} s"
@@ -128,8 +128,8 @@ def _replay_capture(capture: Capture, config: Config, wire: bool) -> None:
     _print([line for line in lines if line[1]])
 
 
-def _gist(told: Json) -> str:
-    """Mends are left out. A fresh turn makes them after a refusal, which shows, or has never been taught them."""
+def _summary(told: Json) -> str:
+    """Sum a turn up, for comparison with its replay. Mends are left out, as the live turn may have remembered them."""
     attempts = " -> ".join(f"{one.get('upstream')} {one.get('result')}" for one in as_dicts(told.get("attempts")))
     repairs = [str(repair) for repair in told.get("repairs") or () if repair not in ("mend", "history")]
     verdict = "whole" if told.get("verdict") in ("clean", "mended") else told.get("verdict")
@@ -141,7 +141,7 @@ def _mends_of(turn: Playback) -> list[tuple[str, str]]:
 
 
 def _mends(told: Json, asked: bytes, sent: list[bytes]) -> list[tuple[str, str]]:
-    """The last request that a mend changed, as it differs from the client's."""
+    """Describe the last request that a mend changed, with a diff against the client's."""
     mended = [(one, body) for one, body in zip(as_dicts(told.get("attempts")), sent, strict=False) if one.get("mends")]
     if not mended:
         return []
@@ -192,6 +192,7 @@ def _request(asked: BinaryIO, dialect: Dialect) -> Request:
 
 
 def _verdict(first: Playback, last: Playback) -> Iterator[tuple[str, str]]:
+    """Judge a reply. `first` was played with the route's retries, and `last` with none."""
     attempt, repairs = first.report.attempts[0], last.report.repairs
     if attempt.error:
         by_status = "no rule: the status decided" if attempt.status != 200 else "no rule matched"
@@ -205,7 +206,7 @@ def _verdict(first: Playback, last: Playback) -> Iterator[tuple[str, str]]:
 
 
 def _markers(last: Playback, reply: bytes) -> Iterator[tuple[str, str]]:
-    """The tag and rewrite rules whose text the provider sent, and the client did not get."""
+    """Name the tag and rewrite rules whose text the provider sent and the client did not get."""
     turn, target = last.turn, last.turn.plan.targets[0]
     sent, got = (answer_in(turn.dialect, turn.request, body).text for body in (reply, last.body))
 
@@ -228,6 +229,7 @@ def _next_step(turn: Playback) -> str:
 
 
 def _received(result: Playback) -> Iterator[tuple[str, str]]:
+    """Describe what the client got."""
     head, body, dialect, request = result.head, result.body, result.turn.dialect, result.turn.request
     answer = answer_in(dialect, request, body)
     yield "Status", str(head.status)

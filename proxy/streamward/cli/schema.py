@@ -1,4 +1,4 @@
-"""`streamward schema`. Its schemas are made from the shapes that the loader checks, so the two cannot drift apart."""
+"""The `schema` command. It prints the shapes that the loader checks, so the two cannot drift apart."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""`streamward serve`."""
+"""The `serve` command, which runs the proxy and handles its signals."""
 
 import asyncio
 import shlex
@@ -86,6 +86,7 @@ def _ca_dir(config: Config) -> Path:
 
 
 def _welcome(server: Server, interception: Interception | None) -> str:
+    """The lines that tell a user how to reach the proxy."""
     config = server.gateway.config
     lines = ["streamward is ready." + (f" Use this base URL: {server.base_url}" if config.endpoints else "")]
     if len(config.pools) > 1:

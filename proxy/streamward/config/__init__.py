@@ -1,1 +1,1 @@
-"""Settings and rules: their shapes, loading and matching."""
+"""Defines the shapes of config and rule files, loads them, and works out what applies to each model."""

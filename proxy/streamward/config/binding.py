@@ -1,4 +1,4 @@
-"""A config as it applies to a client that is bound for a URL of its own choosing.
+"""Adapts a config to a client that has chosen its upstream itself.
 
 That is a client which uses an upstream's own base URL on the proxy, or whose requests are intercepted. Its credentials
 go to that URL, and not to the config's first upstream.
@@ -18,11 +18,11 @@ def origin(url: SplitResult) -> tuple[str, str, int]:
 
 
 def bound_for(config: Config, url: SplitResult, provider: str | None = None) -> Config:
-    """For a client that dialled `url`. It brings its own key, unless that is the first upstream."""
-    kin = [endpoint for endpoint in config.endpoints if origin(endpoint.url) == origin(url)]
-    named = next((endpoint for endpoint in kin if endpoint.url.path == url.path), None)
+    """Adapt the config to a client that dialled `url`. It brings its own key, unless `url` is the first upstream."""
+    same_origin = [endpoint for endpoint in config.endpoints if origin(endpoint.url) == origin(url)]
+    named = next((endpoint for endpoint in same_origin if endpoint.url.path == url.path), None)
     if named is None:
-        settings = kin[0].settings if kin else Upstream(url.geturl(), provider)
+        settings = same_origin[0].settings if same_origin else Upstream(url.geturl(), provider)
         return _bound(config, [Endpoint(url.netloc, url, settings, None, True, url.netloc)])
     if named.pool != config.endpoints[0].pool:
         return _bound(config, [replace(named, url=url, secret=None, takes_client_key=True)])
@@ -31,39 +31,40 @@ def bound_for(config: Config, url: SplitResult, provider: str | None = None) -> 
 
 
 def bound_to(config: Config, upstream: str) -> Config:
-    """For a client that uses the base URL which this upstream has on the proxy."""
+    """Adapt the config to a client that uses the base URL which this upstream has on the proxy."""
     members = config.pools[upstream]
-    home = [member if member.secret else replace(member, takes_client_key=True) for member in members]
-    return _bound(config, home, is_named=True)
+    chosen = [member if member.secret else replace(member, takes_client_key=True) for member in members]
+    return _bound(config, chosen, is_named=True)
 
 
-def _bound(config: Config, home: list[Endpoint], is_named: bool = False) -> Config:
-    """Every route keeps its settings. It keeps its targets if `home` is the first upstream, or its own first target.
+def _bound(config: Config, chosen: list[Endpoint], is_named: bool = False) -> Config:
+    """Make `chosen` the first upstream of a config.
 
+    Every route keeps its settings. It keeps its targets if `chosen` was the first upstream, or its own first target.
     A client that named its upstream leaves it only by a route that the config spells out.
     """
-    pool = home[0].pool
+    pool = chosen[0].pool
     is_first = pool == next(iter(config.pools), None)
     seen_as = {
         endpoint.name: replace(endpoint, takes_client_key=endpoint.settings.client_key)
         for endpoint in config.endpoints
         if endpoint.pool != pool
-    } | {endpoint.name: endpoint for endpoint in home}
+    } | {endpoint.name: endpoint for endpoint in chosen}
 
     def entries_of(route: Route) -> Iterable[RouteEntry]:
         leads = is_first or (route.entries and route.entries[0].endpoint.pool == pool)
         if not leads or (is_named and route.position is None):
-            return map(RouteEntry, home)
+            return map(RouteEntry, chosen)
         kept = (entry for entry in route.entries if entry.endpoint.name in seen_as)
         return (replace(entry, endpoint=seen_as[entry.endpoint.name]) for entry in kept)
 
     routes = [replace(route, entries=tuple(entries_of(route))) for route in config.routes]
-    endpoints = list(dict.fromkeys([*home, *(entry.endpoint for route in routes for entry in route.entries)]))
+    endpoints = list(dict.fromkeys([*chosen, *(entry.endpoint for route in routes for entry in route.entries)]))
     return replace(config, endpoints=endpoints, routes=routes, is_bound=True)
 
 
 def base_at(config: Config, dialled: SplitResult, path: str) -> SplitResult:
-    """The base URL of a request for `path` on a dialled host: a configured upstream's, if the path lies under one."""
+    """Find the base URL of a request to a dialled host. It is a configured upstream's if `path` lies under one."""
     bases = (
         endpoint.url.path
         for endpoint in config.endpoints
@@ -73,7 +74,7 @@ def base_at(config: Config, dialled: SplitResult, path: str) -> SplitResult:
 
 
 def intercepted_hosts(config: Config) -> list[str]:
-    """Patterns of `host` or `host:port`."""
+    """List the hosts whose traffic is decrypted, as patterns of `host` or `host:port`."""
     providers = config.routes[-1].rules.providers
     known = [host for provider in providers if not provider.local for host in provider.hosts]
     origins = (origin(endpoint.url) for endpoint in config.endpoints)

@@ -32,7 +32,7 @@ class ConfigError(Exception):
 
 def switch_in(text: str) -> bool | None:
     """Whether a value that may also be a name says on or off. None means that it is a name."""
-    word = text.strip().lower()
+    word = normalize("NFKC", text).strip().strip("\"'").lower()  # a file of variables passes its quotes on
     return False if word in _NOTHING else _SWITCH.get(word)
 
 
