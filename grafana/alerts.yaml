@@ -92,7 +92,7 @@ groups:
       - alert: StreamwardGuardFault
         expr: |
           increase(streamward_guard_faults_total[15m]) > 0
-            or (streamward_guard_faults_total unless streamward_guard_faults_total offset 15m)
+            or (streamward_guard_faults_total > 0 unless streamward_guard_faults_total offset 15m)
         labels: {severity: warning}
         annotations:
           summary: "The {{ $labels.guard }} guard threw at {{ $labels.instance }}."

@@ -174,6 +174,14 @@ def test_the_folder_keeps_to_its_limit_over_a_restart_and_repairs_leave_room_for
     assert (len(list(tmp_path.iterdir())), mine.exists()) == (11, True)
 
 
+def test_the_folder_holds_a_bounded_number_of_files_however_large_its_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr("streamward.observe.capture_folder.MOST_FILES", 10)
+    folder = Folder(tmp_path)
+    for number in range(40):
+        folder.write(f"{number:016x}.{'failed' if number < 3 else 'mended'}.json", b"x", 1e12)
+    assert sorted(int(file.name[:16], 16) for file in tmp_path.iterdir()) == [0, 1, 2, *range(33, 40)]
+
+
 async def test_a_fault_becomes_a_file_and_then_a_rule(provider, http, tmp_path):
     provider.play(error(400, "The hamsters are resting."))
     async with started(tmp_path, "serve", "--upstream", provider.url, "--port", 0, "--capture", "kept") as proxy:

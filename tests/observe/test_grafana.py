@@ -116,11 +116,22 @@ def start_prometheus(stack, tmp_path, http, unused_tcp_port):
     return start
 
 
+async def alerts_raised(prometheus, once):
+    """Waits until the query `once` has a result. An alert that would only be pending counts too."""
+    async with asyncio.timeout(PATIENCE):
+        while not (await prometheus("query", query=once))["result"]:
+            await asyncio.sleep(0.1)
+    return [one["alert"] for one in ALERTS if (await prometheus("query", query=one["expr"]))["result"]]
+
+
 @needs_prometheus
-async def test_under_the_demos_traffic_every_dashboard_query_returns_data(stack, start_prometheus):
+async def test_a_healthy_process_raises_no_alert_and_faults_fill_every_panel(stack, start_prometheus):
     stage = await stack.enter_async_context(staged(environ={"STREAMWARD_TOKEN": TOKEN}))
+    prometheus = await start_prometheus(stage.server.port)  # one for both, as its first scrape takes five seconds
+    assert await alerts_raised(prometheus, once="count_over_time(streamward_build_info[1m]) > 1") == []
+    stage.server.observer.closed(simulate(chat.answer("Hi")).turn)
+    assert await alerts_raised(prometheus, once="count_over_time(streamward_turns_total[1m]) > 1") == []
     stack.callback(asyncio.create_task(keep_busy(stage)).cancel)
-    prometheus = await start_prometheus(stage.server.port)
 
     async def has_data(query):
         now = time.time()

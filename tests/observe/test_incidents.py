@@ -1,36 +1,27 @@
 """From a request id to its cause, with nothing of the request or its keys on show."""
 
 import asyncio
+import gzip
 import io
 import json
-import random
 import sys
+import time
 
 import pytest
 
 from streamward.demo.script import HANG, RESET, body, error, stream
-from streamward.observe import log
+from streamward.observe import log, status
 from streamward.observe.account import account
 from streamward.observe.blanking import BLANK
 from streamward.observe.incidents import ROOMS
 from streamward.observe.observer import Observer
 from streamward.observe.text import ADVICE, printable
 from streamward.turn.memory import Memory
-from streamward.wire.dialects import dialect_at
 from streamward.wire.failure import ErrorClass
-from support.simulation import SHARED, ask, chat, simulate
+from support.simulation import ask, chat, simulate
 from support.watching import Watcher
 
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
-PROMPT = (
-    'Summarise the complaint of Marisol Quintero (marisol@clinic.example, 555 0142 7781): "my insulin\n'
-    'pump failed twice last night". 患者对青霉素严重过敏. The order must be a refund.'
-)
-
-
-def words_for(message, request=None, **details):
-    result = simulate(error(400, message), request=request or ask(PROMPT), **details)
-    return account(result.turn)["attempts"][0]["words"]
 
 
 async def test_an_errors_id_leads_to_the_providers_words_and_the_log_has_the_rest(provider, http, start_proxy):
@@ -72,6 +63,83 @@ async def test_the_id_of_a_clean_open_or_refused_request_is_known_too(provider, 
         assert (response.status, (await response.json())["error"]["code"]) == (404, "unknown_request_id")
     assert not watcher.server.observer.tally.refusals["not_found"]
     hanging.cancel()
+
+
+@pytest.mark.parametrize(("path", "pack"), [("/embeddings", bytes), ("/chat/completions", gzip.compress)])
+async def test_the_id_of_a_request_that_was_passed_through_gives_its_status_and_words(
+    path, pack, provider, http, start_proxy
+):
+    said = json.dumps({"error": {"message": "Cannot take Marisol Quintero with lowercasekey.", "code": "bad_input"}})
+    provider.play(body(pack(said.encode()), 422, content_encoding="identity" if pack is bytes else "gzip"), body({}))
+    watcher, told = Watcher(http, await start_proxy()), []
+    for _ in range(2):
+        url = f"{watcher.server.base_url}{path}?key=lowercasekey"
+        async with http.post(url, json={"model": "m", "input": "Marisol Quintero"}) as response:
+            await response.read()
+        told.append(await watcher.json(f"/streamward/incidents/{response.headers['x-streamward-request-id']}"))
+    assert [(one["verdict"], one["request"], one["status"]) for one in told] == [
+        ("passed", f"POST /v1{path}", status) for status in (422, 200)
+    ]
+    assert (told[0]["code"], told[0]["words"]) == ("bad_input", f"Cannot take {BLANK} with {BLANK}.")
+    assert (await watcher.json("/streamward/incidents"))["incidents"] == []
+
+
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        "x-streamward-request-id: {id}",
+        "'{id}'",
+        '"request_id": "{ID}",',
+        "Error code: 503 - {{'error': {{'message': 'Busy'}}, 'streamward': {{'request_id': '{id}'}}}}",
+        "< X-Request-Id: req_91abc\r",
+        "“req_91abc”",
+        "openai.APIError: The cluster for Marisol is overloaded, sorry.",
+        '"cluster"',
+        "is:provider-failure",
+    ],
+)
+def test_an_incident_is_found_from_whatever_a_user_pastes(pasted):
+    observer, said = Observer(Memory()), "The cluster for Marisol is overloaded, sorry."
+    retried = simulate(error(503, said, x_request_id="req_91abc"), chat.answer("Hi"), request=ask("Marisol")).turn
+    retried.report.id = "7c9d9390b74eb8a4"
+    for turn in (simulate(error(400, "No.")).turn, retried, simulate(error(401, "Bad key.")).turn):
+        observer.closed(turn)
+    found = status.incidents(observer, pasted.format(id=retried.report.id, ID=retried.report.id.upper()))
+    assert [one["request_id"] for one in found] == [retried.report.id]
+
+
+WRONG_CALL = stream(chat.opening(), chat.call("no_such_tool", "{}"), chat.ending("tool_calls"))
+WITH_A_TOOL = ask(tools=[{"type": "function", "function": {"name": "ls", "parameters": {"type": "object"}}}])
+
+
+@pytest.mark.parametrize(
+    ("reply", "flaw"), [(stream(chat.opening(), chat.ending()), "empty_reply"), (WRONG_CALL, "broken_tool_call")]
+)
+def test_an_answer_that_cannot_be_used_is_neither_whole_nor_mended(reply, flaw):
+    observer, result = Observer(Memory()), simulate(reply, request=WITH_A_TOOL)
+    assert result.error is None
+    observer.closed(result.turn)
+    page = status.overview(observer)
+    assert (page["turns"], page["failures"]) == ({"unusable": 1}, {flaw: 1})
+    assert not {"retried", "tool call corrected by the model"} & page["repairs"].keys()
+    assert (page["incidents"][0]["verdict"], page["incidents"][0]["advice"]) == ("unusable", ADVICE[flaw])
+
+
+def test_a_loop_in_observe_mode_says_what_guarding_would_do_and_claims_nothing():
+    observer = Observer(Memory())
+    observer.closed(simulate(chat.answer("Here it is. " + "and on and on " * 3000, 64), mode="observe").turn)
+    page = status.overview(observer)
+    assert page["incidents"][0]["done"] == ["would end the reply with an error"]
+    assert "stopped" not in log.story(page["incidents"][0])
+    assert page["observed"][0]["would_try"] == {"end the reply with an error": 1}
+
+
+def test_a_refusal_is_recent_for_a_minute(monkeypatch):
+    (observer := Observer(Memory())).refused("0" * 16, 401, "access_token_required", "No token.")
+    assert status.overview(observer)["recent_refusals"] == ["access_token_required"]
+    later = time.time() + 61
+    monkeypatch.setattr("time.time", lambda: later)
+    assert status.overview(observer)["recent_refusals"] == []
 
 
 async def test_a_bug_in_the_observer_costs_the_client_nothing(provider, http, start_proxy, monkeypatch):
@@ -132,84 +200,6 @@ def test_the_advice_follows_the_cause(replies, advice):
 
 def test_every_error_class_has_advice():
     assert set(ErrorClass) <= ADVICE.keys()
-
-
-@pytest.mark.parametrize(
-    ("message", "private"),
-    [
-        (
-            f"Input should be a valid list, got {PROMPT!r}",
-            "Summarise Marisol Quintero clinic 0142 insulin night 青霉素",
-        ),
-        (f"Invalid: {json.dumps(json.dumps(PROMPT))}", "Marisol clinic 7781 insulin pump twice 青 9752 refund"),
-        ("1 validation error: [input_value='Summarise the compl...must be a refund.']", "Summarise compl refund"),
-        ("The term 'insulin' is blocked.", "insulin"),
-        ("Blocked: found the name Quintero and marisol@clinic.example", "Quintero marisol clinic"),
-        ("PII detected: 555 0142 7781", "555 0142 7781"),
-        ("敏感内容: 青霉素严重过敏", "青霉素 过敏"),
-        ("Flagged: MY INSULIN PUMP FAILED", "INSULIN PUMP"),
-        ("Incorrect API key provided: sk-proj-********Zx9Q.", "Zx9Q sk-proj"),
-        ("Key a81Kd0q7Lm2Xw93Tz5Vb64Rc1Ny8 has expired.", "a81Kd0q7"),
-        ("Failed to parse input at pos 12: the model's own private answer", "private"),
-    ],
-)
-def test_what_is_quoted_is_blanked(message, private):
-    words = words_for(message)
-    assert BLANK in words
-    assert [piece for piece in private.split() if piece in words] == []
-
-
-def test_any_long_stretch_is_blanked_however_the_provider_writes_it():
-    rng = random.Random(5)
-    vocabulary = ["apple", "naïve", "river", "o'clock", "stone", '"door"', "lamp", "x=1", "(wind)", "год", "winter"]
-    for _ in range(60):
-        prompt = "".join(
-            word + rng.choice("   \n\t") + rng.choice(["", "", " "]) for word in rng.choices(vocabulary, k=30)
-        )
-        pieces = prompt.split(" ")
-        start = rng.randrange(len(pieces) - 12)
-        quoted = rng.choice([str, repr, json.dumps, str.upper])(" ".join(pieces[start : start + 12]))
-        words = words_for(f"Rejected - {quoted} - at the edge", ask(prompt))
-        assert words.startswith("Rejected - ") and words.endswith(" - at the edge")
-        assert not any(char.isalpha() for char in words[11:-14]), (quoted, words)
-
-
-def test_keys_and_short_messages_are_blanked_wherever_they_came_from():
-    request = ask("fire bob", tools=[{"type": "mcp", "headers": {"X-Team": "plainwordsecret"}}])
-    message = "Cannot do fire bob with plainwordsecret or lowercasekey"
-    words = words_for(message, request, headers={"Authorization": "Bearer lowercasekey"})
-    assert words == f"Cannot do {BLANK} with {BLANK} or {BLANK}"
-
-
-@pytest.mark.parametrize(
-    "message",
-    [
-        "Unsupported value: 'temperature' does not support 0.2 with this model. It must be a whole number.",
-        "The model `gpt-4o-2024-08-06` does not exist or you don't have access to it.",
-        "messages.0: role 'user' cannot come here. Quote req_011CSHoEeqs5C35K2UUqR7Fy to support.",
-    ],
-)
-def test_words_that_quote_nothing_private_stay_whole(message):
-    assert words_for(message, ask(PROMPT, model="gpt-4o-2024-08-06", temperature=0.2)) == message
-
-
-def test_a_routers_wrapping_does_not_hide_the_providers_words():
-    raw = json.dumps({"error": {"message": "top_k is not supported"}})
-    result = simulate(body({"error": {"message": "Provider returned error", "metadata": {"raw": raw}}}, 400))
-    assert account(result.turn)["attempts"][0]["words"] == "Provider returned error: top_k is not supported"
-
-
-@pytest.mark.skipif(not SHARED.exists(), reason="needs the recordings")
-def test_recorded_errors_stay_readable_beside_their_own_requests():
-    shown = []
-    for row in map(json.loads, (SHARED / "recordings/exchanges.jsonl").read_text().splitlines()):
-        if row["status"] >= 400 and (dialect := dialect_at(row["path"].partition("?")[0])):
-            request = json.loads(row["request"])
-            if dialect.request(b"{}", request):
-                turn = simulate(body(row["body"].encode(), row["status"]), request=request, dialect=dialect).turn
-                shown.append(account(turn)["attempts"][0]["words"])
-    assert len(shown) > 30
-    assert sum(BLANK in words for words in shown) / len(shown) < 0.25
 
 
 def test_spaces_of_any_script_are_shown_and_controls_are_not():

@@ -1,22 +1,26 @@
-"""The status page, in headless Chromium."""
+"""The status page, in a real browser: Chromium, or Firefox if the variable TEST_BROWSER says `firefox`."""
 
 import asyncio
-import shutil
+import base64
+import re
 
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from streamward.demo.script import HANG, Reply, error, stream
-from support.processes import PATIENCE, environment, gated
+from support.browsers import launched
+from support.processes import gated
 from support.simulation import chat, simulate
 from support.watching import Watcher
 
-needs_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium, which .ci/tools installs")
 HTML = "<img src=x onerror=alert(1)><script>alert(2)</script>"
 TOKEN = "a-token-for-the-page"
+BASIC = "Basic " + base64.b64encode(f"me:{TOKEN}".encode()).decode()
 CUT_OFF = """[document.documentElement, ...document.querySelectorAll("header, main *:not(.gauge)")]
     .filter((one) => one.clientWidth && one.scrollWidth > one.clientWidth + 1)
     .map((one) => one.outerHTML.slice(0, 80))"""
+FOCUS_IS_IN_SIGHT = """document.activeElement.getBoundingClientRect().top
+    >= document.querySelector("header").getBoundingClientRect().bottom"""
 # WCAG's ratio, with each text's backgrounds painted one over another.
 LOWEST_CONTRAST = """() => {
     const pen = new OffscreenCanvas(1, 1).getContext("2d");
@@ -34,13 +38,9 @@ LOWEST_CONTRAST = """() => {
 
 @pytest.fixture
 async def browser(stack, tmp_path):
-    expect.set_options(timeout=PATIENCE * 1000)
-    playwright = await stack.enter_async_context(async_playwright())
-    launched = await playwright.chromium.launch(executable_path=shutil.which("chromium"), env=environment(tmp_path))
-    return await stack.enter_async_context(launched)
+    return await stack.enter_async_context(launched(tmp_path))
 
 
-@needs_chromium
 async def test_the_page_follows_a_turn_from_empty_to_incident_behind_a_token(browser, provider, http, start_proxy):
     upstreams = {"main": {"url": provider.url, "context_window": 200}}
     server = await start_proxy({"STREAMWARD_TOKEN": TOKEN}, upstreams=upstreams)
@@ -92,28 +92,46 @@ async def test_the_page_follows_a_turn_from_empty_to_incident_behind_a_token(bro
     assert len(backgrounds) == 2
 
 
-@needs_chromium
-async def test_new_incidents_leave_the_reader_in_place_and_no_row_shows_twice(browser, provider, http, start_proxy):
+async def test_nothing_moves_under_the_reader_and_no_row_shows_twice(browser, provider, http, start_proxy):
     provider.play(error(400, "No."))
     watcher, page = Watcher(http, await start_proxy()), await browser.new_page()
     ids = [await watcher.turn() for _ in range(45)]
     await page.goto(f"{watcher.server.url}/streamward/")
-    row = page.locator(f'.incident[data-key="{ids[25]}"]')
+    shown, newer = page.locator(".incident [data-slot=id]"), page.locator("#newer")
+    await expect(shown).to_have_count(45)
+    await page.evaluate("scrollTo(0, 120)")
+    before = await shown.first.bounding_box()
+    ids.append(await watcher.turn())
+    await expect(newer).to_have_text("Show 1 new incident")
+    assert await shown.first.bounding_box() == before
+
+    row = page.locator(f'.incident[data-key="{ids[21]}"]')
     await row.evaluate("row => row.scrollIntoView({block: 'center'})")
     before = await row.bounding_box()
-    ids += [await watcher.turn() for _ in range(10)]
-    await expect(page.locator(".incident [data-slot=id]")).to_have_text(ids[:4:-1])
+    ids += [await watcher.turn() for _ in range(50)]
+    watcher.server.observer.reloaded(False)  # its banner takes room above the reader
+    await expect(page.locator(".notice")).to_have_count(1)
+    await expect(newer).to_have_text("Show 50 new incidents")
+    await expect(shown).to_have_text(ids[44::-1])
     assert (await row.bounding_box())["y"] == pytest.approx(before["y"], abs=1)
+
+    await row.get_by_role("link").click()
+    await expect(shown).to_have_text([ids[21]])
+    await page.evaluate("history.back()")
+    await expect(shown).to_have_text(ids[44::-1])
+    assert (await row.bounding_box())["y"] == pytest.approx(before["y"], abs=1)
+
+    await row.get_by_role("link").focus()
+    for _ in range(8):
+        await page.keyboard.press("Shift+Tab")
+        assert await page.evaluate(FOCUS_IS_IN_SIGHT)
 
     await row.locator("q").select_text()
     await expect(page.get_by_role("status")).to_have_text("Paused while text is selected")
-    for _ in range(50):
-        await watcher.turn()
-    async with page.expect_response("**/status*"):
-        pass
     assert await page.evaluate("String(getSelection())") == "No."
     await page.evaluate("getSelection().removeAllRanges()")
-    await expect(row).to_have_count(0)
+    await newer.click()
+    await expect(shown).to_have_text(ids[:-51:-1])
 
     await page.context.set_offline(True)
     await expect(page.get_by_role("status")).to_contain_text("Not connected")
@@ -124,7 +142,6 @@ async def test_new_incidents_leave_the_reader_in_place_and_no_row_shows_twice(br
     await expect(page.locator(".incident")).to_have_count(50)
 
 
-@needs_chromium
 async def test_an_old_failure_is_found_and_linked_and_all_is_legible_at_any_width(browser, provider, http, start_proxy):
     watcher, page = Watcher(http, await start_proxy()), await browser.new_page()
     observer, long_name = watcher.server.observer, "vendor/" + "long-model-name_" * 5
@@ -138,7 +155,8 @@ async def test_an_old_failure_is_found_and_linked_and_all_is_legible_at_any_widt
     hanging = asyncio.create_task(watcher.turn(model=long_name))
     await page.goto(f"{watcher.server.url}/streamward/")
     await expect(page.locator(".stream")).to_have_count(1)
-    await expect(page.locator(".notice")).to_contain_text("reload failed")
+    await expect(page.locator(".notice")).to_contain_text(["reload failed"])
+    await expect(page.locator("#target-count")).to_have_text("2")
     await expect(page.locator(".model dd")).to_contain_text(["1 in 1 turn: 1 transport", "1 came", "1 resume", "more"])
     await expect(page.locator(".badge")).to_have_text(["mended", "observed", "failed"])
     await expect(page.locator("#whole-note")).to_have_text("of 2 turns")
@@ -150,6 +168,15 @@ async def test_an_old_failure_is_found_and_linked_and_all_is_legible_at_any_widt
         assert await page.evaluate(CUT_OFF) == []
         assert await page.evaluate(LOWEST_CONTRAST) >= 4.5
 
+    await page.get_by_role("button", name="Pause").click()
+    await page.locator("#whole").evaluate("figure => figure.textContent = '96.7%'")
+    for width in (861, 980, 1100):
+        await page.set_viewport_size({"width": width, "height": 900})
+        assert (await page.locator("#whole").bounding_box())["height"] < 50
+        assert await page.evaluate(CUT_OFF) == []
+
+    await page.get_by_role("link", name="Provider failures").click()
+    await expect(page.locator(".badge")).to_have_text(["observed", "failed"])
     await page.get_by_role("searchbox").fill("CLUSTER")
     await expect(page.locator(".incident [data-slot=id]")).to_have_text([failed])
     await page.get_by_role("link", name=failed).click()
@@ -159,6 +186,34 @@ async def test_an_old_failure_is_found_and_linked_and_all_is_legible_at_any_widt
     await page.get_by_role("searchbox").fill("100% nothing")
     await expect(page.locator(".incident")).to_have_count(0)
     hanging.cancel()
+
+
+async def test_an_outage_and_a_drain_raise_banners_and_signing_in_raises_none(browser, provider, http, start_proxy):
+    server = await start_proxy({"STREAMWARD_TOKEN": TOKEN}, retry={"skip_after": 2})
+    http.headers["X-Streamward-Token"] = TOKEN
+    watcher, page = Watcher(http, server), await browser.new_page()
+    await page.goto(server.url.replace("//", f"//me:{TOKEN}@") + "/streamward/", wait_until="commit")
+    await expect(page.get_by_role("status")).to_have_text("Live")
+    assert TOKEN not in await page.evaluate("[...document.links].map((link) => link.href).join()")
+    async with http.get(
+        f"{server.url}/favicon.ico", headers={"X-Streamward-Token": "", "Authorization": BASIC}
+    ) as icon:
+        assert icon.status == 200, "a browser asks for it beside /metrics"
+    assert not (+server.observer.tally.refusals or provider.requests)
+
+    provider.play(error(402, "Insufficient Balance"))
+    for _ in range(2):
+        await watcher.turn()
+    banner = page.locator(".notice")
+    await expect(banner).to_have_text(re.compile(r"main \(m\), since [\d:]+: billing\."))
+    await banner.get_by_role("link").click()
+    await expect(page.locator(".incident q")).to_have_text(["Insufficient Balance"] * 2)
+    provider.play(chat.answer("Hi"))
+    await watcher.turn()
+    await expect(banner).to_have_count(0)
+
+    server.gateway.readiness.withdraw(0)
+    await expect(page.get_by_role("status")).to_have_text("Draining")
 
 
 async def test_own_pages_allow_only_their_own_scripts_and_serve_no_other_file(provider, http, start_proxy):

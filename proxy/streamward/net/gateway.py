@@ -121,7 +121,8 @@ class Gateway:
         if config.token:
             access.check_token(request, config.token)
         if is_own(path):
-            return own_page(request, self.observer, bool(config.token))
+            about = {"has_token": bool(config.token), "is_draining": self.readiness.is_draining}
+            return own_page(request, self.observer, about)
         if ".." in path and ".." in re.split(r"[/\\;]", path):  # it would take an upstream's key out of its base URL
             raise Refusal(400, "invalid_path", "The path has a `..` segment. Write it without one.")
         return None
@@ -153,7 +154,7 @@ class Gateway:
             asked = asked.with_data(followed)
         target = self._routing.targets_for(exchange.plan, asked, monotonic())[0]
         body = asked.reworded(asked.with_history(asked.data, target.history), target.model if target.renamed else None)
-        return await passthrough.relay(exchange, target.endpoint, target.provider, body)
+        return await passthrough.relay(exchange, self.observer, target.endpoint, target.provider, body)
 
     async def _pass_through(self, exchange: Exchange, body: bytes | None) -> web.StreamResponse:
         request, config = exchange.request, exchange.config
@@ -171,8 +172,8 @@ class Gateway:
             if maker := self._routing.home_of([stored_id]):  # it is fetched or deleted where it was made
                 to = next((endpoint for endpoint in allowed if endpoint.name == maker), to)
             elif others and not request.body_exists:
-                return await passthrough.fetch(exchange, allowed)
-        return await passthrough.relay(exchange, to, config.providers[to], body)
+                return await passthrough.fetch(exchange, self.observer, allowed)
+        return await passthrough.relay(exchange, self.observer, to, config.providers[to], body)
 
     async def _upgrade(self, exchange: Exchange, to: Endpoint) -> web.StreamResponse:
         request, config = exchange.request, exchange.config

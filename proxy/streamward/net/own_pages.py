@@ -8,20 +8,22 @@ from aiohttp import web
 from streamward.net.refusals import Refusal
 from streamward.observe import status
 from streamward.observe.observer import Observer
-from streamward.wire.jsonio import dumps
+from streamward.wire.jsonio import Json, dumps
 
+_SCRIPTS = ("page.js", "rows.js", "dom.js", "format.js")
 _FILES = {
     "/streamward/": ("index.html", "text/html; charset=utf-8"),
     "/streamward/page.css": ("page.css", "text/css; charset=utf-8"),
-    "/streamward/page.js": ("page.js", "text/javascript; charset=utf-8"),
+    **{f"/streamward/{name}": (name, "text/javascript; charset=utf-8") for name in _SCRIPTS},
     "/streamward/icon.svg": ("icon.svg", "image/svg+xml"),
+    "/favicon.ico": ("icon.svg", "image/svg+xml"),  # a browser asks for it beside /metrics, with the page's password
 }
 _INCIDENTS = "/streamward/incidents"
-_LONGEST_QUERY = 200
+_LONGEST_QUERY = 2000
 _UNKNOWN = {
     "error": {
         "code": "unknown_request_id",
-        "message": "This process knows no such turn. It may be an old one, or another replica's: search the log.",
+        "message": "This process knows no such request. If it was an incident, the log of its replica has it.",
     }
 }
 _HEADERS = {
@@ -37,10 +39,11 @@ _HEADERS = {
 
 
 def is_own(path: str) -> bool:
-    return path in ("/metrics", "/streamward") or path.startswith("/streamward/")
+    return path in ("/metrics", "/streamward", "/favicon.ico") or path.startswith("/streamward/")
 
 
-def own_page(request: web.BaseRequest, observer: Observer, has_token: bool) -> web.Response:
+def own_page(request: web.BaseRequest, observer: Observer, about_the_server: Json) -> web.Response:
+    """Answer a request for one of the proxy's own paths. `about_the_server` is added to the status page's data."""
     if request.method not in ("GET", "HEAD"):
         raise Refusal(405, "method_not_allowed", "streamward's own pages can only be read. Use GET.")
     if request.path == "/streamward":
@@ -49,11 +52,11 @@ def own_page(request: web.BaseRequest, observer: Observer, has_token: bool) -> w
         account = observer.find(request_id)
         body, headers = dumps(account or _UNKNOWN), _HEADERS | {"Content-Type": "application/json"}
         return web.Response(status=200 if account else 404, body=body, headers=headers)
-    body, content_type = _content(request, observer, has_token)
+    body, content_type = _content(request, observer, about_the_server)
     return web.Response(body=body, headers=_HEADERS | {"Content-Type": content_type})
 
 
-def _content(request: web.BaseRequest, observer: Observer, has_token: bool) -> tuple[bytes, str]:
+def _content(request: web.BaseRequest, observer: Observer, about_the_server: Json) -> tuple[bytes, str]:
     path, query = request.path, request.query.get("q", "")[:_LONGEST_QUERY]
     if path == "/metrics":
         from streamward.observe.metrics import exposition  # a proxy that nobody scrapes need not load the library
@@ -62,7 +65,7 @@ def _content(request: web.BaseRequest, observer: Observer, has_token: bool) -> t
     if path == "/streamward/streams":
         return dumps({"streams": status.streams(observer)}), "application/json"
     if path == "/streamward/status":
-        return dumps(status.overview(observer, query) | {"has_token": has_token}), "application/json"
+        return dumps(status.overview(observer, query) | about_the_server), "application/json"
     if path.rstrip("/") == _INCIDENTS:
         return dumps({"incidents": status.incidents(observer, query)}), "application/json"
     if path not in _FILES:

@@ -4,7 +4,7 @@ import asyncio
 import gzip
 import json
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from io import BytesIO
 
 import zstandard
@@ -70,6 +70,15 @@ def decoded(sent: bytes, encoding: str, megabytes: float) -> bytes:
     if len(body) > limit:
         raise _too_large(megabytes)
     return body
+
+
+def error_text(body: bytes, headers: Mapping[str, str]) -> bytes:
+    """Returns the body of an upstream's error, decoded. It is empty if the proxy cannot decode it."""
+    encoding = headers.get("Content-Encoding", "identity").strip().lower()
+    try:
+        return body if encoding == "identity" else decoded(body, encoding, 1)
+    except (Refusal, KeyError):
+        return b""
 
 
 def parsed(body: bytes, dialect: Dialect, path: str) -> Request | None:

@@ -1,4 +1,4 @@
-"""The account of a turn: each attempt, what the proxy did, why it did no more, and what to do."""
+"""Writes the account of a turn: each attempt, what the proxy did, why it did no more, and what to do."""
 
 import re
 import traceback
@@ -6,7 +6,17 @@ from pathlib import PurePath
 
 from streamward.mends.mender import DEFECT, REMEMBERED
 from streamward.observe.blanking import Blanker
-from streamward.observe.results import is_unanswered, mode_of, races_in, repairs_made, result_of, sighting_in
+from streamward.observe.results import (
+    flaw_in,
+    is_unanswered,
+    mode_of,
+    outcome_of,
+    races_in,
+    repairs_made,
+    result_of,
+    sighting_in,
+    steps_untried,
+)
 from streamward.observe.text import ADVICE, model_name, printable, repair_in_words, shortened, step_in_words
 from streamward.turn.report import AttemptReport, Report
 from streamward.turn.turn import Turn
@@ -17,13 +27,18 @@ _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-")
 _REASONS = {DEFECT: "no provider takes that", REMEMBERED: "an earlier turn was refused for it"}
 
 
-def account(turn: Turn, now: float = 0) -> Json:
-    """`now` is needed only for an open turn."""
-    report, blanker = turn.report, Blanker(turn)
+def account(turn: Turn, now: float = 0, blanked: dict[int, Json] | None = None) -> Json:
+    """Describe a turn in full, with the provider's words blanked.
+
+    For an open turn, give the time `now`. `blanked` keeps each attempt's words from one call to the next.
+    """
+    report, blanker, blanked = turn.report, None, {} if blanked is None else blanked
     told = outline(report, trace_id_of(turn), now)
-    for attempt, record in zip(told["attempts"], report.attempts, strict=True):
-        if record.failure:
-            attempt |= {"code": blanker.code(record.failure), "words": blanker.words(record.failure)}
+    for number, record in enumerate(report.attempts):
+        if (failure := record.failure) and failure.error is not None and number not in blanked:
+            blanker = blanker or Blanker.of(turn)
+            blanked[number] = {"code": blanker.code(failure), "words": blanker.words(failure, record.stray)}
+        told["attempts"][number] |= blanked.get(number, {})
     told["races"] = [race._asdict() for race in races_in(turn)]
     if sighting := sighting_in(turn):
         told["seen"] = sighting._asdict()
@@ -31,12 +46,12 @@ def account(turn: Turn, now: float = 0) -> Json:
 
 
 def outline(report: Report, trace_id: str | None, now: float = 0) -> Json:
-    """What can be told without the request. Times are in seconds from the start of the turn."""
+    """Describe a turn as far as its report alone allows. Times are in seconds from the start of the turn."""
     ended = report.ended or max(now, report.started)
     return {
         "request_id": report.id,
         "trace_id": trace_id,
-        "outcome": report.outcome,
+        "outcome": outcome_of(report),
         "verdict": _verdict(report),
         "mode": mode_of(report),
         "dialect": report.dialect,
@@ -46,7 +61,7 @@ def outline(report: Report, trace_id: str | None, now: float = 0) -> Json:
         "error": report.error and report.error.value,
         "repairs": sorted(report.repairs),
         "done": _things_done(report),
-        "would_try": list(report.would_try),
+        "would_try": steps_untried(report),
         "gave_up_because": "" if report.observed and report.would_try else report.gave_up_because,
         "advice": ADVICE[_cause(report)],
         "attempts": [_attempt(attempt, report, ended) for attempt in report.attempts],
@@ -58,14 +73,14 @@ def outline(report: Report, trace_id: str | None, now: float = 0) -> Json:
 
 
 def trace_id_of(turn: Turn) -> str | None:
-    """The client's own."""
+    """Return the trace id that the client sent, if it sent one."""
     header = turn.request.headers.get("traceparent")
     found = header and _TRACEPARENT.match(header)
     return found[1] if found else None
 
 
 def thrown(error: BaseException) -> Json:
-    """What was thrown and where, but not its message, which can quote the stream."""
+    """Describe what was thrown and where. Its message is left out, as it can quote the stream."""
     places = [
         f"{PurePath(frame.f_code.co_filename).name}:{line}" for frame, line in traceback.walk_tb(error.__traceback__)
     ]
@@ -73,22 +88,23 @@ def thrown(error: BaseException) -> Json:
 
 
 def _verdict(report: Report) -> str:
-    """The outcome, where that could mislead: nothing is mended in observe mode, nor failed for want of trying."""
+    """Give the outcome, or a better word where it would mislead, as `mended` would in observe mode."""
     if report.observed and report.outcome != "open":
         return "observed"
-    return "unanswered" if is_unanswered(report) else report.outcome
+    return "unanswered" if is_unanswered(report) else outcome_of(report)
 
 
 def _things_done(report: Report) -> list[str]:
+    """List in words what the proxy did, or in observe mode what it would have done."""
     done = [repair_in_words(repair) for repair in repairs_made(report)]
     if report.observed:
-        steps = [f"would {step_in_words(step)}" for step in report.would_try]
+        steps = [f"would {step_in_words(step)}" for step in steps_untried(report)]
         return [*steps, *(f"would be: {one}" for one in done)]
     return done
 
 
 def _cause(report: Report) -> str:
-    """A key of `ADVICE`."""
+    """Choose the key of `ADVICE` that fits a turn."""
     failures = [attempt.failure for attempt in report.attempts if attempt.failure]
     if report.guard_faults:
         return "bug"
@@ -101,8 +117,8 @@ def _cause(report: Report) -> str:
         return origin.value if origin in (Origin.CONNECT, Origin.PROXY) else report.error.value
     if report.outcome == "client_left":
         return "left"
-    if report.attempts and (last := report.attempts[-1]).failure and last.delivered_tokens:  # passed on, flawed
-        return last.failure.kind.value
+    if flaw := flaw_in(report):
+        return flaw.value
     return "mend" if any(attempt.mends for attempt in report.attempts) else "whole"
 
 

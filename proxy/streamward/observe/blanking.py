@@ -1,23 +1,25 @@
-"""Takes keys, and whatever is quoted from the request, out of a provider's words."""
+"""Takes keys, prompts and answers out of a provider's error message, and leaves the cause.
+
+Whatever the message shares with the request or the reply is blanked. A server can also quote output that it never
+sent, which cannot be compared with anything. That is told by its form: quotation marks or markup.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
-from urllib.parse import parse_qsl
 
+from streamward.observe.credentials import secrets_of
 from streamward.observe.text import printable, shortened
 from streamward.turn.turn import Turn
 from streamward.wire.failure import ErrorClass, Failure, told_in_bytes
-from streamward.wire.jsonio import Json, as_dict, as_dicts, as_str
+from streamward.wire.jsonio import as_dict, as_str, is_json
 
 BLANK = "[…]"
-CREDENTIAL = re.compile(r"key$|token$|auth|secret|password|cookie|credential|^sig$|signature$", re.IGNORECASE)
-# Anything shorter is a placeholder such as `EMPTY`, and masking it would spoil ordinary text.
-_SHORTEST_SECRET = 8
-_LONGEST_WORDS = 400
-# Each word costs a search of the request, during which streams wait.
+_LONGEST_MESSAGE = 400
+# Each word costs a search of the conversation, during which streams wait.
 _MOST_SEARCHED = 80_000_000
+#: This many words in a row are a quotation, however plain they are.
 _RUN = 4
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
@@ -25,136 +27,147 @@ _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|([nrt])|(?=[\"'/]))")
 _QUOTED = re.compile(r"(?<!\w)(?=(['\"`])(.+?)(?:\1(?!\w)|\.\.\.|$))")
 _ADDRESS = re.compile(r"[\w.+-]*[@/][\w.@/+-]+|\d[\d -]{4,}\d")
 _KEY = re.compile(r"\bsk-[\w*.-]+|[\w-]*\*{3}[\w*-]*|\b(?!req_)(?=[\w-]*[A-Za-z]\d)(?=[\w-]*\d[A-Za-z])[\w-]{24,}")
-# A server that cannot parse what the model wrote goes on to quote it, and the answer is not at hand to compare.
-_OUTPUT = re.compile(r"((?:pars(?:e|ing)|generation)\b[^:{]*[:{]).+", re.IGNORECASE)
-#: Their values are the API's vocabulary, without which an error about the request could not be read.
+#: The values of these fields are the API's vocabulary, without which an error about the request could not be read.
 _VOCABULARY = frozenset(("model", "role", "type", "tool_choice", "effort", "reasoning_effort", "service_tier"))
 
-
-def secrets_of(turn: Turn) -> list[str]:
-    """The credentials that the turn had to do with, the longest first."""
-    data = turn.request.data
-    named = [*turn.request.headers.items(), *parse_qsl(turn.request.path.partition("?")[2]), *_pairs(data)]
-    for server in (*as_dicts(data.get("tools")), *as_dicts(data.get("mcp_servers"))):
-        url = as_str(server.get("server_url") or server.get("url"))
-        named += [*server.items(), *parse_qsl(url.partition("?")[2])]
-        named += [("key", value) for value in as_dict(server.get("headers")).values()]
-    for target in turn.plan.targets:
-        endpoint = target.endpoint
-        named += [pair for fields in target.fields for pair in _pairs(fields.set)]
-        named += [("key", endpoint.key), *endpoint.headers, *parse_qsl(endpoint.url.query)]
-        named += [("key", value) for value in endpoint.header_secrets]
-    values = (as_str(value) for name, value in named if CREDENTIAL.search(name) and name != "prompt_cache_key")
-    secrets = {re.sub(r"(?i)^(bearer|basic) +", "", value.strip()) for value in values}
-    return sorted((secret for secret in secrets if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True)
-
-
-def _pairs(data: Json, depth: int = 2) -> Iterator[tuple[str, Any]]:
-    for name, value in data.items():
-        yield from _pairs(value, depth - 1) if depth and isinstance(value, dict) else [(name, value)]
+#: A string literal, which may be cut short, and the name of the field that holds it, if that is a nested error's own.
+_LITERAL = re.compile(
+    r"""(?P<own>['"](?:message|msg|detail|error|reason|type|code|status)['"] ?: ?)?"""
+    r"""(?<!\w)(?P<open>['"`])(?P<text>(?:\\.|\2(?=\w)|(?!\2).)*)(?P<close>\2|$)(?P<is_key> ?:)?"""
+)
+#: The name of a field, a type or a model, as in `max_tokens`, `NoneType` and `gpt-4o`.
+_IDENTIFIER = re.compile(r"(?=.*(?:[A-Za-z][_\[/]|[a-z][A-Z]|[a-z][-.][a-z\d]))[\w.\[\]/:$*-]{1,80}", re.ASCII)
+#: One value of a setting, as in `auto`, `0.2` and `{`.
+_SETTING = re.compile(r"[a-z\d_.$-]{0,20}|[A-Z_]{2,20}|\W{1,2}")
+#: A model's markup, or a position in its output and then the output from there.
+_UNREAD_OUTPUT = re.compile(r"(?<=\bpos)(\w* \d+: ).+|<(?!/?(?:html|head|body|h\d|center|p|pre|hr|br)>)[^\s<>]+>.*")
 
 
 class Blanker:
-    """For the errors of one turn. The request is read only if there is one."""
+    """Blanks the errors that one request has met."""
 
-    def __init__(self, turn: Turn) -> None:
-        self._turn = turn
+    def __init__(self, request: Any, secrets: list[str], replies: Iterable[str] = (), models: Iterable[str] = ()):
+        """`request` is the body as JSON, `replies` what the model wrote, and `models` names that may be shown."""
+        self._secrets = secrets
+        self._private = _PrivateText(request, [*secrets, *replies], models)
         self._done: dict[str, str] = {}
 
-    def words(self, failure: Failure) -> str:
-        if failure.error is None:
-            return ""
+    @classmethod
+    def of(cls, turn: Turn) -> "Blanker":
+        replies = (text for attempt in turn.report.attempts for text in attempt.written)
+        return cls(turn.request.data, secrets_of(turn), replies, (target.model for target in turn.plan.targets))
+
+    def words(self, failure: Failure, stray: bytes = b"") -> str:
+        """Return the provider's message, fit to be shown. `stray` is any text of a 200 that was no event."""
+        if stray and not is_json(stray) and failure.message == told_in_bytes(stray).message:
+            return f"{BLANK} (the reply was plain text, which may be the answer)"
         words = failure.message
-        if raw := as_str(as_dict(failure.error.get("metadata")).get("raw")):  # OpenRouter's own message says nothing
+        if raw := as_str(
+            as_dict(as_dict(failure.error).get("metadata")).get("raw")
+        ):  # OpenRouter's own message says nothing
             words += f": {told_in_bytes(raw.encode(errors='replace')).message}"
-        words = _ESCAPE.sub(_unescaped, words[: 4 * _LONGEST_WORDS])
-        words = _OUTPUT.sub(rf"\1 {BLANK}", re.sub(r"[ \t\r\n]+", " ", words.strip()))
-        if failure.kind is ErrorClass.BROKEN_TOOL_CALL:
-            words = re.sub(r"[{<].+", BLANK, words)
-        return self._blanked(words)
+        words = re.sub(r"\s+", " ", words[: 4 * _LONGEST_MESSAGE].strip(), flags=re.ASCII)
+        is_refusal = failure.is_http and failure.http_status < 500 and failure.kind is not ErrorClass.BROKEN_TOOL_CALL
+        words = _ESCAPE.sub(_unescaped, self._without_quotations(words, is_refusal))
+        return self._without_shared_text(_UNREAD_OUTPUT.sub(lambda found: (found[1] or "") + BLANK, words))
 
     def code(self, failure: Failure) -> str:
+        """Return the provider's code for an error, fit to be shown."""
         error = failure.error or {}
         keys = ("code", "type", "status", "error_type", "error_code")
         codes = (error.get(key) for key in keys if error.get(key) != "error")
         code = next((one for one in codes if isinstance(one, str) and re.fullmatch(r"[\w.:-]{1,80}", one)), "")
         # A prompt may well mention `rate_limit_exceeded`.
-        return code if re.fullmatch(r"[a-z_]*_[a-z_]+|[A-Z_]*_[A-Z_]+|", code) else self._blanked(code)
+        return code if re.fullmatch(r"[a-z_]*_[a-z_]+|[A-Z_]*_[A-Z_]+|", code) else self._without_shared_text(code)
 
-    def _blanked(self, words: str) -> str:
+    def _without_quotations(self, words: str, is_refusal: bool) -> str:
+        """Blank what stands in quotation marks, unless it is a name. A refusal may also list a setting's values."""
+
+        def kept(found: re.Match[str]) -> str:
+            text = found["text"]
+            if found["own"] or text.startswith(('{"error', '{\\"error', "{'error")):
+                text = self._without_quotations(re.sub(r"\\([\"'\\])", r"\1", text), is_refusal)
+            elif not (_IDENTIFIER.fullmatch(text) or ((is_refusal or found["is_key"]) and _SETTING.fullmatch(text))):
+                text = text if text.lower() in self._private.names else BLANK
+            return f"{found['own'] or ''}{found['open']}{text}{found['close']}{found['is_key'] or ''}"
+
+        return _LITERAL.sub(kept, words)
+
+    def _without_shared_text(self, words: str) -> str:
         if words not in self._done:
             text = words
             for secret in self._secrets:
                 text = text.replace(secret, BLANK)
-            text = shortened(text, _LONGEST_WORDS)
-            if 4 * self._turn.request.prompt_tokens * len(_WORD.findall(text)) > _MOST_SEARCHED:
+            text = shortened(text, _LONGEST_MESSAGE)
+            if self._private.size * len(_WORD.findall(text)) > _MOST_SEARCHED:
                 text = f"{BLANK} (the request is too large to be searched for what they quote)"
             else:
-                text = _without(text, sorted(self._request.quoted_in(text)))
+                text = _without(text, sorted(self._private.quoted_in(text)))
             self._done[words] = printable(text)
         return self._done[words]
 
-    @cached_property
-    def _secrets(self) -> list[str]:
-        return secrets_of(self._turn)
 
-    @cached_property
-    def _request(self) -> "_RequestText":
-        return _RequestText(self._turn, self._secrets)
+class _PrivateText:
+    """All the text of a request and of its replies, and its keys, ready to be searched."""
 
-
-class _RequestText:
-    """All the text of a request, and its keys, ready to be searched."""
-
-    def __init__(self, turn: Turn, secrets: list[str]) -> None:
+    def __init__(self, request: Any, others: list[str], models: Iterable[str]) -> None:
         #: Words that may be shown: the names of models and fields, and the API's vocabulary.
-        self._names = {target.model.lower() for target in turn.plan.targets}
-        texts = [*secrets, *self._strings(turn.request.data)]
-        self._values = {text.strip(" \n.!?").lower() for text in texts if len(text) < 80} - self._names
-        self._text = _bare("\0".join(texts))
+        self.names = set(map(str.lower, models))
+        self._texts = texts = [*self._strings(request), *others]
+        self.size = sum(map(len, texts))
+        self._short_texts = {text.strip(" \n.!?").lower() for text in texts if len(text) < 80} - self.names
 
-    def quoted_in(self, text: str) -> Iterator[tuple[int, int]]:
-        request, words = self._text, list(_WORD.finditer(text))
+    @cached_property
+    def _text(self) -> bytes:
+        return _normalised("\0".join(self._texts))
+
+    def quoted_in(self, message: str) -> Iterator[tuple[int, int]]:
+        """Yield the start and end of each stretch of `message` that is private."""
+        words = list(_WORD.finditer(message))
         for first, last in zip(words, words[_RUN - 1 :], strict=False):
-            if _bare(text[first.start() : last.end()]) in request:
+            if _normalised(message[first.start() : last.end()]) in self._text:
                 yield first.start(), last.end()
-        suspects = [found.span(2) for found in _QUOTED.finditer(text)]
-        suspects += [found.span() for found in _ADDRESS.finditer(text)]
+        suspects = [found.span(2) for found in _QUOTED.finditer(message)]
+        suspects += [found.span() for found in _ADDRESS.finditer(message)]
         suspects += [word.span() for word in words if _is_unusual(word[0], word.start() == 0)]
         for start, end in suspects:
-            if text[start:end].lower() not in self._names and _bare(text[start:end]) in request:
+            if message[start:end].lower() not in self.names and _normalised(message[start:end]) in self._text:
                 yield start, end
-        for at, first in enumerate(words):  # a whole message may be too short for the rest
+        for at, first in enumerate(words):  # a whole prompt or answer may be too short for the tests above
             for last in words[at : at + _RUN - 1]:
-                if text[first.start() : last.end()].lower() in self._values:
+                if message[first.start() : last.end()].lower() in self._short_texts:
                     yield first.start(), last.end()
-        yield from (key.span() for key in _KEY.finditer(text) if key[0].lower() not in self._names)
+        yield from (key.span() for key in _KEY.finditer(message) if key[0].lower() not in self.names)
 
-    def _strings(self, data: Json) -> Iterator[str]:
-        """It adds to `_names` on the way."""
-        waiting: list[tuple[str, Any]] = list(data.items())
+    def _strings(self, request: Any) -> Iterator[str]:
+        """Yield every private string of a request, and add its fields' names and its vocabulary to `names`."""
+        waiting: list[tuple[str, Any]] = [("", request)]
         while waiting:
             name, value = waiting.pop()
-            self._names.add(name)
+            self.names.add(name)
             if isinstance(value, dict):
                 # The keys of a tool's arguments are data, and may be any word.
-                waiting += [("", str(value))] if name in ("input", "metadata") else value.items()
+                waiting += [("", str(value))] if name in ("input", "args", "metadata") else value.items()
             elif isinstance(value, list):
                 waiting += [("" if name == "input" else name, item) for item in value]
             elif isinstance(value, str) and name in _VOCABULARY:
-                self._names.add(value.lower())
+                self.names.add(value.lower())
             elif isinstance(value, str):
-                is_attachment = len(value) > 4000 and name in ("data", "url", "image_url", "file_data")
-                yield value[:1000] if is_attachment and " " not in value[:1000] else value
+                yield value[:1000] if _is_attachment(value) else value
 
 
-def _bare(text: str) -> bytes:
-    """Without what a provider changes in quoting: case, white space and escapes."""
+def _is_attachment(value: str) -> bool:
+    """Whether a string is a long one in base64, which nobody could read in an error."""
+    return len(value) > 4000 and re.match(r"(data:[^,]*,)?[\w+/-]{900}", value, re.ASCII) is not None
+
+
+def _normalised(text: str) -> bytes:
+    """Remove what a provider changes when it quotes: case, white space and escapes."""
     return text.lower().encode(errors="replace").replace(b"\\n", b"").translate(None, b" \t\r\n\\")
 
 
 def _is_unusual(word: str, is_first: bool) -> bool:
-    """Unlike the plain lower-case words that a provider's sentence shares with any long prompt."""
+    """Whether a word is unlike the plain lower-case ones that a provider's sentence shares with any long prompt."""
     is_plain = word.isascii() and word.replace("_", "").isalpha() and (word.islower() or (is_first and word.istitle()))
     return len(word) >= 4 and not (is_plain and len(word) < 20)
 
@@ -164,6 +177,7 @@ def _unescaped(escape: re.Match[str]) -> str:
 
 
 def _without(text: str, stretches: list[tuple[int, int]]) -> str:
+    """Put one blank in place of each run of `stretches` that has no word between them."""
     kept: list[str] = []
     at = 0
     for start, end in stretches:

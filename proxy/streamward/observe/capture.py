@@ -13,7 +13,7 @@ VERSION = 1
 
 
 class Record(Struct, kw_only=True, omit_defaults=True):
-    pass
+    """The base of every part of a capture. Fields that hold their default are left out of the file."""
 
 
 class Payload(Record, kw_only=True):
@@ -42,7 +42,7 @@ class Break(Record, kw_only=True):
 
 
 class Moment(Payload, kw_only=True):
-    """One of: the head of the reply, some of its bytes, or its end."""
+    """One thing that happened to a reply: its head came, some of its bytes came, or it ended."""
 
     #: Seconds since the attempt was opened.
     at: float
@@ -60,12 +60,12 @@ class Attempt(Record, kw_only=True):
     start: float
     #: What was sent, unless that was the client's own body.
     request: Payload | None = None
-    #: With no `end`, the proxy closed it.
+    #: If no moment is an `end`, the proxy closed the attempt.
     reply: list[Moment]
 
 
 class Destination(Record, kw_only=True):
-    """A target of the route, and what the process remembered of it."""
+    """One target of the route, and what the process remembered of it."""
 
     upstream: str
     #: Without its query.

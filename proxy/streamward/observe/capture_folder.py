@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from threading import Lock
 
-from streamward.observe.blanking import secrets_of
+from streamward.observe.credentials import secrets_of
 from streamward.observe.log import logger
 from streamward.observe.recorder import Recorder
 from streamward.turn.memory import Memory
@@ -19,21 +20,23 @@ from streamward.wire.decoder import MEGABYTE
 from streamward.wire.jsonio import Json
 
 # No other file is ever deleted.
-_NAME = re.compile(r"[0-9a-f]{16}\.(failed|unanswered|observed|client_left|mended|clean|open)\.json")
+_NAME = re.compile(r"[0-9a-f]{16}\.(failed|unusable|unanswered|observed|client_left|mended|clean|open)\.json")
 _ROUTINE = (".mended.json", ".clean.json")
 _SHARE_OF_ONE_TURN = 4
+#: Each file's name is kept in memory, so their number has a limit whatever `limits.capture_mb` is.
+MOST_FILES = 20_000
 
 
 @dataclass(slots=True)
 class _Files:
-    """Their sizes by name, the oldest first."""
+    """The names and sizes of one kind of capture, the oldest first."""
 
-    sizes: dict[str, int] = field(default_factory=dict)
+    sizes: deque[tuple[str, int]] = field(default_factory=deque)
     total: int = 0
 
 
 class Folder:
-    """The oldest captures go first, but those of whole answers may take only half the room from failures."""
+    """A folder of captures. The oldest are deleted first, but failures keep half the room against whole answers."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -43,15 +46,15 @@ class Folder:
             self._note(name, status.st_size)
 
     def write(self, name: str, content: bytes, limit: float) -> None:
+        """Write one capture, after deleting as many as the folder needs to stay within `limit` bytes."""
         if len(content) > limit:
             raise OSError("it is larger than limits.capture_mb")
         failures, routine = self._failures, self._routine
         routine_room = limit / 2 - (len(content) if name.endswith(_ROUTINE) else 0)
         while failures.total + routine.total + len(content) > limit:
-            files = routine if routine.sizes and (routine.total > routine_room or not failures.sizes) else failures
-            oldest = next(iter(files.sizes))
-            files.total -= files.sizes.pop(oldest)
-            (self.path / oldest).unlink(missing_ok=True)
+            self._delete_oldest(routine.total > routine_room or not failures.sizes)
+        while len(failures.sizes) + len(routine.sizes) >= MOST_FILES:
+            self._delete_oldest(len(routine.sizes) > len(failures.sizes))
         self.path.mkdir(0o700, parents=True, exist_ok=True)
         part = self.path / f".{name}.part"  # so that nobody reads half a file
         try:
@@ -63,9 +66,15 @@ class Folder:
                 part.unlink()
         self._note(name, len(content))
 
+    def _delete_oldest(self, is_routine: bool) -> None:
+        files = self._routine if is_routine and self._routine.sizes else self._failures
+        name, size = files.sizes.popleft()
+        files.total -= size
+        (self.path / name).unlink(missing_ok=True)
+
     def _note(self, name: str, size: int) -> None:
         files = self._routine if name.endswith(_ROUTINE) else self._failures
-        files.sizes[name] = size
+        files.sizes.append((name, size))
         files.total += size
 
 
@@ -90,6 +99,7 @@ class Captures:
         self._folder: Folder | None = None
 
     def recording(self, machine: Machine, turn: Turn, is_repeat: bool, folder: str) -> Machine:
+        """Wrap a turn's machine in one that records its events."""
         recorder = Recorder(machine, turn, self._memory, is_repeat, partial(self._claim, turn))
         self._recordings[turn] = _Recording(recorder, Path(folder), turn.plan.limits.capture_mb * MEGABYTE)
         return recorder
@@ -99,7 +109,7 @@ class Captures:
             self._charge(recording, -recording.size)
 
     def keep(self, turn: Turn, account: Json) -> str | None:
-        """Returns the path that the file will have. A turn that is not kept must still be discarded."""
+        """Have a turn's capture written, and return the path that it will have. The turn must still be discarded."""
         if (recording := self._recordings.get(turn)) is None:
             return None
         name = f"{account['request_id']}.{account['verdict']}.json"
@@ -128,6 +138,7 @@ class Captures:
             self._charge(recording, -recording.size)
 
     def _claim(self, turn: Turn, size: int) -> bool:
+        """Take memory for more of a turn's reply, if the limits leave room."""
         one = self._recordings.get(turn)
         if one is None or one.size + size > one.limit / _SHARE_OF_ONE_TURN or self._held + size > one.limit:
             return False

@@ -1,4 +1,4 @@
-"""Every metric that is kept by upstream, model, dialect and mode."""
+"""Defines every metric that is kept by upstream, model, dialect and mode."""
 
 from dataclasses import dataclass, field
 
@@ -17,6 +17,8 @@ CLOCKS = ("first_output", "idle", "non_streamed", "probe")
 
 @dataclass(frozen=True, eq=False)
 class Counter:
+    """A Prometheus counter, and the labels that it has besides the four of its row."""
+
     name: str
     help: str
     #: The values listed start at zero. Prometheus would miss the first event of a series that was born at one.
@@ -32,9 +34,11 @@ class Histogram:
     bounds: tuple[float, ...]
 
 
-TURNS = Counter("streamward_turns", "Finished turns.", {"outcome": ("clean", "mended", "failed", "client_left")})
+TURNS = Counter(
+    "streamward_turns", "Finished turns.", {"outcome": ("clean", "mended", "unusable", "failed", "client_left")}
+)
 UNANSWERED_TURNS = Counter("streamward_unanswered_turns", "Turns whose client gave up on a silent provider.")
-FAILURES = Counter("streamward_failures", "Failed turns, by the error that the client got.", {"error": _ERRORS})
+FAILURES = Counter("streamward_failures", "Failed and unusable turns, by what was wrong.", {"error": _ERRORS})
 ATTEMPTS = Counter(
     "streamward_attempts",
     "Upstream requests, by result or error class.",
@@ -68,7 +72,9 @@ PROMPT_TOKENS = Counter("streamward_prompt_tokens", "Prompt tokens of all attemp
 GENERATED_TOKENS = Counter("streamward_generated_tokens", "Output tokens that providers made, open turns included.")
 DELIVERED_TOKENS = Counter("streamward_delivered_tokens", "Output tokens that reached clients, open turns included.")
 WASTED_TOKENS = Counter(
-    "streamward_wasted_tokens", "Prompts sent again, and output that no client got.", {"kind": ("prompt", "output")}
+    "streamward_wasted_tokens",
+    "Prompts sent again, and output that no client got.",
+    {"kind": ("prompt", "output"), "cached": ("no",)},
 )
 RECOVERY_SECONDS = Counter("streamward_recovery_seconds", "Time spent on discarded attempts and on backoff.")
 RACES = Counter(

@@ -1,15 +1,17 @@
-"""The latest incidents, to be found by id or by any word in them."""
+"""Keeps the latest incidents, and finds them by id, by their words, or from an error that a user has pasted."""
 
 import heapq
+import re
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
 from msgspec import structs
 
 from streamward.observe.account import outline
-from streamward.observe.catalogue import CALLERS_FAULT
+from streamward.observe.blanking import BLANK
+from streamward.observe.catalogue import CALLERS_FAULT, NO_FAULT
 from streamward.observe.text import LONGEST_NAME, model_name
 from streamward.turn.report import Report
 from streamward.wire.jsonio import Json
@@ -17,7 +19,7 @@ from streamward.wire.jsonio import Json
 
 class Capacity(NamedTuple):
     kept: int
-    #: When nothing is being searched for.
+    #: How many of them are listed when nothing is being searched for.
     shown: int
 
 
@@ -28,19 +30,25 @@ ROOMS = {
     "recovery": Capacity(500, 20),
     "routine": Capacity(100, 10),
     "refusal": Capacity(100, 5),
+    "passed error": Capacity(250, 0),
+    "passed": Capacity(1000, 0),
 }
 QUIET_TURNS_KEPT = 2000
+#: The search that finds every turn in which a provider failed, whether or not the client noticed.
+PROVIDER_FAILURES = "is:provider-failure"
 _MOST_FOUND = 100
 _MISTAKES = (*CALLERS_FAULT, "auth", "model_not_found", "format_error")
+_WORD = re.compile(r"[^\W_]+")
+_SHORTEST_ID = 6
 
 
 class Incidents:
-    """Of a turn that was no incident only the report is kept, so that its id is still known."""
+    """The latest incidents of each kind. Of any other turn only the report is kept, so that its id is still known."""
 
     def __init__(self) -> None:
         self._kept: dict[str, deque[Json]] = {kind: deque(maxlen=room.kept) for kind, room in ROOMS.items()}
         self._count = 0
-        #: Each with its trace id and its Unix time.
+        #: Reports, each with its trace id and its Unix time.
         self._quiet: deque[tuple[Report, str | None, float]] = deque(maxlen=QUIET_TURNS_KEPT)
 
     def add(self, incident: Json, wall_time: float) -> None:
@@ -61,11 +69,17 @@ class Incidents:
     def newest_first(self) -> list[Json]:
         return list(_merged(islice(kept, ROOMS[kind].shown) for kind, kept in self._kept.items()))
 
-    def search(self, query: str) -> list[Json]:
-        """The newest of those that hold every word."""
-        words = _plain(query).split()
-        texts = ((incident, _text_of(incident)) for incident in _merged(self._kept.values()))
-        return list(islice((one for one, text in texts if all(word in text for word in words)), _MOST_FOUND))
+    def refusals_since(self, wall_time: float) -> list[str]:
+        """List the codes with which the proxy itself has turned requests down since a Unix time."""
+        return sorted({refusal["code"] for refusal in self._kept["refusal"] if refusal["time"] >= wall_time})
+
+    def search(self, query: str, open_ones: Iterable[Json] = ()) -> list[Json]:
+        """Find the newest incidents that hold every word of `query`, or else those that it quotes."""
+        incidents = [*open_ones, *_merged(self._kept.values())]
+        for fits in _tests_for(query):
+            if found := list(islice(filter(fits, incidents), _MOST_FOUND)):
+                return found
+        return []
 
 
 def _merged(lists: Iterable[Iterable[Json]]) -> Iterable[Json]:
@@ -73,25 +87,57 @@ def _merged(lists: Iterable[Iterable[Json]]) -> Iterable[Json]:
 
 
 def _kind(incident: Json) -> str:
+    """Name the room that an incident goes to."""
+    if incident["verdict"] == "passed":
+        return "passed error" if incident["status"] >= 400 else "passed"
     if incident["verdict"] == "refused":
         return "refusal"
     if incident["error"] in _MISTAKES:
         return "mistake"
-    if incident["error"] or incident["guard_faults"] or incident["verdict"] == "unanswered":
+    if incident["error"] or incident["guard_faults"] or incident["verdict"] in ("unanswered", "unusable"):
         return "failure"
     return "recovery" if any(attempt["result"] != "ok" for attempt in incident["attempts"]) else "routine"
 
 
-_OF_A_TURN = ("request_id", "trace_id", "verdict", "model", "dialect", "error", "done", "status", "code")
+def _tests_for(query: str) -> Iterator[Callable[[Json], bool]]:
+    """Yield the ways in which an incident can fit a query, the surest first."""
+    if query == PROVIDER_FAILURES:
+        yield _has_provider_failure
+        return
+    words = _WORD.findall(query.lower())
+    yield lambda incident: all(map(_text_of(incident).__contains__, words))
+    yield lambda incident: any(len(one) >= _SHORTEST_ID and one in query for one in _ids_of(incident))
+    pasted = f" {' '.join(words)} "
+    yield lambda incident: any(_is_quoted(message, pasted) for message in _messages_of(incident))
+
+
+def _has_provider_failure(incident: Json) -> bool:
+    """Whether an attempt failed for a reason that was neither the client's nor the proxy's."""
+    excused = {*NO_FAULT, *CALLERS_FAULT, "format_error", "open"} | ({incident.get("error")} & {*_MISTAKES})
+    return any(one["result"] not in excused and one["origin"] != "proxy" for one in incident["attempts"])
+
+
+_OF_A_TURN = ("request_id", "trace_id", "verdict", "model", "dialect", "error", "done")
+_OF_ANOTHER_REQUEST = ("status", "code", "request", "upstream", "words")
 _OF_AN_ATTEMPT = ("upstream", "model", "status", "result", "rule", "provider_request_id", "code", "words", "detail")
 
 
 def _text_of(incident: Json) -> str:
-    values = [_kind(incident), *map(incident.get, _OF_A_TURN)]
+    values = [_kind(incident), *map(incident.get, _OF_A_TURN + _OF_ANOTHER_REQUEST)]
     for attempt in incident["attempts"]:
         values += [*map(attempt.get, _OF_AN_ATTEMPT), *attempt["call_defects"], *(m["name"] for m in attempt["mends"])]
-    return _plain(" ".join(map(str, filter(None, values))))
+    return " ".join(map(str, filter(None, values))).lower()
 
 
-def _plain(text: str) -> str:
-    return text.lower().replace("_", " ")
+def _ids_of(incident: Json) -> list[str]:
+    return [incident.get("trace_id") or "", *(attempt["provider_request_id"] for attempt in incident["attempts"])]
+
+
+def _messages_of(incident: Json) -> set[str]:
+    return {incident.get("words", ""), *(attempt["words"] or attempt["detail"] for attempt in incident["attempts"])}
+
+
+def _is_quoted(message: str, pasted: str) -> bool:
+    """Whether `pasted`, in plain lower-case words, holds all that was not blanked of a message."""
+    pieces = [words for piece in message.lower().split(BLANK) if (words := " ".join(_WORD.findall(piece)))]
+    return bool(pieces) and all(f" {piece} " in pasted for piece in pieces)

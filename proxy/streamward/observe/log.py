@@ -1,4 +1,4 @@
-"""One line for each incident: text for a terminal, or JSON for a collector."""
+"""Logs one line for each incident, as text for a terminal or as JSON for a collector."""
 
 import json
 import logging
@@ -15,7 +15,14 @@ from streamward.wire.jsonio import Json
 
 logger = logging.getLogger("streamward")
 
-_COLOURS = {"clean": 32, "mended": 32, "failed": 31, "unanswered": 31, "refused": 33, "client_left": 33, "observed": 36}
+_BAD_VERDICTS = ("failed", "unusable", "unanswered")
+_COLOURS = dict.fromkeys(_BAD_VERDICTS, 31) | {
+    "clean": 32,
+    "mended": 32,
+    "refused": 33,
+    "client_left": 33,
+    "observed": 36,
+}
 _PURPOSES = {
     "probe": "probe of",
     "proof": "prefill test on",
@@ -38,7 +45,7 @@ def configure(format: Literal["text", "json"] = "text", stream: TextIO | None = 
 
 
 def flush() -> None:
-    """Call before exit. It gives up on a blocked pipe after a second."""
+    """Write the lines that are still waiting, before exit. It gives up on a blocked pipe after a second."""
     for sink in _sinks():
         sink.flush()
 
@@ -48,15 +55,16 @@ def dropped_lines() -> int:
 
 
 def incident(account: Json) -> None:
-    """All of it but the provider's words, which are blanked as well as can be, and so not well enough to be shipped."""
+    """Log a turn's account. The provider's words are left out, as blanking can miss a word and logs travel far."""
     faults, verdict = account["guard_faults"], account["verdict"]
-    is_bad = account["outcome"] == "failed" or verdict == "unanswered"
+    is_bad = account["outcome"] == "failed" or verdict in _BAD_VERDICTS
     attempts = [{key: value for key, value in attempt.items() if key != "words"} for attempt in account["attempts"]]
     level = logging.ERROR if faults else logging.WARNING if is_bad else logging.INFO
     _event(level, verdict, story(account), {"event": "turn"} | account | {"attempts": attempts})
 
 
 def story(account: Json) -> str:
+    """Tell a turn's account in one line."""
     tense = "would be" if account["mode"] == "observe" else "was"
     notes = [
         ", ".join(account["done"]),
@@ -83,6 +91,7 @@ def _event(level: int, verdict: str, message: str, fields: Json) -> None:
 
 
 def attempt_in_words(attempt: Json, turn: Json) -> str:
+    """Tell one attempt of a turn's account in a few words."""
     status, result = attempt["status"], attempt["result"]
     notes = [
         attempt["origin"] == "provider" and attempt["rule"] and f"rule {attempt['rule']}",

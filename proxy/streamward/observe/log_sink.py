@@ -13,6 +13,8 @@ _FLUSH_PATIENCE = 1.0
 
 
 class Sink(logging.Handler):
+    """A log handler that never blocks. When too many lines wait, it drops the new ones and counts them."""
+
     def __init__(self, stream: TextIO) -> None:
         super().__init__()
         self._stream = stream
@@ -32,7 +34,7 @@ class Sink(logging.Handler):
         self._queue.put(self.format(record))
 
     def flush(self) -> None:
-        """Waits a second at most, and only once for a pipe that stays blocked."""
+        """Wait until the lines are written: for a second at most, and only once for a pipe that stays blocked."""
         if self._stuck is None or self._stuck.is_set():
             self._tell_of_drops()
             self._queue.put(written := threading.Event())

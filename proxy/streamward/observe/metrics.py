@@ -1,4 +1,4 @@
-"""The tally as Prometheus reads it."""
+"""Writes the tally in the format that Prometheus scrapes."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -21,6 +21,7 @@ _VERSION = version("streamward")
 
 
 def exposition(observer: Observer) -> tuple[bytes, str]:
+    """Return the body and the content type of /metrics."""
     return generate_latest(_Scrape(observer)), CONTENT_TYPE_PLAIN_0_0_4
 
 
@@ -72,8 +73,8 @@ class _Scrape(Collector):
             family = HistogramMetricFamily(histogram.name, histogram.help, labels=Labels._fields)
             bounds = [floatToGoString(bound) for bound in (*histogram.bounds, float("inf"))]  # type: ignore[no-untyped-call]
             for row in self._tally.rows:
-                spread = row.spreads[histogram]
-                family.add_metric(row.labels, list(zip(bounds, accumulate(spread.counts), strict=True)), spread.sum)
+                buckets = row.histograms[histogram]
+                family.add_metric(row.labels, list(zip(bounds, accumulate(buckets.counts), strict=True)), buckets.sum)
             yield family
 
     def _targets(self) -> Iterator[Metric]:

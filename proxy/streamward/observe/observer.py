@@ -1,5 +1,6 @@
-"""The one place that hears of every turn, and tells the tally, the log, the incidents, the captures and the traces."""
+"""Hears of every request, and tells the tally, the log, the incidents, the captures and the traces."""
 
+import heapq
 import time
 
 from streamward.config.plan import Config
@@ -8,6 +9,7 @@ from streamward.observe.account import account, trace_id_of
 from streamward.observe.capture_folder import Captures
 from streamward.observe.health import Health
 from streamward.observe.incidents import Incidents
+from streamward.observe.passed import PassedRequest
 from streamward.observe.results import is_incident
 from streamward.observe.summary import summary
 from streamward.observe.tally import Tally
@@ -18,9 +20,12 @@ from streamward.turn.report import Snapshot
 from streamward.turn.turn import Turn
 from streamward.wire.jsonio import Json
 
+#: How many open turns with a failed attempt are listed among the incidents.
+_OPEN_INCIDENTS = 5
+
 
 class Observer:
-    """One for each server."""
+    """All that one server knows of its own traffic."""
 
     def __init__(self, memory: Memory) -> None:
         self.memory = memory
@@ -30,6 +35,8 @@ class Observer:
         self.captures = Captures(memory)
         self.started = time.time()
         self._traces = start_tracing()
+        #: For open turns that were looked at, the provider's words by attempt. Blanking is too slow for every poll.
+        self._blanked: dict[Turn, dict[int, Json]] = {}
         #: Upstreams that a reload has removed.
         self._retired: set[str] = set()
 
@@ -38,6 +45,7 @@ class Observer:
 
     def closed(self, turn: Turn) -> None:
         self.open_turns.discard(turn)
+        self._blanked.pop(turn, None)
         try:
             self._tell_of(turn)
         except Exception:  # the client is still owed the end of its reply
@@ -58,14 +66,19 @@ class Observer:
         self.incidents.add(told, now)
         log.incident(told)
 
+    def passed(self, request: PassedRequest, status: int, error: bytes) -> None:
+        """Note a request that went through unguarded, with its reply's status, and its body if that is an error."""
+        self.incidents.add(request.account(status, error), time.time())
+
     def refused(self, request_id: str, status: int, code: str, message: str) -> None:
+        """Note a request that the proxy itself turned down."""
         self.tally.refusals[code] += 1
         told = {"request_id": request_id, "verdict": "refused", "status": status, "code": code}
         self.incidents.add(told | {"advice": printable(message), "attempts": []}, time.time())
         log.refusal(request_id, status, code, message)
 
     def unguarded(self, api: str, advice: str) -> None:
-        """LLM traffic went through in an API that is not guarded."""
+        """Count a request in an LLM API that is not guarded, and log the advice the first time."""
         if not self.tally.unguarded[api]:
             log.logger.warning("%s", advice)
         self.tally.unguarded[api] += 1
@@ -79,7 +92,7 @@ class Observer:
         self._retired -= {endpoint.name for endpoint in new.endpoints}
 
     def close(self) -> None:
-        """Call before exit, once the last turn has ended. It blocks while captures and spans are written."""
+        """Wait until captures and spans are written. Call it before exit, once the last turn has ended."""
         self.captures.flush()
         if self._traces:
             self._traces.close()
@@ -91,10 +104,19 @@ class Observer:
         return {key: health for key, health in self.tally.rows.health.items() if key[0] not in self._retired}
 
     def find(self, request_id: str) -> Json | None:
-        """The account of a turn, whether it is open, was an incident, or was a recent one that was not."""
-        if turn := next((turn for turn in self.open_turns if turn.report.id == request_id), None):
-            return account(turn, time.monotonic()) | {"time": time.time()}
-        return self.incidents.find(request_id)
+        """Return the account of a request, whether it is open, was an incident, or was a recent one that was not."""
+        turn = next((turn for turn in self.open_turns if turn.report.id == request_id), None)
+        return self._open_account(turn) if turn else self.incidents.find(request_id)
+
+    def open_incidents(self) -> list[Json]:
+        """Describe the newest open turns in which an attempt has failed, so that a cause shows before they end."""
+        troubled = (turn for turn in self.open_turns if any(attempt.failure for attempt in turn.report.attempts))
+        return list(map(self._open_account, heapq.nlargest(_OPEN_INCIDENTS, troubled, lambda one: one.report.started)))
+
+    def _open_account(self, turn: Turn) -> Json:
+        now = time.monotonic()
+        told = account(turn, now, self._blanked.setdefault(turn, {}))
+        return told | {"time": time.time() - (now - turn.report.started)}
 
     def summary(self) -> str:
         return summary(self.tally)

@@ -12,7 +12,7 @@ from streamward.config.scope import scope_of
 from streamward.config.settings import Policy
 from streamward.config.upstreams import shown
 from streamward.observe import capture
-from streamward.observe.blanking import CREDENTIAL
+from streamward.observe.credentials import CREDENTIAL
 from streamward.observe.text import printable
 from streamward.turn import events
 from streamward.turn.commands import Command, Open
@@ -26,7 +26,7 @@ _EVENT_OVERHEAD = 160
 
 
 class Recorder:
-    """A `Machine` that passes everything on. `claim` is asked for each byte that is kept, and may refuse."""
+    """Wraps a `Machine`, and keeps its events and requests. `claim` is asked for the memory, and may refuse."""
 
     def __init__(self, machine: Machine, turn: Turn, memory: Memory, is_repeat: bool, claim: Callable[[int], bool]):
         self._handle, self._turn, self._claim = machine.handle, turn, claim
@@ -45,7 +45,7 @@ class Recorder:
         return commands
 
     def encoded(self, account: Json, secrets: list[str]) -> bytes:
-        """For a turn that is over, so it may be called from any thread."""
+        """Make the capture's file. The turn must be over, and then any thread may call this."""
         from importlib.metadata import version  # which would slow every start
 
         turn, request, mask = self._turn, self._turn.request, _masker(secrets)
@@ -122,7 +122,8 @@ def _destination(target: Target, turn: Turn, memory: Memory) -> capture.Destinat
 
 
 def _masker(secrets: list[str]) -> Callable[[bytes], bytes]:
-    """The length stays, so that chunks are cut where they were. JSON may write a slash in either of two ways."""
+    """Make a function that stars out secrets. It keeps their length, so that chunks are cut where they were."""
+    # JSON may write a slash in either of two ways.
     forms = [form.encode(errors="replace") for one in secrets for form in (one, one.replace("/", "\\/"))]
     pattern = re.compile(b"|".join(map(re.escape, forms)))
     return lambda data: pattern.sub(lambda found: b"*" * len(found[0]), data) if forms else data

@@ -1,4 +1,4 @@
-"""How attempts and turns are judged. The metrics, the log, the page and the traces all go by this."""
+"""Judges attempts and turns. The metrics, the log, the page and the traces all go by this."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,14 +11,27 @@ from streamward.wire.failure import ErrorClass, Origin
 # A client that leaves sooner than this after the last output has more likely changed its mind than lost patience.
 _SILENCE_GIVEN_UP_ON = 2.0
 UNANSWERED = "unanswered"
+#: The marks of a reply that was passed on though the client can do nothing with it, and the error class of each.
+_UNUSABLE = {"empty": ErrorClass.EMPTY_REPLY, "tool_call_flawed": ErrorClass.BROKEN_TOOL_CALL}
 
 
 def mode_of(report: Report) -> str:
     return "observe" if report.observed else "guard"
 
 
+def outcome_of(report: Report) -> str:
+    """Name how a turn ended: clean, mended, unusable, failed, client_left or open. Only the first two are whole."""
+    return "unusable" if report.repairs and flaw_in(report) else report.outcome
+
+
+def flaw_in(report: Report) -> ErrorClass | None:
+    """Return what was wrong with an answer that the client got without an error, if that made it unusable."""
+    flaws = (kind for mark, kind in _UNUSABLE.items() if mark in report.repairs)
+    return next(flaws, None) if report.outcome in ("clean", "mended") else None
+
+
 def result_of(attempt: AttemptReport, report: Report) -> str:
-    """`ok`, an error class, `misaligned` (a continuation that did not fit), `unanswered` or `abandoned`."""
+    """Name how an attempt ended: ok, an error class, misaligned, unanswered, abandoned or open."""
     if failure := attempt.failure:
         return "misaligned" if failure.origin is Origin.SEAM else failure.kind.value
     if attempt.ended is not None:
@@ -31,22 +44,35 @@ def result_of(attempt: AttemptReport, report: Report) -> str:
 
 
 def is_unanswered(report: Report) -> bool:
-    """The client gave up on a silent provider."""
+    """Whether the client gave up on a silent provider."""
     return report.outcome == "client_left" and any(result_of(one, report) == UNANSWERED for one in report.attempts)
 
 
 def is_incident(report: Report) -> bool:
+    """Whether anything in a turn went wrong, was repaired or was tried twice."""
     if report.repairs or report.error or report.guard_faults or report.would_try or len(report.attempts) != 1:
         return True
     return bool(report.attempts[0].failure or report.attempts[0].call_defects) or is_unanswered(report)
 
 
 def repairs_made(report: Report) -> list[str]:
-    """A recovery that did not end in a whole answer shows only among the attempts."""
-    return sorted(repair for repair in report.repairs if report.outcome == "mended" or repair not in RECOVERIES)
+    """List a turn's repairs, without the recoveries that did not lead to a whole answer."""
+    is_whole = outcome_of(report) == "mended"
+    return sorted(repair for repair in report.repairs if is_whole or repair not in RECOVERIES)
+
+
+def steps_untried(report: Report) -> list[str]:
+    """List what guarding would have done next in an observed turn. `stop` is to end the reply with an error."""
+    if report.would_try or not (report.observed and report.error and report.attempts):
+        return list(report.would_try)
+    failure = report.attempts[0].failure
+    only_the_proxy_saw_it = failure and failure.error is None and failure.origin is not Origin.CONNECT
+    return ["stop"] if only_the_proxy_saw_it and not report.broken_off else []
 
 
 class Race(NamedTuple):
+    """How a race between a silent attempt and a second one ended."""
+
     #: `first` (the silence was work), `second` or `neither`.
     winner: str
     #: The prompt that was sent again, and the loser's output that no client got.
@@ -54,6 +80,7 @@ class Race(NamedTuple):
 
 
 def races_in(turn: Turn) -> Iterator[Race]:
+    """Yield the winner and the cost of each of a turn's races."""
     report = turn.report
     for racer in report.attempts:
         if racer.raced is None or racer.purpose == "proof":
@@ -81,6 +108,7 @@ class Sighting(NamedTuple):
 
 
 def sighting_in(turn: Turn) -> Sighting | None:
+    """Return the fault that an observed turn had, if it had one."""
     report = turn.report
     if not (report.observed and report.attempts):
         return None

@@ -1,4 +1,4 @@
-"""Plain numbers for each upstream, model, dialect and mode, in a table that no client can make grow without end."""
+"""Keeps plain numbers for each upstream, model, dialect and mode, in a bounded number of rows."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -28,7 +28,9 @@ class Labels(NamedTuple):
     mode: str
 
 
-class Spread:
+class Buckets:
+    """The counts of one histogram."""
+
     __slots__ = ("bounds", "counts", "sum")
 
     def __init__(self, bounds: tuple[float, ...]) -> None:
@@ -49,7 +51,7 @@ class Row:
         for counter in (one for one in COUNTERS if one.mode in (None, labels.mode)):
             for values in product(*counter.labels.values()):
                 self.counts[counter, *values] = 0
-        self.spreads = {histogram: Spread(histogram.bounds) for histogram in HISTOGRAMS}
+        self.histograms = {histogram: Buckets(histogram.bounds) for histogram in HISTOGRAMS}
         #: The highest figures that have been shown of the counters that include open turns.
         self.shown: defaultdict[Series, float] = defaultdict(int)
 
@@ -58,6 +60,8 @@ class Row:
 
 
 class Rows:
+    """All the rows. Once there are too many, further models share one row, named `(other)`."""
+
     def __init__(self) -> None:
         self._rows: dict[tuple[str, ...], Row] = {}
         self._unserved: set[Row] = set()
@@ -69,7 +73,7 @@ class Rows:
         return iter(self._rows.values())
 
     def find(self, upstream: str, model: str, dialect: str, mode: str, served: bool) -> Row:
-        """`served`: the upstream has accepted a request for this model."""
+        """Return the row for these labels. `served` says that the upstream has accepted a request for the model."""
         row = self._rows.get((upstream, model, dialect, mode))
         if row is None:
             row = self._admit(Labels(printable(upstream), model_name(model), dialect, mode), served)

@@ -1,4 +1,4 @@
-"""A span for each turn and each attempt, made when the turn has ended, so that a stream's events cost nothing."""
+"""Makes a span for each turn and each attempt when the turn has ended, so that a stream's events cost nothing."""
 
 import time
 from collections.abc import Sequence
@@ -21,12 +21,21 @@ from streamward.wire.jsonio import Json
 
 # A collector that is down must not hold up the proxy's exit.
 _LAST_EXPORT = 3.0
+#: The providers for which OpenTelemetry's conventions require another name than the rules use.
+_CONVENTIONAL_NAMES = {
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "vertex": "gcp.vertex_ai",
+    "xai": "x_ai",
+}
 _OF_A_TURN = ("request_id", "verdict", "mode", "dialect", "repairs", "would_try", "gave_up_because")
 _OF_AN_ATTEMPT = ("upstream", "purpose", "resume", "raced", "result", "rule", "code", "provider_request_id")
 
 
 class Spans:
-    """`exporters` are the names under which the SDK's exporters register."""
+    """Sends spans to `exporters`, which are the names under which the SDK's exporters register."""
 
     def __init__(self, exporters: Sequence[str]) -> None:
         ours = {"service.name": "streamward", "service.version": version("streamward")}
@@ -40,7 +49,7 @@ class Spans:
         self._propagator = TraceContextTextMapPropagator()
 
     def record(self, turn: Turn, account: Json | None) -> str | None:
-        """Returns the trace's id, unless the sampler left it out. `account` is the turn's, if one has been made."""
+        """Make a turn's spans, from its account if it has one. Return the trace's id, unless it was not sampled."""
         report, headers = turn.report, turn.request.headers
         ended = report.ended or report.started
         began = time.time_ns() - _nanoseconds(ended - report.started)
@@ -53,7 +62,7 @@ class Spans:
         for attempt in told["attempts"]:
             self._attempt(attempt, turn, span, began)
         first_output = report.first_output and report.first_output - report.started
-        failure = told["error"] or (told["verdict"] == "unanswered" and "unanswered")
+        failure = told["error"] or (told["verdict"] in ("unanswered", "unusable") and told["verdict"])
         _describe(span, told, _OF_A_TURN, failure, {"streamward.time_to_first_output": first_output})
         span.end(began + _nanoseconds(told["seconds"]))
         return trace.format_trace_id(span.get_span_context().trace_id)
@@ -68,7 +77,7 @@ class Spans:
         context, start = trace.set_span_in_context(parent), began + _nanoseconds(attempt["start"])
         span = self._tracer.start_span("chat", context, trace.SpanKind.CLIENT, start_time=start)
         _, host, port = origin(target.endpoint.url)
-        provider = target.provider.name
+        provider = _CONVENTIONAL_NAMES.get(target.provider.name, target.provider.name)
         # Usage is on the attempts alone, so that a sum over a trace counts each token once.
         attributes = {
             "gen_ai.provider.name": attempt["upstream"] if provider == "unknown" else provider,

@@ -1,7 +1,8 @@
-"""The proxy's present state as JSON: its open streams, and all that the status page shows."""
+"""Gives the proxy's present state as JSON: its open streams, and all that the status page shows."""
 
 import heapq
 import math
+import re
 import time
 from collections import defaultdict
 from collections.abc import Mapping
@@ -21,23 +22,27 @@ _STREAMS_ON_THE_PAGE = 50
 _SILENT_AFTER = 10.0
 # A reply that is not streamed says nothing until it is whole.
 _USUAL_WAIT_FOR_A_BODY = 120.0
+_REFUSALS_SHOWN_FOR = 60.0
+_REQUEST_ID = re.compile(r"(?<![0-9a-f])[0-9a-f]{16}(?![0-9a-f])")
 _WORST_FIRST = ("down", "failing", "silent", "up", "unknown")
 
 
 def streams(observer: Observer, most: int | None = None) -> list[Json]:
-    """The oldest first."""
+    """Describe the open turns, the oldest first."""
     turns, now = observer.open_turns, time.monotonic()
     return [_stream(turn, now) for turn in heapq.nsmallest(most or len(turns), turns, lambda turn: turn.report.started)]
 
 
 def incidents(observer: Observer, query: str) -> list[Json]:
+    """List the latest incidents, or those that a query finds. A request id is found in any text around it."""
     if not (query := query.strip()):
-        return observer.incidents.newest_first()
-    return [found] if (found := observer.find(query.lower())) else observer.incidents.search(query)
+        return [*observer.open_incidents(), *observer.incidents.newest_first()]
+    named = filter(None, map(observer.find, dict.fromkeys(_REQUEST_ID.findall(query.lower()))))
+    return list(named) or observer.incidents.search(query, observer.open_incidents())
 
 
 def overview(observer: Observer, query: str = "") -> Json:
-    """The totals are of guarded turns, since in an observed one nothing was mended and nothing was tried."""
+    """Gather all that the page shows. Its totals leave out observed turns, in which nothing was mended or tried."""
     tally, now = observer.tally, time.monotonic()
     tally.catch_up(open_turns := observer.snapshots(now))
     totals, everything, models = guarded(tally), Totals(tally.rows), observed_models(tally)
@@ -53,8 +58,8 @@ def overview(observer: Observer, query: str = "") -> Json:
         "races": totals.by(metric.RACES),
         "race_tokens": totals.sum(metric.RACE_TOKENS),
         "delivered_tokens": everything.sum(metric.DELIVERED_TOKENS),
-        "wasted_tokens": totals.sum(metric.WASTED_TOKENS),
-        "refusals": dict(+tally.refusals),
+        "wasted_tokens": totals.waste(),
+        "recent_refusals": observer.incidents.refusals_since(time.time() - _REFUSALS_SHOWN_FOR),
         "unguarded": dict(+tally.unguarded),
         "last_reload_failed": tally.last_reload_failed,
         "open_streams": len(observer.open_turns),
@@ -65,7 +70,7 @@ def overview(observer: Observer, query: str = "") -> Json:
 
 
 def silences(tally: Tally, open_turns: Mapping[Turn, Snapshot], now: float) -> dict[tuple[str, str], float]:
-    """For each target that is being waited for, how long it has shown no sign of life to any turn."""
+    """Give, for each target that is being waited for, how long it has shown no sign of life to any turn."""
     longest: dict[tuple[str, str], float] = {}
     quiet_for: defaultdict[tuple[str, str], float] = defaultdict(lambda: math.inf)
     for turn, snapshot in open_turns.items():
@@ -119,6 +124,7 @@ def _target(health: Health, totals: Totals, silence: float, now: float) -> Json:
     return {
         "state": "silent" if is_silent else health.state,
         "since": None if since is None else round(time.time() - (now - since), 3),
+        "needs_attention": is_silent or health.state in ("down", "failing"),
         "cause": health.cause,
         "strikes": health.strikes,
         "attempts": totals.sum(metric.ATTEMPTS),

@@ -48,7 +48,7 @@ def summary(tally: Tally) -> str:
                 "Tool call defects": totals.by(metric.CALL_DEFECTS),
                 "Races won by": {f"{which} attempt": count for which, count in totals.by(metric.RACES).items()},
                 "Errors passed on": totals.by(metric.FAILURES),
-                "Tokens wasted": totals.by(metric.WASTED_TOKENS),
+                "Tokens wasted": {kind: count for kind, count in totals.waste().items() if count},
             }
         )
     if models:

@@ -6,7 +6,17 @@ from collections.abc import Iterable, Mapping
 from itertools import zip_longest
 
 from streamward.observe import catalogue as metric
-from streamward.observe.results import is_unanswered, mode_of, races_in, repairs_made, result_of, sighting_in
+from streamward.observe.results import (
+    flaw_in,
+    is_unanswered,
+    mode_of,
+    outcome_of,
+    races_in,
+    repairs_made,
+    result_of,
+    sighting_in,
+    steps_untried,
+)
 from streamward.observe.rows import Row, Rows, Series
 from streamward.turn.report import AttemptReport, Report, Snapshot
 from streamward.turn.turn import Turn
@@ -29,17 +39,18 @@ class Tally:
         self.refusals = Counts(too_many_turns=0)
 
     def row_of(self, turn: Turn) -> Row:
-        """A turn belongs to the last target that it tried."""
+        """Return the row of the last target that a turn tried, under which the turn counts."""
         report = turn.report
         if report.attempts:
             return self.row_for(report.attempts[-1], report)
         return self.rows.find(*turn.plan.targets[0].key, report.dialect, mode_of(report), False)
 
     def count(self, turn: Turn, is_incident: bool) -> None:
+        """Count a turn that has ended."""
         report, row = turn.report, self.row_of(turn)
         counts = row.counts
         # A turn that is closed while still open was cancelled, and so has no client.
-        counts[metric.TURNS, "client_left" if report.outcome == "open" else report.outcome] += 1
+        counts[metric.TURNS, "client_left" if report.outcome == "open" else outcome_of(report)] += 1
         _time(row, report)
         if report.outcome == "clean" and not is_incident:  # nearly every turn, so it takes a short way
             counts[metric.ATTEMPTS, "ok"] += 1
@@ -52,8 +63,8 @@ class Tally:
         for race in races_in(turn):
             counts[metric.RACES, race.winner] += 1
             counts[(metric.RACE_TOKENS,)] += race.tokens
-        if report.error:
-            counts[metric.FAILURES, report.error.value] += 1
+        if error := report.error or flaw_in(report):
+            counts[metric.FAILURES, error.value] += 1
         for repair in repairs_made(report):
             counts[metric.REPAIRS, repair] += 1
             if repair.startswith(_TOOL_REPAIR):
@@ -62,17 +73,19 @@ class Tally:
             self.guard_faults[guard] += 1
 
     def catch_up(self, open_turns: Mapping[Turn, Snapshot]) -> None:
-        """Bring the open turns' tokens into the counters.
+        """Bring the open turns' tokens and failed attempts into the counters, so that an outage shows at once.
 
         An estimate can be above what the provider later reports. The counter then waits for the truth to pass it.
         """
         so_far: defaultdict[Row, defaultdict[Series, float]] = defaultdict(lambda: defaultdict(int))
         for turn, snapshot in open_turns.items():
             for attempt in snapshot.attempts:
-                _count_tokens(so_far[self.row_for(attempt, turn.report)], attempt)
+                _count_tokens(counts := so_far[self.row_for(attempt, turn.report)], attempt)
+                if attempt.failure:
+                    counts[metric.ATTEMPTS, result_of(attempt, turn.report)] += 1
         for row, counts in so_far.items():
-            for series, tokens in counts.items():
-                row.shown[series] = max(row.shown[series], row.counts[series] + tokens)
+            for series, count in counts.items():
+                row.shown[series] = max(row.shown[series], row.counts[series] + count)
 
     def row_for(self, attempt: AttemptReport, report: Report) -> Row:
         served = attempt.status is not None and attempt.status < 300
@@ -89,10 +102,12 @@ class Tally:
                 mended[row, mend.name] = "answered" if attempt.output_tokens or result == "ok" else "failed"
             _count_causes(counts, attempt, result)
             _count_tokens(counts, attempt)
-            counts[metric.WASTED_TOKENS, "output"] += attempt.output_tokens - delivered
+            counts[metric.WASTED_TOKENS, "output", "no"] += attempt.output_tokens - delivered
             useful = bool(delivered) or result == "ok"
             if prompt_used or not useful:
-                counts[metric.WASTED_TOKENS, "prompt"] += attempt.prompt_tokens
+                counts[metric.WASTED_TOKENS, "prompt", "no"] += attempt.prompt_tokens - attempt.cached_tokens
+                if attempt.cached_tokens:
+                    counts[metric.WASTED_TOKENS, "prompt", "yes"] += attempt.cached_tokens
             prompt_used = prompt_used or useful
             if retry and retry.raced is None:
                 lost_from = attempt.ended if delivered and attempt.ended else attempt.started
@@ -104,7 +119,7 @@ class Tally:
 
 
 class Totals:
-    """Sums over some rows."""
+    """The sums of each counter over some rows."""
 
     def __init__(self, rows: Iterable[Row]) -> None:
         self._sums: defaultdict[metric.Counter, Counts[tuple[str, ...]]] = defaultdict(Counts)
@@ -114,7 +129,7 @@ class Totals:
                     self._sums[series[0]][series[1:]] += round(row.value(series))
 
     def by(self, counter: metric.Counter, label: int = 0) -> dict[str, int]:
-        """By one of the counter's own labels. Without zeros, and the largest first."""
+        """Sum a counter by one of its own labels. The largest comes first, and zeros are left out."""
         sums: Counts[str] = Counts()
         for values, count in self._sums[counter].items():
             sums[values[label]] += count
@@ -123,8 +138,13 @@ class Totals:
     def sum(self, counter: metric.Counter) -> int:
         return self._sums[counter].total()
 
+    def waste(self) -> dict[str, int]:
+        """Count the wasted tokens, with those apart that a provider read from its cache, which cost far less."""
+        by_cache = self.by(metric.WASTED_TOKENS, 1)
+        return {"uncached": by_cache.get("no", 0), "cached": by_cache.get("yes", 0)}
+
     def faults(self) -> dict[str, int]:
-        """Attempts that failed, by result."""
+        """Count the attempts that failed, by result."""
         return {result: count for result, count in self.by(metric.ATTEMPTS).items() if result not in metric.NO_FAULT}
 
 
@@ -158,18 +178,18 @@ def _count_sighting(counts: defaultdict[Series, float], turn: Turn) -> None:
     if seen := sighting_in(turn):
         counts[metric.FAULTS_SEEN, seen.fault, "whole" if seen.looked_whole else "faulty"] += 1
         counts[(metric.WOULD_COST,)] += seen.extra_tokens
-        for action in set(turn.report.would_try):
+        for action in set(steps_untried(turn.report)):
             counts[metric.WOULD_TRY, action] += 1
 
 
 def _time(row: Row, report: Report) -> None:
     if report.ended is None:
         return
-    row.spreads[metric.DURATION].add(report.ended - report.started)
+    row.histograms[metric.DURATION].add(report.ended - report.started)
     if report.streamed and report.first_output is not None:
-        row.spreads[metric.FIRST_TOKEN].add(report.first_output - report.started)
+        row.histograms[metric.FIRST_TOKEN].add(report.first_output - report.started)
         # Output that came all at once, such as a held tool call, says nothing of the model's pace.
         seconds, attempts = report.ended - report.first_output, report.attempts
         tokens = attempts[0].delivered_tokens if len(attempts) == 1 else report.delivered_tokens
         if report.outcome in ("clean", "mended") and tokens > 1 and seconds > 0:
-            row.spreads[metric.PER_TOKEN].add(seconds / (tokens - 1))
+            row.histograms[metric.PER_TOKEN].add(seconds / (tokens - 1))

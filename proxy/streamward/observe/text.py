@@ -1,4 +1,4 @@
-"""Text that is safe to show anywhere, and plain words for what happened and what to do about it."""
+"""Makes text safe to show anywhere, and holds the plain words for what happened and what to do about it."""
 
 import unicodedata
 
@@ -40,6 +40,7 @@ _STEPS = {
     "mend": "mend the request",
     "correction": "ask the model to correct its call",
     "proof": "resume",
+    "stop": "end the reply with an error",
 }
 
 _ANOTHER_TARGET = "If it recurs, add a second target to the route."
@@ -75,17 +76,17 @@ ADVICE: dict[str, str] = {
 
 
 def printable(text: str) -> str:
-    """With no line break, terminal escape, change of direction or half a surrogate pair."""
+    """Replace line breaks, terminal escapes, changes of direction and halves of surrogate pairs."""
     return text if text.isprintable() else "".join(char if _is_shown(char) else "\ufffd" for char in text)
 
 
 def _is_shown(char: str) -> bool:
-    """Python calls every space but ASCII's unprintable, and the joiners that Persian and emoji need."""
+    # Python calls every space but ASCII's unprintable, and also the joiners that Persian and emoji need.
     return char.isprintable() or char in "\u200c\u200d" or unicodedata.category(char) == "Zs"
 
 
 def model_name(name: str) -> str:
-    """Clients choose these, so they can be of any length and hold anything."""
+    """Make a model's name fit to show. Clients choose it, so it can be of any length and hold anything."""
     return printable(shortened(name, LONGEST_NAME)) or "(unnamed)"
 
 

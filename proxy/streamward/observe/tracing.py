@@ -1,4 +1,4 @@
-"""Whether the standard OTEL_* variables ask for traces. If they do not, no part of OpenTelemetry is imported."""
+"""Starts tracing if the standard OTEL_* variables ask for it. Otherwise no part of OpenTelemetry is imported."""
 
 import os
 from typing import TYPE_CHECKING

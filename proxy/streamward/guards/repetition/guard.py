@@ -171,7 +171,7 @@ def _asks_for_it(request: Request) -> bool:
 
 
 def _failure(watched: Watched) -> Failure:
-    message = f"The model began to repeat itself without end in {_WHERE[watched]}, so the reply was stopped."
+    message = f"The model began to repeat itself without end in {_WHERE[watched]}."
     return Failure(
         message,
         ErrorClass.REPETITION,
