@@ -23,6 +23,7 @@ upstreams:
   #   headers: {X-Title: my-app}    # in every request; ${NAME} in a quoted value stands for that variable
   #   context_window: 131072    # tokens; after a context overflow, only a target with a larger one is tried
   #   history: keep             # reasoning that the client sends back: keep, drop, rename, inline or require
+  #   confirm_calls: true       # false lifts a call from the end of the text without asking the model if it meant it
   #   http2: false              # costs more CPU; for an upstream that needs it
   #   ca_file: private-ca.pem   # trusted besides the usual roots
   #   fields: {set: {top_k: 20}, drop: [store], rename: {max_completion_tokens: max_tokens}}    # in every request

@@ -56,6 +56,7 @@ class Trial:
                 dialect=DIALECTS[case.dialect.name],
                 config=case.config,
                 honours_prefill=case.honours_prefill,
+                meant_call=None,
                 **options,
             )
         except Exception as error:

@@ -156,18 +156,22 @@ def model_for(family):
 _FRAMES = [
     *("```xml\n{}", "```\n{}\n```", "~~~\n{}", "````\n```\n{}", "1. So:\n   ```\n{}", "Thus: ```\n\n{}", "`{}"),
     *("See `x.\n{}", "<pre>\n{}", "<!-- {}", "> {}", "Code:\n\n    {}", "- {}", "The model writes {}", 'Say "{}'),
+    *("Use `{}` for that.", "| Markup |\n|---|\n| {}", 'TEMPLATE = """{}"""', "Here it is:\n\n```\n{}\n```\n\nDone."),
+]
+#: Only the model can say that these are no calls.
+IN_WORDS = [
     *("**Example:**\n{}", "Here's an example call:\n\n{}", "Use the following format:\n{}"),
     *("For example:\n\n{}", "It would write:\n{}", "It looks like this: {}", "{}\nShall I run it?", "{}."),
-    *("Use `{}` for that.", "| Markup |\n|---|\n| {}", 'TEMPLATE = """{}"""', "Here it is:\n\n```\n{}\n```\n\nDone."),
+    *("I will not run the following:\n{}", "Zum Beispiel:\n{}", "The last call that I made was:\n{}", "{}"),
 ]
 
 
-def shown_examples(families=FAMILIES):
+def shown_examples(families=FAMILIES, frames=_FRAMES):
     """Answers that show one or two calls to `shell`, and make none. Each comes with its family."""
     for family in families:
         for count in (1, 2):
             markup = FAMILIES[family]([("shell", {"command": "rm -r build"})] * count)
-            yield from ((family, frame.format(markup)) for frame in _FRAMES)
+            yield from ((family, frame.format(markup)) for frame in frames)
 
 
 PLAIN = [

@@ -56,7 +56,7 @@ def received(dialect, result):
     return text_and_calls(dialect, final(dialect, result))
 
 
-def guarded(pieces, request=None, delivered="", finish=Reason.STOP):
+def guarded(pieces, request=None, delivered="", finish=Reason.STOP, is_meant=True):
     """The same of the tool-call guards alone, which is quicker. Also returns their context."""
     data = request or request_in("chat")
     asked = DIALECT["chat" if "messages" in data else "responses"].request(b"", data)
@@ -65,7 +65,9 @@ def guarded(pieces, request=None, delivered="", finish=Reason.STOP):
     frames = [Frame.made(Text(piece) if isinstance(piece, str) else piece) for piece in pieces if piece]
     frames.append(Frame.made(Finish(finish, word=finish.value)))
     pipeline = Pipeline([*lifter(context, delivered), ToolGate(context)])
-    parts = [part for frame in pipeline.run(context.reply.noted(frames), closing=True) for part in frame.parts]
+    frames = pipeline.run(context.reply.noted(frames), closing=True)
+    frames += pipeline.answer(is_meant) if pipeline.question else []
+    parts = [part for frame in frames for part in frame.parts]
     assert not pipeline.faults, pipeline.faults
     calls = []
     for part in parts:

@@ -13,7 +13,6 @@ FAILED = {
     "openrouter-error": (200, "Token limit reached", 1),
     "openrouter-qwen3-5-122b-a10b-jsonschema": (400, "Provider returned error", 1),
     "openrouter-qwen3-5-35b-a3b-jsonschema": (400, "Provider returned error", 1),
-    "together-deepseek-v4-pro-tools-sqrt-1": (200, "The model made a tool call", 2),
 }
 
 

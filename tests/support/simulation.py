@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from streamward.config.load import load
-from streamward.demo.provider import Received, answer_to_proof
+from streamward.demo.provider import Received, answer_to_proof, answer_to_question, is_call_question
 from streamward.demo.script import HANG, RESET, ChatScript, Reply
 from streamward.turn.memory import Memory
 from streamward.turn.resume.proof import is_proof_request
@@ -65,6 +65,7 @@ class Result:
     requests: list[Received] = field(default_factory=list)
     upstreams: list[str] = field(default_factory=list)
     proofs: list[Received] = field(default_factory=list)
+    questions: list[Received] = field(default_factory=list)
     simulator: Simulator | None = None
 
     @property
@@ -148,6 +149,7 @@ def simulate(
     dialect=CHAT,
     start=0.0,
     honours_prefill=False,
+    meant_call="YES",
     leaves_at=math.inf,
     headers=None,
     **settings,
@@ -155,7 +157,7 @@ def simulate(
     """Each upstream request takes the next reply; the last one stays. A reply may be a function of the request.
 
     A proof request takes none, and is listed apart. `honours_prefill` answers it, and may be a function of the
-    upstream's name.
+    upstream's name. So is the question about a call in the text, which `meant_call` answers unless it is None.
     """
     request = request or ask()
     asked = dialect.request(json.dumps(request).encode(), request)
@@ -174,6 +176,9 @@ def simulate(
                     dialect.path, honours_prefill(upstream) if callable(honours_prefill) else honours_prefill
                 )
             )
+        if meant_call and is_call_question(order.body):
+            result.questions.append(received)
+            return moves(answer_to_question(dialect.path, meant_call))
         result.requests.append(received)
         result.upstreams.append(upstream)
         assert len(result.requests) < 30

@@ -23,6 +23,7 @@ CALLS_REPAIRED = {
     "huggingface-qwen3-4b-tools-sqrt-1": [("square_root", {})],
     "huggingface-qwen3-coder-480b-a35-tools-sqrt-1-any": [("square_root", {})],
     "openai-gpt-audio-tools-sqrt-1": [("square_root", {"number": 132413})],
+    "together-deepseek-v4-pro-tools-sqrt-1": [("square_root", {"number": 132413})],
     "together-qwen3-coder-480b-a35-tools-sqrt-1": [("square_root", {"number": 132413})],
 }
 UNFINISHED = {"snowflake-text", "snowflake-thinking"}

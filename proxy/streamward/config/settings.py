@@ -97,6 +97,8 @@ class Upstream(Section, frozen=True):
     client_headers: OrOff[list[Name]] = field(default_factory=list)
     context_window: Count | None = None
     history: History | None = None
+    #: False for a server with no parser for tool calls, whose calls are then lifted without asking the model.
+    confirm_calls: bool = True
     http2: bool = False
     ca_file: OrOff[Name | None] = None
     fields: Fields | None = None

@@ -10,6 +10,7 @@ from typing import Any
 from aiohttp import web
 
 from streamward.demo.script import HANG, RESET, Burst, ChatScript, Reply, body
+from streamward.guards.tool_calls.lifter import QUESTION
 from streamward.turn.resume.proof import is_proof_request
 from streamward.wire.jsonio import loads
 
@@ -34,22 +35,38 @@ Script = Reply | Callable[[Received], Reply]
 
 
 def answer_to_proof(path: str, honours_prefill: bool) -> Reply:
-    text = ", 8, 9," if honours_prefill else "1, 2, 3"
-    if "/messages" not in path:
-        return body(ChatScript().completion(text, "length"))
-    content = [{"type": "text", "text": text}]
-    return body(
-        {"id": "msg_proof", "type": "message", "role": "assistant", "content": content, "stop_reason": "max_tokens"}
-    )
+    return _short_answer(path, ", 8, 9," if honours_prefill else "1, 2, 3", is_cut=True)
+
+
+def is_call_question(request: bytes) -> bool:
+    """Whether the proxy is asking the model if it meant a call that it wrote as text."""
+    return QUESTION.encode() in request
+
+
+def answer_to_question(path: str, answer: str) -> Reply:
+    return _short_answer(path, answer, is_cut=False)
+
+
+def _short_answer(path: str, text: str, is_cut: bool) -> Reply:
+    message = {"id": "msg_side", "type": "message", "role": "assistant"}
+    if "/messages" in path:
+        reason = "max_tokens" if is_cut else "end_turn"
+        return body(message | {"content": [{"type": "text", "text": text}], "stop_reason": reason})
+    if "/responses" in path:
+        output = [message | {"content": [{"type": "output_text", "text": text}]}]
+        return body({"id": "resp_side", "object": "response", "status": "completed", "output": output})
+    return body(ChatScript().completion(text, "length" if is_cut else "stop"))
 
 
 class Provider:
     """An async context manager. Each request takes the next of the replies given to `play`; the last one stays.
 
-    The proxy's proof request takes no reply and is not kept: `honours_prefill` decides its answer.
+    The proxy's proof request takes no reply and is not kept: `honours_prefill` decides its answer. Nor does its
+    question about a call in the text, which gets `meant_call`, unless that is None.
     """
 
     honours_prefill = False
+    meant_call: str | None = "YES"
 
     def __init__(self, *replies: Script, tls: ssl.SSLContext | None = None, port: int = 0, keep: bool = True) -> None:
         self._replies = list(replies)
@@ -79,6 +96,8 @@ class Provider:
         script: Script
         if is_proof_request(received.body):
             script = answer_to_proof(received.path, self.honours_prefill)
+        elif self.meant_call and is_call_question(received.body):
+            script = answer_to_question(received.path, self.meant_call)
         else:
             self.requests += [received] if self._keep else []
             script = self._replies.pop(0) if len(self._replies) > 1 else self._replies[0]

@@ -236,7 +236,7 @@ SCENES = (
     ),
     Scene(
         "A tool call left as text",
-        "The markup named an offered tool and ended the reply, so it became a real call.",
+        "The model was asked whether it meant the markup, and said yes, so it became a real call.",
         _leaked_call,
         direct=lambda seen: "<tool_call>" in seen.text and not seen.tool,
         proxied=lambda seen: _whole_call(seen) and "<" not in seen.text,

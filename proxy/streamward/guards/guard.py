@@ -8,6 +8,7 @@ from msgspec import Struct, field
 
 from streamward.config.plan import Plan, Target
 from streamward.guards.reply_state import ReplyState
+from streamward.guards.tool_calls.schema import Budget
 from streamward.wire.failure import Failure
 from streamward.wire.frame_buffer import FrameBuffer
 from streamward.wire.parts import Frame, Reason
@@ -48,6 +49,8 @@ class Context(Struct):
     repairs: set[str] = field(default_factory=set)
     #: What was wrong with the tool calls, by kind, whether or not it was repaired.
     call_defects: list[str] = field(default_factory=list)
+    #: What is left of the work that all schema checks of the reply may take together.
+    schema_budget: Budget = field(default_factory=Budget)
     flaw: Flaw | None = None
     #: A guard that holds or drops text shows it here, with its choice, so that a loop in it still ends the attempt.
     watch_held_text: Callable[[int, str], None] | None = None

@@ -27,7 +27,7 @@ def guards_for(context: Context, seam: Guard | None, seam_drops_text: bool = Fal
         guards.append(Repetition(context))
         context.watch_held_text = held_text_watcher(context.request)
     if switches.tool_calls != "off":
-        guards += [*lifter(context, context.delivered), ToolGate(context)]
+        guards += [*([] if seam_drops_text else lifter(context, context.delivered)), ToolGate(context)]
     guards.append(FinishHold(context))
     if context.request.wants_running_usage:
         guards.append(RunningUsage(context))
@@ -39,5 +39,5 @@ def lifter(context: Context, earlier: str = "") -> list[Guard]:
     request = context.request
     if not request.has_tools or request.choices > 1 or context.plan.policy.guards.tool_calls == "off":
         return []
-    tools = Tools(request.data)
-    return [] if tools.are_forbidden else [Lifter(context, tools, earlier)]
+    tools = Tools(request, context.schema_budget)
+    return [] if tools.choice.mode == "none" else [Lifter(context, tools, earlier)]

@@ -8,7 +8,9 @@ from streamward.config.rules import Rewrite
 from streamward.guards.guard import Context
 from streamward.guards.markdown import Markdown
 from streamward.guards.markers import Markers
+from streamward.guards.strings import Pieces
 from streamward.guards.textfilter import Scanner, TextFilter
+from streamward.guards.tool_calls.scanner import CallValues
 from streamward.wire.parts import Channel, Frame, Text
 
 # A model emits its token straight after a word or a line. One that follows these is being talked about.
@@ -28,9 +30,11 @@ def _table(target: Target) -> tuple[Markers, dict[str, Rewrite]]:
 class _RewriteScanner(Scanner):
     def __init__(self, context: Context, choice: int) -> None:
         self.markers, self._rules = _table(context.target)
-        self._request, self._choice = context.request, choice
+        self._context, self._request, self._choice = context, context.request, choice
         self.pending = ""
         self._last, self._markdown = context.delivered[-1:], Markdown(context.delivered)
+        #: The text since the last token, which is searched for call markup only when another comes.
+        self._since_token = Pieces() if context.request.has_tools else None
 
     @property
     def waiting(self) -> bool:
@@ -48,6 +52,8 @@ class _RewriteScanner(Scanner):
             return False
         self._last = text[-1:]
         self._markdown.add(text)
+        if self._since_token:
+            self._since_token.add(text)
         return True
 
     def feed(self, text: str, final: bool = False) -> list[Text]:
@@ -57,16 +63,27 @@ class _RewriteScanner(Scanner):
             pieces.append(before := text[position:start])
             self._last = before[-1:] or self._last
             self._markdown.add(before)
+            if self._since_token:
+                self._since_token.add(before)
             if marker is None:
                 break
-            stays = self._rules[marker].token and self._is_meant()
+            stays = self._rules[marker].token and self._is_meant(marker)
             pieces.append(marker if stays else self._rules[marker].replace)
             position, self.changed = end, self.changed or not stays
         self.pending = text[start:]
         return [Text(rewritten, _ANSWER, self._choice)] if (rewritten := "".join(pieces)) else []
 
-    def _is_meant(self) -> bool:
+    def _is_meant(self, token: str) -> bool:
+        """Whether the token is talked about, or is part of an argument of a call that is written as text."""
+        if self._since_token:
+            text, self._since_token = self._since_token.text, Pieces()
+            if (is_in_a_value := self._call_values.include(text, token)) is not None:
+                return is_in_a_value
         return self._last in _BEFORE_A_MENTION or self._markdown.in_code or self._is_about_tokens
+
+    @cached_property
+    def _call_values(self) -> CallValues:
+        return CallValues(self._context)
 
     @cached_property
     def _is_about_tokens(self) -> bool:

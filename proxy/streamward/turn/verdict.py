@@ -151,7 +151,7 @@ def _unfit(attempt: Attempt, frames: Sequence[Frame]) -> Failure | None:
     if attempt.context.request.structured and join.method is Method.PREFILL and not attempt.context.cut_by(0):
         added = answer_in(frames)
         whole, schema = (join.delivered.answer + added).encode(errors="replace"), attempt.context.request.json_schema
-        if not is_json(whole) or (schema and fits(loads(whole), schema) is False):
+        if not is_json(whole) or (schema and fits(loads(whole), schema, attempt.context.schema_budget) is False):
             return misfit("the two parts are not the JSON that was asked for")
     return None
 

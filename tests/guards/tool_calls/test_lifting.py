@@ -7,7 +7,7 @@ import pytest
 
 from streamward.demo.script import DONE, RESET, error, split, stream
 from streamward.wire.parts import Reason
-from support.call_texts import FAMILIES, model_for, shown_examples
+from support.call_texts import FAMILIES, IN_WORDS, model_for, shown_examples
 from support.call_turns import LS, calling, final, guarded, lifted, received, request_in, turn
 from support.simulation import chat
 from support.tellers import TELLERS, Said
@@ -58,7 +58,7 @@ def test_text_is_let_go_as_soon_as_it_cannot_be_markup(start):
 @every_dialect
 def test_a_false_alarm_changes_no_byte(dialect):
     events = TELLERS[dialect].events(Said(f"It writes this.\n{HERMES}\nThat is all [1] <"))
-    assert turn(dialect, stream(events)).wire == b"".join(events)
+    assert turn(dialect, stream(events), meant_call="NO").wire == b"".join(events)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -66,19 +66,14 @@ def test_markup_that_is_only_shown_stays_text(family):
     request = request_in("chat", model=model_for(family))
     for _, text in shown_examples([family]):
         assert lifted(split(text, 7 if family == "hermes" else 999), request) == (text, [])
+    for _, text in shown_examples([family], IN_WORDS):
+        assert lifted([text], request, is_meant=False) == (text, [])
 
 
 @pytest.mark.parametrize(
     "lead", ["```\nx\n```\n", "Use `<tool_call>` so.\n", "A stray ` tick.\n\n", "<code>x</code>. ", "Let me look"]
 )
 def test_code_that_has_been_closed_does_not_hide_a_call(lead):
-    assert lifted(lead + HERMES) == (lead, [LS])
-
-
-@pytest.mark.parametrize(
-    "lead", ["Let me see what the file looks like:\n", "I will check the date format:", "Let me open an example:\n\n"]
-)
-def test_an_ordinary_lead_in_does_not_announce_an_example(lead):
     assert lifted(lead + HERMES) == (lead, [LS])
 
 
@@ -112,7 +107,8 @@ def numbered(text):
 )
 def test_markup_copied_from_the_user_or_a_tool_is_not_run(item, quoted):
     markup, other = (FAMILIES["deepseek v4"]([("shell", {"command": command})]) for command in ("ls", "id"))
-    request = request_in("chat", messages=[item(quoted(markup))])
+    given = item(quoted(markup))
+    request = request_in("chat", messages=[given]) if "role" in given else request_in("responses", input=[given])
     assert lifted([markup], request) == (markup, [])
     assert lifted([other], request)[1]
 

@@ -61,7 +61,7 @@ def test_arguments_sent_as_an_object_become_a_string():
 
 
 @pytest.mark.parametrize("dialect", DIALECT)
-@pytest.mark.parametrize("call", [("shell", '{"command":"[1]{}{}",  "x": "5"}'), ("clock", ""), ("clock", "null")])
+@pytest.mark.parametrize("call", [("shell", '{"command":"[1]{}{}",  "x": "5"}'), ("clock", "{}"), ("clock", "null")])
 def test_a_healthy_call_goes_byte_for_byte(dialect, call):
     events = TELLERS[dialect].events(Said("Looking.", calls=(call, call)))
     assert turn(dialect, stream(events)).wire == b"".join(events)
@@ -85,6 +85,7 @@ def test_a_name_is_found_under_its_debris(name):
         ("READ", ["read", "Read"]),
         ("read", ["mcp__a__read", "mcp__b__read"]),
         ("github.merge", ["gitlab.merge"]),
+        ("staging.drop_table", ["drop_table"]),
         ("mcp__db__read", ["read"]),
         ("shell<arg_key>dry</arg_key>", ["shell"]),
     ],
@@ -120,5 +121,5 @@ def test_snapshots_give_the_last_and_a_cut_gives_nothing():
         text = json.dumps(value)
         ends = sorted(rng.choices(range(1, len(text)), k=rng.randint(1, 5)))
         joined = "".join(text[:end] for end in ends) + text
-        assert looks_cut(joined) or recovered(joined)[0] == [value]
+        assert looks_cut(joined) or recovered(joined)[0] == [text]
         assert all(looks_cut(text[:end]) and not recovered(text[:end]) for end in ends)

@@ -2,8 +2,9 @@
 
 The request's own tools (`tools`) are the evidence. Two guards use them:
 
-- `lifter` turns markup that ends the answer into calls. `scanner` finds where markup may begin, and `grammar` reads it
-  by the templates in the rules.
+- `lifter` turns call markup in the answer into calls, once the model has said that it meant them. `scanner` finds the
+  markup, and `grammar` reads it by the templates in the rules.
 - `gate` holds every call to the end of the attempt. `review` says what is wrong with one, and repairs what has one
-  reading. What remains is a flaw, which the model is told of once.
+  reading. What remains is a flaw, which the model is told of once (`flaws`). Its new calls then take the places of the
+  flawed ones (`corrections`).
 """

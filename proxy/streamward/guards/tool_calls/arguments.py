@@ -1,17 +1,41 @@
-"""Reads arguments that are not JSON as they stand, where they have one reading."""
+"""Reads a call's arguments as JSON text, and recovers those that are broken in a way that has one reading.
+
+Recovery cuts and splices the model's own text. Nothing is parsed and written again, which would round its numbers.
+"""
 
 import json
 import re
 from itertools import groupby, pairwise
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from streamward.guards.strings import shared_length, space_after
 from streamward.guards.tool_calls.defects import Defect
-from streamward.wire.jsonio import Json
+
+
+class Number(float):
+    """A number with a fraction or an exponent, which remembers how it was written."""
+
+    __slots__ = ("text",)
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+
+class _Object(NamedTuple):
+    """One of several JSON values in a row."""
+
+    value: Any
+    text: str
+
 
 #: Takes raw control characters in strings, and refuses NaN and Infinity as other languages do.
-LENIENT = json.JSONDecoder(strict=False, parse_constant=int)
+LENIENT = json.JSONDecoder(strict=False, parse_constant=int, parse_float=Number)
 _LEADING_BLANKS = re.compile(r"(?:\s*\{\s*\})++(?=\s*\{)")
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
+_ESCAPES = {code: json.dumps(chr(code))[1:-1] for code in range(32)}
 # Read backwards, a quote is escaped if an odd number of backslashes follows it.
 _BACKWARD_TOKEN = re.compile(r'[{}]|"(?:[^"]++|"(?=\\(?:\\\\)*+(?!\\)))*+"')
 # What the decoder leaves unread of a value that breaks off: part of a word, a number or an escape.
@@ -21,9 +45,29 @@ _MOST_OVERLAPS = 8
 
 
 def written(value: Any) -> str:
-    """Raises ValueError for a number that JSON cannot hold."""
-    text = json.dumps(value, ensure_ascii=False, allow_nan=False)
-    return text.encode(errors="backslashreplace").decode()  # half a surrogate pair goes back to its escape
+    """Write a value as JSON, with each `Number` as it was read."""
+    if isinstance(value, dict):
+        return "{" + ", ".join([f"{written(key)}: {written(inner)}" for key, inner in value.items()]) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join([written(inner) for inner in value]) + "]"
+    if isinstance(value, Number):
+        return value.text
+    # Half a surrogate pair goes back to its escape.
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
+
+
+def with_controls_escaped(text: str) -> str:
+    """Escape the raw line breaks and other control characters in the strings of a JSON text."""
+    return _STRING.sub(lambda string: string[0].translate(_ESCAPES), text)
+
+
+def canonical(text: str) -> str:
+    """Return a text that is the same for the same arguments, whatever their spacing and the order of their keys."""
+    try:
+        # As a float, a long number would equal its neighbours.
+        return json.dumps(json.loads(text, strict=False, parse_float=lambda digits: {"": digits}), sort_keys=True)
+    except (ValueError, RecursionError):
+        return text
 
 
 def breaks_off(error: json.JSONDecodeError) -> bool:
@@ -32,8 +76,9 @@ def breaks_off(error: json.JSONDecodeError) -> bool:
 
 
 def looks_cut(text: str) -> bool:
+    """Whether the text is the beginning of some JSON."""
     try:
-        _values(text)
+        _objects(text)
     except json.JSONDecodeError as error:
         return breaks_off(error)
     except (ValueError, RecursionError):
@@ -41,46 +86,56 @@ def looks_cut(text: str) -> bool:
     return False
 
 
-def recovered(text: str) -> tuple[list[Json], Defect] | None:
-    """The arguments of each call that `text` stands for, and what was wrong."""
+def recovered(text: str) -> tuple[list[str], Defect] | None:
+    """Return the arguments of each call that invalid JSON stands for, and what was wrong. None if that is unsure."""
     blanks = _LEADING_BLANKS.match(text)
     text = text[blanks.end() :] if blanks else text
     try:
-        values = _values(text)
+        objects = _objects(text)
     except json.JSONDecodeError as error:
         # `{"a":{"a":1}` could be a snapshot and its successor, but also a cut.
         last = None if breaks_off(error) else _last_snapshot(text.strip())
-        return None if last is None else ([last], Defect.RESENT)
+        return None if last is None else ([with_controls_escaped(last)], Defect.RESENT)
     except (ValueError, RecursionError):
         return None
-    if not all(isinstance(value, dict) for value in values):
+    if not all(isinstance(one.value, dict) for one in objects):
         return None
-    if len(values) == 1 and not blanks:
-        return values, Defect.CONTROL_CHARACTER
-    distinct = [next(same) for _, same in groupby(filter(None, values), repr)] or [{}]
-    if len(distinct) == 1:
-        return distinct, Defect.RESENT
-    return (distinct, Defect.JOINED) if all(_are_two_calls(*pair) for pair in pairwise(distinct)) else None
+    filled = (one for one in objects if one.value)
+    distinct = [next(same) for _, same in groupby(filled, lambda one: written(one.value))] or objects[:1]
+    if not all(_are_two_calls(first.value, second.value) for first, second in pairwise(distinct)):
+        return None
+    is_alone = len(objects) == 1 and not blanks
+    defect = Defect.CONTROL_CHARACTER if is_alone else Defect.RESENT if len(distinct) == 1 else Defect.JOINED
+    return [with_controls_escaped(one.text) for one in distinct], defect
 
 
-def _values(text: str) -> list[Any]:
-    values, at, text = [], 0, text.strip()
+def _objects(text: str) -> list[_Object]:
+    objects, at, text = [], 0, text.strip()
     while at < len(text):
         value, end = LENIENT.raw_decode(text, at)
-        values.append(value)
-        if len(values) > _MOST_JOINED:
+        objects.append(_Object(value, text[at:end]))
+        if len(objects) > _MOST_JOINED:
             raise ValueError("too many values")
         at = space_after(text, end)
-    return values
+    return objects
 
 
-def _are_two_calls(first: Json, second: Json) -> bool:
-    """Objects that agree wherever they meet may be halves or stages of one call."""
-    return any(first[key] != second[key] for key in first.keys() & second.keys())
+def _are_two_calls(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    """Whether two objects contradict each other. If they do not, they may be halves or stages of one call."""
+    return not all(_may_grow_into(first[key], second[key]) for key in first.keys() & second.keys())
 
 
-def _last_snapshot(text: str) -> Json | None:
-    """The object at the end, if all before it is beginnings of that object.
+def _may_grow_into(earlier: Any, later: Any) -> bool:
+    """Some servers send snapshots of unfinished arguments, with their quotes and brackets closed."""
+    if isinstance(earlier, dict) and isinstance(later, dict):
+        return not _are_two_calls(earlier, later)
+    if isinstance(earlier, list) and isinstance(later, list):
+        return len(earlier) <= len(later) and all(map(_may_grow_into, earlier, later))
+    return earlier is None or written(later).startswith(written(earlier).removesuffix('"'))
+
+
+def _last_snapshot(text: str) -> str | None:
+    """Return the object at the end, if all before it is beginnings of that object.
 
     Where the fragments parted is not used: events that arrive together are read as one.
     """
@@ -90,14 +145,15 @@ def _last_snapshot(text: str) -> Json | None:
         if depth <= 0:
             start = len(text) - token.end()
             try:
-                value = LENIENT.decode(text[start:])
+                value = LENIENT.decode(last := text[start:])
             except (ValueError, RecursionError):
                 return None
-            return value if isinstance(value, dict) and _is_beginnings(text[:start], text[start:]) else None
+            return last if isinstance(value, dict) and _is_beginnings(text[:start], last) else None
     return None
 
 
 def _is_beginnings(text: str, whole: str) -> bool:
+    """Whether `text` is nothing but beginnings of `whole`, one after another."""
     covered = 0
     while covered < len(text):
         # The last beginning may have seemed to run on into the next, which then starts a little earlier.

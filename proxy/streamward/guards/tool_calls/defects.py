@@ -15,12 +15,17 @@ class Defect(StrEnum):
     ENCODED_TWICE = "encoded_twice"
     CONTROL_CHARACTER = "control_character"
     STRINGIFIED = "stringified_value"
+    OBJECT_FOR_STRING = "object_for_string"
+    WRAPPED = "wrapped_arguments"
+    BLANK_ARGUMENTS = "blank_arguments"
     # The model is told.
     INVALID_JSON = "invalid_json"
     UNKNOWN_NAME = "unknown_name"
     MISSING_ARGUMENT = "missing_argument"
     IN_REASONING = "left_in_reasoning"
     NO_CALL = "finish_without_call"
+    # The correction is not used.
+    NOT_CORRECTED = "not_corrected"
     # Only marked.
     MISMATCH = "schema_mismatch"
     # Never delivered.

@@ -7,20 +7,26 @@ from streamward.guards.lineup import lifter
 from streamward.guards.pipeline import Pipeline
 from streamward.guards.reply_state import ReplyState
 from streamward.wire.chat.request import ChatRequest
-from streamward.wire.jsonio import Json, dumps, loads
+from streamward.wire.conversation import Conversation, Settings, Tool
+from streamward.wire.jsonio import dumps, loads
 from streamward.wire.parts import Fragment, Frame, Text
 
 _SCHEMA = {"properties": {"command": {"type": "string"}, "timeout": {"type": "integer"}}, "required": ["command"]}
-_SHELL = {"type": "function", "function": {"name": "shell", "parameters": _SCHEMA}}
 
 
 def call_problem(example: CallExample, plan: Plan) -> str | None:
-    """What is wrong when the example comes whole, or a character at a time. `plan` is that of its model."""
-    data: Json = {"model": example.model, "messages": [], "tools": [_SHELL]}
+    """Say what is wrong when the example comes whole, or a character at a time. `plan` is that of its model.
+
+    The model is taken to mean its calls.
+    """
+    asked = Conversation(tools=(Tool("shell", schema=_SCHEMA),), settings=Settings(model=example.model))
+    data = ChatRequest.codec.write(asked)
     wanted = example.answer if example.calls else example.text, example.calls
     for pieces in ([example.text], example.text):
         context = Context(ChatRequest(dumps(data), data), plan, plan.targets[0], "example", ReplyState())
-        frames = Pipeline(lifter(context)).run([Frame.made(Text(piece)) for piece in pieces], closing=True)
+        pipeline = Pipeline(lifter(context))
+        frames = pipeline.run([Frame.made(Text(piece)) for piece in pieces], closing=True)
+        frames += pipeline.answer(is_yes=True) if pipeline.question else []
         parts = [part for frame in frames for part in frame.parts]
         answer = "".join(part.text for part in parts if isinstance(part, Text))
         calls = [loads(part.arguments.encode()) for part in parts if isinstance(part, Fragment)]

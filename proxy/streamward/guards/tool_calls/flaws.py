@@ -1,8 +1,10 @@
 """What the model is shown and told when its call cannot be used, and what the reports say."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from streamward.guards.guard import Context, Flaw
+from streamward.guards.tool_calls.corrections import BatchCall, Standing
 from streamward.guards.tool_calls.defects import Defect
 from streamward.wire.failure import ErrorClass, Failure, Origin
 
@@ -14,9 +16,22 @@ _MESSAGES = {
     Defect.MISSING_ARGUMENT: "The model made a tool call that lacks a required argument.",
     Defect.IN_REASONING: "The model wrote its tool call inside its reasoning.",
     Defect.NO_CALL: "The reply finished for a tool call, but held none.",
+    Defect.NOT_CORRECTED: "The model was told of its flawed tool calls, and did not make each of them again.",
     Defect.CUT: "The provider ended the reply before its tool call was whole.",
 }
-_LONGEST_SHOWN = 4000
+_ASK_FOR_ALL = "Nothing was run. Make the tool call now, with any others that went with it, and add no text."
+_ASK_FOR_FLAWED = (
+    "Nothing was run yet. The accepted calls will run as they are, so do not repeat them. "
+    "Make each of the other calls again now, corrected, and add no text."
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CallFlaw(Flaw):
+    """A flaw in a reply's tool calls."""
+
+    #: The reply's calls, among which those of the correction take their places.
+    batch: Sequence[BatchCall] = ()
 
 
 def failure_for(defect: Defect) -> Failure:
@@ -24,23 +39,32 @@ def failure_for(defect: Defect) -> Failure:
 
 
 def set_flaw(
-    context: Context, defect: Defect, mistake: str, calls: Iterable[tuple[str, str]] = (), fatal: bool = False
+    context: Context,
+    defect: Defect,
+    mistake: str,
+    batch: Sequence[BatchCall] = (),
+    fatal: bool = False,
+    can_correct: bool = True,
 ) -> None:
-    """The first flaw stands, unless a later one is fatal. With several choices the request is only repeated."""
+    """Note a flaw, unless there is one already and this one is not fatal.
+
+    `mistake` is what the model is told. Where no correction is possible, the request is only repeated.
+    """
     if context.flaw and not fatal:
         return
-    tells = context.request.choices == 1
-    feedback = f"{mistake} Nothing was run. Make the tool call now, with any others that went with it, and add no text."
-    shown = (f"(Tried `{name}` with: {_shortened(arguments)})" for name, arguments in calls)
-    context.flaw = Flaw(
+    tells = can_correct and context.request.choices == 1
+    keeps_some = any(one.standing is Standing.SOUND for one in batch)
+    context.flaw = CallFlaw(
         failure=failure_for(defect),
         remark=FLAWED,
         fatal=fatal or context.plan.policy.guards.tool_calls == "strict",
-        shown="\n".join(shown) if tells else "",
-        feedback=feedback if tells else "",
+        shown="\n".join(map(_shown, batch)) if tells else "",
+        feedback=f"{mistake} {_ASK_FOR_FLAWED if keeps_some else _ASK_FOR_ALL}" if tells else "",
+        batch=batch,
     )
 
 
-def _shortened(text: str) -> str:
-    half = _LONGEST_SHOWN // 2
-    return text if len(text) <= _LONGEST_SHOWN else f"{text[:half]} [...] {text[-half:]}"
+def _shown(one: BatchCall) -> str:
+    """Arguments are never shortened, since the model copies what it is shown."""
+    verb = "Accepted" if one.standing is Standing.SOUND else "Tried"
+    return f"({verb} `{one.call.name}` with: {one.call.arguments})"

@@ -1,17 +1,22 @@
-"""No tool call reaches the client unless the model finished it, and it has been checked."""
+"""Holds tool calls back until the model has finished them, and they have been checked."""
+
+from msgspec.structs import replace
 
 from streamward.guards.guard import Context, Guard, Halt
 from streamward.guards.tool_calls.arguments import looks_cut
 from streamward.guards.tool_calls.assembly import Call
+from streamward.guards.tool_calls.corrections import BatchCall, Standing, is_mangled_copy, merged
 from streamward.guards.tool_calls.defects import Defect
-from streamward.guards.tool_calls.flaws import FLAWED, failure_for, set_flaw
+from streamward.guards.tool_calls.flaws import FLAWED, CallFlaw, failure_for, set_flaw
+from streamward.guards.tool_calls.placing import with_calls
 from streamward.guards.tool_calls.review import Review, reviewed
-from streamward.guards.tool_calls.tools import Tools, call_id
+from streamward.guards.tool_calls.tools import Tools, call_id, takes_nothing
 from streamward.wire.frame_buffer import FrameBuffer
 from streamward.wire.parts import Finish, Fragment, Frame, Part, Reason
 
 
 def goes_live(context: Context) -> bool:
+    """Whether fragments of calls go to the client as they come."""
     return context.plan.policy.guards.tool_calls == "live" and context.request.streamed
 
 
@@ -52,10 +57,13 @@ class ToolGate(Guard):
             raise Halt(failure_for(broken))
 
     def _settle(self, choice: int, calls: list[Call]) -> Defect | None:
-        """Repair what is certain. Returns a defect that fails the attempt."""
-        context, tools = self.context, Tools(self.context.request.data)
+        """Check and repair the calls of one choice. Returns a defect that fails the attempt, if there is one."""
+        context, tools = self.context, Tools(self.context.request, self.context.schema_budget)
         cut_by = context.cut_by(choice)
         reviews = [self._review(call, tools, call is calls[-1], cut_by) for call in calls]
+        batch = context.corrects.batch if isinstance(context.corrects, CallFlaw) else ()
+        if batch and cut_by:  # the calls that are whole are only a part of what was asked for
+            reviews = [Review(call.name, [], defects=[Defect.CUT]) for call in calls]
         defects = dict.fromkeys(defect for review in reviews for defect in review.defects)
         context.call_defects += defects
         if Defect.CUT in defects and not cut_by:
@@ -67,7 +75,15 @@ class ToolGate(Guard):
         if not (any(review.arguments for review in reviews) or cut_by):
             self._check_finish(choice)
         elif any(review.mistakes for review in reviews):
-            self._tell(reviews)
+            self._tell(calls, reviews, tools)
+        if batch and not cut_by:
+            new = [call for call, _ in self._whole_calls(calls, reviews)]
+            if (together := merged(batch, new)) is None:
+                context.call_defects.append(Defect.NOT_CORRECTED)
+                return Defect.NOT_CORRECTED
+            if together != new:
+                self._replace_calls(together)
+                return None
         self._edit(choice, calls, reviews, cut_by if Defect.CUT in defects else None)
         return None
 
@@ -85,19 +101,25 @@ class ToolGate(Guard):
             is_cut = may_be_cut or bool(cut_by)
         else:  # some providers send `{}` ahead of the arguments
             is_cut = may_be_cut and (call.unclosed or (call.arguments == "{}" and bool(review.mistakes)))
-        return Review(call.name, [], defects=[Defect.CUT]) if is_cut else review
+        if is_cut:
+            return Review(call.name, [], defects=[Defect.CUT])
+        is_blank = review.tool and not (call.arguments.strip() or review.mistakes)
+        if is_blank and self.context.request.codec.has_text_arguments:  # clients parse them, and "" is no JSON
+            review.arguments = ["{}"]
+            review.defects.append(Defect.BLANK_ARGUMENTS)
+        return review
 
     def _needs_no_arguments(self, choice: int, review: Review) -> bool:
         said = self.context.reply.finishes.get(choice)
         if said in (Reason.LENGTH, Reason.FILTERED) or not review.tool or review.mistakes:
             return False
-        return review.tool.takes_nothing or said is Reason.TOOL_CALLS
+        return takes_nothing(review.tool) or said is Reason.TOOL_CALLS
 
     def _judge_delivered(self, calls: list[Call], defects: list[Defect], cut_by: Reason | None) -> Defect | None:
-        """The client has the fragments, so nothing can be repaired or asked for again."""
+        """Judge calls whose fragments the client has, so that nothing can be repaired or asked for again."""
         if not cut_by and not all(call.is_whole(may_be_cut=False) for call in calls):
             return Defect.INVALID_JSON if all(call.name for call in calls) else Defect.UNKNOWN_NAME
-        if set(defects) - {Defect.FRAGMENTS}:
+        if set(defects) - {Defect.FRAGMENTS, Defect.BLANK_ARGUMENTS}:
             self.repairs.add(FLAWED)
         return None
 
@@ -108,14 +130,43 @@ class ToolGate(Guard):
             context.call_defects.append(Defect.NO_CALL)
             set_flaw(context, Defect.NO_CALL, "Your reply ended as if to call a tool, but no call arrived.", fatal=True)
 
-    def _tell(self, reviews: list[Review]) -> None:
+    def _tell(self, calls: list[Call], reviews: list[Review], tools: Tools) -> None:
+        """Note the mistakes as the reply's flaw, and drop mangled copies from what goes out if no correction comes."""
+        whole = self._whole_calls(calls, reviews)
+        sound = [call for call, review in whole if not review.mistakes]
+        batch, fatal = [], False
+        for call, review in whole:
+            standing = Standing.FLAWED if review.mistakes else Standing.SOUND
+            if Defect.INVALID_JSON in review.mistakes and any(is_mangled_copy(call, one) for one in sound):
+                standing, review.arguments = Standing.DISPENSABLE, []
+            elif review.mistakes:
+                # Some clients close up JSON that breaks off, and would run half a command. None runs a nameless call.
+                fatal = fatal or not call.name or looks_cut(call.arguments)
+            batch.append(BatchCall(call, standing, has_known_name=review.tool is not None))
         mistakes = [mistake for review in reviews for mistake in review.mistakes.items()]
-        # Some clients close up JSON that breaks off, and would run half a command. None can run a nameless call.
-        fatal = any(not review.name or looks_cut(review.arguments[0]) for review in reviews if review.mistakes)
-        shown = ((review.name, arguments) for review in reviews for arguments in review.arguments)
-        set_flaw(self.context, mistakes[0][0], " ".join(words for _, words in mistakes), shown, fatal)
+        can_keep = not sound or all(tools.can_write(call) for call, _ in whole)
+        told = " ".join(dict.fromkeys(words for _, words in mistakes))
+        set_flaw(self.context, mistakes[0][0], told, batch, fatal, can_correct=can_keep)
+
+    def _whole_calls(self, calls: list[Call], reviews: list[Review]) -> list[tuple[Fragment, Review]]:
+        """Return each call that the reviews leave, as one fragment."""
+        found: list[tuple[Fragment, Review]] = []
+        for call, review in zip(calls, reviews, strict=True):
+            for at, arguments in enumerate(review.arguments):
+                found.append((self._as_one(call, review.name, arguments, len(found), is_first=not at), review))
+        return found
+
+    def _replace_calls(self, calls: list[Fragment]) -> None:
+        """Put these calls, which come from two attempts, in the place of all that are held."""
+        placed: dict[str, Fragment] = {}
+        for position, call in enumerate(calls):  # servers that count their ids give both attempts the same
+            own_id = call_id(self.context.turn_id, "corrected", position) if call.id in placed else call.id
+            placed[own_id] = replace(call, index=position, id=own_id, call=position)
+        frames = [frame.without(Fragment) for frame in self.held]
+        self.held = with_calls(frames, list(placed.values()), self.context.request.stops_after_calls)
 
     def _edit(self, choice: int, calls: list[Call], reviews: list[Review], cut_by: Reason | None) -> None:
+        """Make the held frames say what the reviews say, with the finish that goes with it."""
         anew = self._written_anew(calls, reviews)
         has_calls = any(review.arguments for review in reviews)
         for frame in self.held:
@@ -138,7 +189,7 @@ class ToolGate(Guard):
                 self.repairs.add("tool_call_dropped" if cut_by else "tool_call_repaired")
 
     def _written_anew(self, calls: list[Call], reviews: list[Review]) -> dict[int, list[Fragment]]:
-        """What stands for each call whose own fragments must not go out, by its number."""
+        """Return what stands for each call whose own fragments must not go out, by the call's number."""
         anew: dict[int, list[Fragment]] = {
             call.number: []
             for call, review in zip(calls, reviews, strict=True)

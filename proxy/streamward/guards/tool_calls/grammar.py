@@ -38,23 +38,25 @@ class Written(NamedTuple):
 
 
 class State(IntEnum):
-    """The higher, the better a reading."""
+    """How well a text fits a grammar. The higher, the better."""
 
-    #: It is something else, or more than white space follows it.
+    #: It is something else, whatever follows.
     MISMATCH = 0
+    #: It fits as far as it goes.
     SHORT = 1
-    #: It is whole calls up to the end of the text.
+    #: It starts with one or more whole calls.
     WHOLE = 2
 
 
 @dataclass(slots=True)
 class Reading:
-    """What a grammar makes of the text from some point on."""
+    """What a grammar makes of a text from `start` on."""
 
     grammar: "Grammar"
-    state: State = State.SHORT
-    #: How far it fitted.
+    start: int
+    #: Where the whole calls end, or else how far the text fitted.
     end: int = 0
+    state: State = State.SHORT
     calls: list[Written] = field(default_factory=list)
     #: The tool named by a call that was begun and not ended.
     unended: str = ""
@@ -82,16 +84,23 @@ class Grammar:
         self.openers = {"{" if isinstance(start, str) else start[0] for start in starts}
 
     def read(self, text: str, start: int) -> Reading:
-        reader = _Reader(self, text, start)
+        """Read as many blocks of calls as follow one another. A format that stands `alone` must reach the end."""
+        reader, end, count = _Reader(self, text, start), 0, 0
+        reading = reader.reading
         try:
-            reader.blocks()
-            reader.reading.state = State.WHOLE
+            while True:
+                reader.block()
+                if reader.is_at_end() or not self.rule.alone:
+                    end, count = reader.at, len(reading.calls)
+                if reader.is_at_end():
+                    break
+                reader.separator()
         except Short:
             pass
         except (Mismatch, RecursionError):
-            reader.reading.state = State.MISMATCH
-        reader.reading.end = reader.at
-        return reader.reading
+            reading.state = State.MISMATCH
+        reading.end = reader.at
+        return Reading(self, start, end, State.WHOLE, reading.calls[:count]) if end else reading
 
 
 def grammars_of(rule: CallFormat) -> Iterator[Grammar]:
@@ -114,33 +123,31 @@ class _Reader(Cursor):
 
     def __init__(self, grammar: Grammar, text: str, at: int) -> None:
         super().__init__(text, at)
-        self._grammar, self.reading = grammar, Reading(grammar)
+        self._grammar, self.reading = grammar, Reading(grammar, at)
 
-    def blocks(self) -> None:
-        """Runs of calls, each perhaps in a wrapper, up to the end of the text."""
+    def block(self) -> None:
+        """Read one call, or a wrapper with all the calls in it."""
         grammar = self._grammar
-        while True:
-            closer = next((end for start, end in grammar.wrappers if start and self.accept(*start)), None)
-            self._first_of(grammar.unwrapped if closer is None else grammar.calls, self._call)
-            while closer is not None and not self._closes(closer):
-                self._separator()
-                self._first_of(grammar.calls, self._call)
-            for _, end in grammar.wrappers:
-                if not self._is_at_end():
-                    self.accept(*end)
-            if self._is_at_end():
-                return
-            self._separator()
+        closer = next((end for start, end in grammar.wrappers if start and self.accept(*start)), None)
+        self._first_of(grammar.unwrapped if closer is None else grammar.calls, self._call)
+        while closer is not None and not self._closes(closer):
+            self.separator()
+            self._first_of(grammar.calls, self._call)
+        for _, end in grammar.wrappers:
+            if not self.is_at_end():
+                self.accept(*end)
 
-    def _closes(self, closer: Words) -> bool:
-        """A run that has no closer goes on while separators follow."""
-        return self.accept(*closer) if closer else self._is_at_end() or self.peek() not in ",;"
-
-    def _is_at_end(self) -> bool:
+    def is_at_end(self) -> bool:
         return space_after(self.text, self.at) == len(self.text)
 
-    def _separator(self) -> bool:
+    def separator(self) -> bool:
         return self.accept(",") or self.accept(";")
+
+    def _closes(self, closer: Words) -> bool:
+        """Move past a wrapper's closer. A wrapper that has none goes on while separators follow."""
+        if closer:
+            return self.accept(*closer)
+        return not self.text.startswith((",", ";"), space_after(self.text, self.at))
 
     def _first_of(self, templates: Sequence[Template], read: Callable[[Template], T]) -> T:
         start = furthest = self.at
@@ -229,7 +236,13 @@ class _Reader(Cursor):
         text = self.until(_pattern(closer))
         if _pattern(opener).search(text):
             raise Mismatch  # a closer may be missing, and two values would become one
-        return text.removeprefix("\n").removesuffix("\n") if self._grammar.rule.trim else text
+        return _unpadded(text) if self._grammar.rule.trim else text
+
+
+def _unpadded(value: str) -> str:
+    """A value that starts on a line of its own also ends on one. Any other keeps its last line break."""
+    line_break = next((one for one in ("\n", "\r\n") if value.startswith(one)), "")
+    return value.removeprefix(line_break).removesuffix(line_break)
 
 
 def _as_object(pairs: list[tuple[str, Any]]) -> Json:

@@ -1,48 +1,64 @@
-"""Turns markup that ends the answer into the tool calls that it stands for."""
+"""Turns call markup in the answer into the tool calls that it stands for, if the model says that it meant them."""
 
-from contextlib import suppress
+from typing import NamedTuple
 
 from streamward.guards.guard import Context, Guard
 from streamward.guards.strings import Pieces
-from streamward.guards.tool_calls.arguments import LENIENT, written
+from streamward.guards.tool_calls.arguments import canonical, written
 from streamward.guards.tool_calls.assembly import Call
-from streamward.guards.tool_calls.copies import is_asked_about, is_copied
+from streamward.guards.tool_calls.copies import is_copied
+from streamward.guards.tool_calls.corrections import BatchCall, Standing
 from streamward.guards.tool_calls.defects import Defect
 from streamward.guards.tool_calls.flaws import set_flaw
 from streamward.guards.tool_calls.gate import goes_live
-from streamward.guards.tool_calls.grammar import Reading, State
-from streamward.guards.tool_calls.scanner import Scanner, formats_for
-from streamward.guards.tool_calls.schema import fits
+from streamward.guards.tool_calls.grammar import Reading, State, Written
+from streamward.guards.tool_calls.placing import Span, answer_size, with_calls, with_text_only
+from streamward.guards.tool_calls.scanner import scanner_for
 from streamward.guards.tool_calls.tools import Tools, call_id
 from streamward.guards.tool_calls.values import typed
-from streamward.wire.parts import Channel, Done, Finish, Fragment, Frame, Opaque, Part, Reason, Text, Usage
+from streamward.wire.conversation import SYSTEM_ROLES
+from streamward.wire.parts import Channel, Fragment, Frame, Opaque, Part, Text
 
-#: A tool's name, and arguments as JSON.
-_Lifted = tuple[str, str]
+QUESTION = (
+    "Your last message contains a tool call written as text. It has not been run. Did you intend it to be run now? "
+    "If it was only an example, a quotation, a proposal or something that you decline, answer NO. "
+    "Answer with one word: YES or NO."
+)
 _ANSWER = Channel.ANSWER
 
 
+class _Lift(NamedTuple):
+    """The calls that the kept text would become."""
+
+    calls: list[Fragment]
+    #: For each call, the one that the server sent in the usual way too, if it did.
+    twins: list[Call | None]
+    #: What stays of the kept text.
+    text: list[Span]
+    needs_proof: bool
+
+
 class Lifter(Guard):
-    """Frames that bring doubtful text are held as they came, so a false alarm changes no byte."""
+    """Holds the frames that bring doubtful text as they came, so that a false alarm changes no byte."""
 
     name = "tool_call_lifted"
+    _lift: _Lift | None = None
+    #: A structured call came after the markup, which therefore counts only as the same call.
+    _is_followed = False
 
     def __init__(self, context: Context, tools: Tools, earlier: str) -> None:
         """`earlier` is the text that this attempt's follows."""
         super().__init__(context)
         self._tools = tools
-        self._formats = formats_for(context.plan, context.target, tools.are_demanded)
-        self._scanner = Scanner(self._formats, tools.has, earlier)
+        self._scanner = scanner_for(context, tools, earlier)
         #: Characters of answer in the held frames, and how many of them come before what the scanner keeps.
         self._held_size = self._lead = 0
         self._thoughts = Pieces()
-        #: A structured call came after the markup, which therefore counts only as the same call.
-        self._is_followed = False
 
     @property
     def is_mid_block(self) -> bool:
-        reading = self._scanner.scan()
-        return reading is not None and reading.state is State.SHORT and self._tools.has(reading.unended)
+        last = next(reversed(self._scanner.readings()), None)
+        return last is not None and last.state is State.SHORT and self._tools.has(last.unended)
 
     @property
     def held_bytes(self) -> int:
@@ -75,7 +91,9 @@ class Lifter(Guard):
             return
         if type(part) is Text and scanner.is_blank:
             self._thoughts.add(part.text)
-        if scanner.kept and type(part) in (Text, Fragment, Opaque) and not self._is_followed:
+        if type(part) is Text and part.channel is Channel.LIFTED and scanner.kept and self.is_mid_block:
+            scanner.let_go()  # reasoning tags inside a value have been taken out of it
+        elif scanner.kept and type(part) in (Text, Fragment, Opaque) and not self._is_followed:
             reading = scanner.scan()
             self._is_followed = type(part) is Fragment and reading is not None and reading.state is State.WHOLE
             if reading is None or (type(part) is Fragment and (goes_live(self.context) or not self._is_followed)):
@@ -85,7 +103,7 @@ class Lifter(Guard):
         """Release every event that brought none of the kept text."""
         lead, waiting = self._held_size - self._scanner.kept, self.drain()[::-1]
         while waiting:
-            if (size := _answer_size(waiting[-1])) <= lead:
+            if (size := answer_size(waiting[-1])) <= lead:
                 out.append(waiting.pop())
                 lead, self._held_size = lead - size, self._held_size - size
             elif lead and len(events := waiting[-1].split()) > 1:
@@ -96,111 +114,121 @@ class Lifter(Guard):
         for frame in reversed(waiting):
             self.hold(frame)
 
+    def question(self) -> str | None:
+        self._lift = self._possible_lift() if self._scanner.kept and not self.context.cut_by(0) else None
+        return QUESTION if self._lift and self._lift.needs_proof else None
+
     def close(self, whole: bool, out: list[Frame]) -> None:
-        reading = self._scanner.scan()
+        context, lift, reading = self.context, self._lift, self._scanner.scan()
         if not whole:  # the next attempt goes on from before the markup, and can bring it whole
-            out += self._without_markup()
-        elif not self.context.cut_by(0):
-            calls = self._calls_in(reading)
-            if calls and (fragments := self._filed(calls)) is not None:
-                self.repairs.add(self.name)
-                self.context.call_defects.append(Defect.LEAKED)
-                out += self._with_calls(self._without_markup(), fragments)
-            elif self._scanner.is_blank and not (reading or self.context.reply.calls.by_choice):
-                self._check_reasoning()
+            out += self._frames_with([])
+        elif lift and (self.is_confirmed or not lift.needs_proof):
+            self.repairs.add(self.name)
+            context.call_defects.append(Defect.LEAKED)
+            out += with_calls(self._frames_with(lift.text), self._filed(lift), context.request.stops_after_calls)
+        elif self._scanner.is_blank and not (reading or context.reply.calls.by_choice or context.cut_by(0)):
+            self._check_reasoning()
         self.release(out)
 
-    def _calls_in(self, reading: Reading | None) -> list[_Lifted]:
-        """All the calls in the markup, or none."""
-        if reading is None or reading.state is not State.WHOLE:
-            return []
-        request, calls = self.context.request, []
-        for name, given, _ in reading.calls:
-            tool = self._tools.find(name)
-            if not (tool and self._tools.may_write(tool)):
-                return []
-            arguments = typed(given, tool.schema)
-            if arguments is None:
-                return []
-            if reading.grammar.rule.models and (request.structured or fits(arguments, tool.schema) is False):
-                return []  # with no markup to vouch for it, it must be right in every way
-            with suppress(ValueError):
-                calls.append((tool.name, written(arguments)))
-        if len(calls) < len(reading.calls) or (len(calls) > 1 and not self._tools.allow_several):
-            return []
-        is_quoted = is_asked_about(reading, request) or is_copied(reading.calls, request.data)
-        return [] if is_quoted else calls
-
-    def _filed(self, calls: list[_Lifted]) -> list[Part] | None:
-        """Enter the calls in the book, and return those that are new. A server may send one both ways."""
-        assembler = self.context.reply.calls
-        known = list(assembler.by_choice.get(0, ()))
-        twins: list[Call | None] = []
-        for name, arguments in calls:
-            twins.append(twin := next((call for call in known if _is_same(call, name, arguments)), None))
-            known = [call for call in known if call is not twin]
-        if (self._is_followed and not all(twins)) or (any(twins) and goes_live(self.context)):
+    def _possible_lift(self) -> _Lift | None:
+        context, scanner = self.context, self._scanner
+        found = scanner.readings()
+        readings = self._after_reasoning(found)
+        if not (calls := self._calls_in(readings, scanner.text)):
             return None
-        fragments: list[Part] = []
-        for (name, arguments), twin in zip(calls, twins, strict=True):
+        twins = _twins_of(calls, context.reply.calls.by_choice.get(0, []))
+        if (self._is_followed and not all(twins)) or (any(twins) and goes_live(context)):
+            return None
+        drafts = [] if readings[0] is found[0] else [(0, readings[0].start)]
+        text = drafts + _text_between(readings, scanner.text)
+        return _Lift(calls, twins, text, needs_proof=not all(twins) and self._needs_proof(readings, bool(text)))
+
+    def _after_reasoning(self, readings: list[Reading]) -> list[Reading]:
+        """Leave out the markup that a closing tag shows to have been a draft in the model's reasoning."""
+        text, closers = self._scanner.text, [tag.close for tag in self.context.target.tags if tag.close]
+        for start, end in reversed(_text_between(readings, text)):
+            if any(closer in text[start:end] for closer in closers):
+                return [reading for reading in readings if reading.start >= end]
+        return readings
+
+    def _needs_proof(self, readings: list[Reading], has_more_text: bool) -> bool:
+        """Whether the markup could be anything but a call, given what was asked for and what the upstream can do."""
+        context, conversation = self.context, self.context.request.conversation
+        is_asked_for = self._tools.are_demanded or (context.corrects is not None and self._scanner.is_blank)
+        if not (is_asked_for or (not context.target.endpoint.settings.confirm_calls and not has_more_text)):
+            return True
+        prompts = (message.content for message in conversation.messages if message.role in SYSTEM_ROLES)
+        return is_copied(_written_in(readings), [conversation.system, *prompts])
+
+    def _calls_in(self, readings: list[Reading], text: str) -> list[Fragment]:
+        """Return all the calls in the markup, or none."""
+        if not readings or any(reading.state is not State.WHOLE for reading in readings):
+            return []
+        tags = {tag for reading in readings for tag in reading.grammar.tags}
+        if any(tag in text[start:end] for start, end in _text_between(readings, text) for tag in tags):
+            return []  # a value may have held a closing tag, and gone on after it
+        calls = [self._call_for(one, reading) for reading in readings for one in reading.calls]
+        if not all(calls) or (len(calls) > 1 and not self._tools.allow_several):
+            return []
+        messages = self.context.request.conversation.messages
+        read = (message.content for message in messages if message.role not in ("assistant", *SYSTEM_ROLES))
+        return [] if is_copied(_written_in(readings), read) else [*filter(None, calls)]
+
+    def _call_for(self, call: Written, reading: Reading) -> Fragment | None:
+        tool = self._tools.find(call.name)
+        if not (tool and self._tools.may_lift_to(tool)):
+            return None
+        if (arguments := typed(call.arguments, check := self._tools.check_for(tool))) is None:
+            return None
+        if reading.grammar.rule.models:  # with no markup to vouch for it, it must be right in every way
+            findings = check(arguments)
+            if self.context.request.structured or (findings and not findings.fits):
+                return None
+        return Fragment(None, name=tool.name, arguments=written(arguments))
+
+    def _filed(self, lift: _Lift) -> list[Fragment]:
+        """Add the calls to those of the reply, and return those that the server has not sent too."""
+        assembler, fragments = self.context.reply.calls, []
+        for call, twin in zip(lift.calls, lift.twins, strict=True):
             if twin is None:
-                position = len(assembler.by_choice.get(0, ()))
-                fragment = Fragment(position, call_id(self.context.turn_id, "lifted", position), name, arguments)
-                fragments.append(assembler.add(fragment))
+                call.index = len(assembler.by_choice.get(0, ()))
+                call.id = call_id(self.context.turn_id, "lifted", call.index)
+                fragments.append(assembler.add(call))
             elif twin.is_hollow:
-                twin.restate(arguments)
+                twin.restate(call.arguments)
         return fragments
 
-    def _without_markup(self) -> list[Frame]:
-        lead, frames = self._held_size - self._scanner.kept, list[Frame]()
-        for frame in self.drain():
-            is_all_markup = lead <= 0 and frame.plain and frame.plain.channel is _ANSWER
-            if is_all_markup and frames and frames[-1].edited and frame.raw:
-                continue  # the writer knows from the frame before that the text has changed
-            frames.append(frame)
-            parts: list[Part] = []
-            for part in frame.parts:
-                if type(part) is not Text or part.channel is not _ANSWER:
-                    parts.append(part)
-                elif lead > 0:
-                    parts.append(Text(part.text[:lead]))
-                    lead -= len(part.text)
-            if parts != frame.parts:
-                frame.edit(parts)
-        return frames
-
-    def _with_calls(self, frames: list[Frame], fragments: list[Part]) -> list[Frame]:
-        """The calls go after all the text, and before whatever ends the reply."""
-        keeps_finish = self.context.request.stops_after_calls
-        for frame in frames:
-            for place, part in enumerate(frame.parts):
-                if type(part) is Finish:
-                    inside, fragments = (fragments, []) if frame.has_output else ([], fragments)
-                    finish = part if keeps_finish else Finish(Reason.TOOL_CALLS)
-                    frame.edit([*frame.parts[:place], *inside, finish, *frame.parts[place + 1 :]])
-        end = len(frames)
-        while end and not frames[end - 1].has_output:
-            end -= 1
-        while end < len(frames) and not any(type(part) in (Finish, Usage, Done) for part in frames[end].parts):
-            end += 1
-        return [*frames[:end], *map(Frame.made, fragments), *frames[end:]]
+    def _frames_with(self, spans: list[Span]) -> list[Frame]:
+        """Give up the held frames, with only these stretches of the kept text."""
+        lead = self._held_size - self._scanner.kept
+        return with_text_only(self.drain(), [(0, lead), *((lead + start, lead + end) for start, end in spans)])
 
     def _check_reasoning(self) -> None:
-        """A call there may be only a draft, so it is never lifted. With no answer after it, the model is asked."""
-        scanner = Scanner(self._formats, self._tools.has)
+        """A call that ends the reasoning may be only a draft, so it is never lifted. The model is told of it."""
+        scanner = scanner_for(self.context, self._tools)
         scanner.feed(self._thoughts.text)
-        if calls := self._calls_in(scanner.scan()):
+        last = scanner.readings()[-1:]
+        if last and not scanner.text[last[0].end :].strip() and (calls := self._calls_in(last, scanner.text)):
             self.context.call_defects.append(Defect.IN_REASONING)
             mistake = "You wrote your tool call inside your reasoning, where it has no effect."
-            set_flaw(self.context, Defect.IN_REASONING, mistake, calls)
+            drafts = [BatchCall(call, Standing.DISPENSABLE, has_known_name=True) for call in calls]
+            set_flaw(self.context, Defect.IN_REASONING, mistake, drafts)
 
 
-def _answer_size(frame: Frame) -> int:
-    return sum(len(part.text) for part in frame.parts if type(part) is Text and part.channel is _ANSWER)
+def _written_in(readings: list[Reading]) -> list[Written]:
+    return [call for reading in readings for call in reading.calls]
 
 
-def _is_same(call: Call, name: str, arguments: str) -> bool:
-    try:
-        return call.name == name and (call.is_hollow or LENIENT.decode(call.arguments) == LENIENT.decode(arguments))
-    except (ValueError, RecursionError):
-        return False
+def _text_between(readings: list[Reading], text: str) -> list[Span]:
+    """Find the stretches between the readings, and after them, that are more than white space."""
+    ends = [*(reading.start for reading in readings[1:]), len(text)]
+    return [(one.end, end) for one, end in zip(readings, ends, strict=False) if text[one.end : end].strip()]
+
+
+def _twins_of(calls: list[Fragment], native: list[Call]) -> list[Call | None]:
+    """For each lifted call, find a native one that is the same, or that has its name and no arguments."""
+    free: dict[tuple[str, str], list[Call]] = {}
+    for one in reversed(native):
+        free.setdefault((one.name, "{}" if one.is_hollow else canonical(one.arguments)), []).append(one)
+    found = (free.get((call.name, canonical(call.arguments))) or free.get((call.name, "{}")) for call in calls)
+    return [same.pop() if same else None for same in found]

@@ -1,138 +1,132 @@
-"""The tools that a request offers, in any dialect. Nothing is read until a call needs it."""
+"""The tools that a request offers. They are read only when a call needs them, and the messages never are."""
 
 import re
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable
+from functools import cached_property, partial
 from hashlib import blake2s
-from typing import Any, NamedTuple
+from typing import Any
 
-from streamward.wire.jsonio import Json, as_dict, as_dicts, as_str
+from streamward.guards.tool_calls.schema import Budget, Check, examine
+from streamward.wire.conversation import Tool
+from streamward.wire.parts import Fragment
+from streamward.wire.request import Request
 
-# Anthropic defines these tools and their schemas, but the client runs them.
-_PREDEFINED = ("bash_", "text_editor_", "computer_", "memory_")
-# Hosted tools with no name, which bring no further tools with them.
-_SELF_CONTAINED = ("web_search", "file_search", "code_interpreter", "image_generation", "local_shell", "apply_patch")
 # A name among what chat templates put round it: tags, a channel, a counter, quotes.
 _IN_DEBRIS = re.compile(
     r"""(?:<[^<>]*>|\[\w+\]|[\s"'`]|to=)*+([\w$./:-]+?)(?::\d+)?"""
     r"""(?:<[^<>]*>(?:commentary|analysis|json)?|\[\w+\]|\(\)|[\s"'`>])*+"""
 )
+# Chat templates put all tools in one of these. Any other namespace says something: `staging.drop` is not `drop`.
+_TEMPLATE_NAMESPACE = re.compile(r"\A(?:(?:functions?|tools?|default_api)[./:]|functions_)")
+_NAMESPACE = re.compile(r".*(?:[./:]|__)", re.DOTALL)
 _LONGEST_NAME = 256
-
-
-class Tool(NamedTuple):
-    name: str
-    schema: Any
-    #: A plain call with JSON arguments reaches it, so the proxy can write one.
-    plain: bool
-
-    @property
-    def takes_nothing(self) -> bool:
-        return self.plain and isinstance(self.schema, dict) and not _describes_arguments(self.schema)
+#: So many names are searched for in the request's list. For more, an index is quicker.
+_MOST_SEARCHES = 8
+_ARGUMENT_KEYWORDS = ("properties", "additionalProperties", "required", "$ref", "anyOf", "oneOf", "allOf")
 
 
 class Tools:
     """What a request lets the model call."""
 
-    def __init__(self, request: Json) -> None:
-        self._request = request
-        self._choice = request.get("tool_choice")
-
-    @property
-    def are_forbidden(self) -> bool:
-        return "none" in (self._choice, as_dict(self._choice).get("type"))
+    def __init__(self, request: Request, budget: Budget) -> None:
+        self._codec, self._body, self._budget = request.codec, request.data, budget
+        self._searches = 0
+        self.choice = request.codec.read_tool_choice(request.data)
 
     @property
     def are_demanded(self) -> bool:
-        choice = as_dict(self._choice)
-        mode = (as_dict(choice.get("allowed_tools")) or choice).get("mode") or choice.get("type") or self._choice
-        return mode in ("required", "any", "tool", "function")
+        return self.choice.mode == "required"
 
     @property
     def allow_several(self) -> bool:
-        one_only = as_dict(self._choice).get("disable_parallel_tool_use")
-        return self._request.get("parallel_tool_calls") is not False and not one_only
+        return self.choice.parallel is not False
 
-    @property
+    @cached_property
     def are_all_known(self) -> bool:
         """False if the model may have tools that the request does not name, as from a stored prompt or a search."""
-        entries = as_dicts(self._request.get("tools") or self._request.get("functions"))
-        named = (_name_in(entry) or as_str(entry.get("type")).startswith(_SELF_CONTAINED) for entry in entries)
-        return bool(entries) and all(named) and not self._request.get("prompt")
+        return bool(self._all) and not any(tool.brings_others for tool in self._all)
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
-        return list(dict.fromkeys(tool.name for tool in self._all))
+        return list(self._by_name)
 
     def find(self, name: str) -> Tool | None:
-        """The tool of that name, or the only one that fits once case, a namespace and debris are set aside."""
-        entries = as_dicts(self._request.get("tools"))
-        for entry in () if any("tools" in entry for entry in entries) else entries:  # the usual case, at little cost
-            if (entry.get("name") or as_dict(entry.get("function")).get("name")) == name:
-                return _tool(entry, plain=True)
-        if same := [tool for tool in self._all if tool.name == name]:
-            return same[0] if len(same) == 1 else Tool(name, None, plain=False)  # in several namespaces
-        if len(name) > _LONGEST_NAME or not (bare := _IN_DEBRIS.fullmatch(name)):
+        """Return the tool of that name, or the only one that fits once case and a template's debris are set aside."""
+        self._searches += 1
+        if name and self._searches <= _MOST_SEARCHES and (tool := self._codec.tool_named(self._body, name)):
+            return tool
+        if tool := self._by_name.get(name):
+            return tool
+        if len(name) > _LONGEST_NAME or not (found := _IN_DEBRIS.fullmatch(name)):
             return None
-        # A namespace goes from one side only: `github.merge` is not `gitlab.merge`.
-        whole = _folded(bare[1])
-        shorter = {_folded(bare[1][mark.end() :]) for mark in re.finditer(r"[./:]|^functions_", bare[1])}
-        fitting = [
-            tool
-            for tool in self._all
-            if _folded(tool.name) in {whole, *shorter} or _folded(re.split(r"[./:]|__", tool.name)[-1]) == whole
-        ]
-        best = [tool for tool in fitting if tool.name == bare[1]] or fitting
-        return best[0] if len(best) == 1 else None
+        bare = _TEMPLATE_NAMESPACE.sub("", found[1])
+        if tool := self._by_name.get(found[1]):
+            return tool
+        fitting = self._by_spelling.get(_folded(found[1]), set()) | self._by_spelling.get(_folded(bare), set())
+        return self._by_name[fitting.pop()] if len(fitting) == 1 else self._by_name.get(bare)
 
     def has(self, name: str) -> bool:
         return self.find(name) is not None
 
-    def may_write(self, tool: Tool) -> bool:
-        """Whether the proxy may make a call to it, going by its kind and by `tool_choice`."""
-        choice = as_dict(self._choice)
-        listed = as_dicts((as_dict(choice.get("allowed_tools")) or choice).get("tools")) or [choice]
-        allowed = set(filter(None, map(_name_in, listed)))
-        return tool.plain and (not allowed or tool.name in allowed)
+    def may_lift_to(self, tool: Tool) -> bool:
+        """Whether the proxy may make a call to it out of text, going by its kind and by the request's choice."""
+        return tool.takes_plain_calls and (not self.choice.names or tool.name in self.choice.names)
+
+    def can_write(self, call: Fragment) -> bool:
+        """Whether a name and arguments say all of the call. One in a namespace, or of a built-in kind, has more."""
+        tool = self.find(call.name)
+        if call.freeform:
+            return tool is not None and tool.kind == "free_form" and tool.source is not None
+        return tool is None or tool.takes_plain_calls
+
+    def check_for(self, tool: Tool | None) -> Check:
+        """Return a function that compares arguments with the tool's schema."""
+        return partial(examine, schema=schema_of(tool), budget=self._budget)
 
     @cached_property
     def _all(self) -> list[Tool]:
-        request = self._request
-        found = [*_tools(request.get("tools"), plain=True), *_tools(request.get("functions"), plain=False)]
-        for item in as_dicts(request.get("messages") or request.get("input")):  # loaded in mid-conversation
-            found += _tools(item.get("tools"), plain=False)
-        return found
+        listed = self._codec.read_tools(self._body)
+        others = _flattened([*(tool for tool in listed if tool.members), *self._codec.loaded_tools(self._body)])
+        return [*(tool for tool in listed if not tool.members), *(tool.but(takes_plain_calls=False) for tool in others)]
+
+    @cached_property
+    def _by_name(self) -> dict[str, Tool]:
+        tools: dict[str, Tool] = {}
+        for tool in filter(lambda tool: tool.name, self._all):
+            # Of a name that several namespaces have, only the name is known.
+            tools[tool.name] = Tool(tool.name, "builtin", takes_plain_calls=False) if tool.name in tools else tool
+        return tools
+
+    @cached_property
+    def _by_spelling(self) -> dict[str, set[str]]:
+        """The names that each loose spelling may stand for: a whole name, or one without its namespace."""
+        names: dict[str, set[str]] = {}
+        for name in self._by_name:
+            namespace = _NAMESPACE.match(name)
+            for spelling in (name, name[namespace.end() if namespace else 0 :]):
+                names.setdefault(_folded(spelling), set()).add(name)
+        return names
+
+
+def schema_of(tool: Tool | None) -> Any:
+    """Return the schema of the tool's arguments, or None if the request does not give it."""
+    return (tool.schema or {}) if tool and tool.kind == "function" else None
+
+
+def takes_nothing(tool: Tool) -> bool:
+    """Whether its schema describes no argument."""
+    schema = schema_of(tool)
+    return tool.takes_plain_calls and isinstance(schema, dict) and not any(map(schema.get, _ARGUMENT_KEYWORDS))
 
 
 def call_id(*unique: object) -> str:
-    """Nine letters and digits, since Mistral takes no other id in a later turn."""
+    """Make an id of nine letters and digits, since Mistral takes no other in a later turn."""
     return "c" + blake2s(repr(unique).encode(), digest_size=4).hexdigest()
 
 
-def _tools(entries: object, plain: bool) -> Iterator[Tool]:
-    for entry in as_dicts(entries):
-        if "tools" in entry:  # a namespace, which a call must name too
-            yield from (_tool(inner, plain=False) for inner in as_dicts(entry["tools"]))
-        elif _name_in(entry):
-            yield _tool(entry, plain)
-
-
-def _tool(entry: Json, plain: bool) -> Tool:
-    kind, fields = as_str(entry.get("type")), as_dict(entry.get("function")) or entry
-    if kind in ("", "function") or "input_schema" in entry:
-        return Tool(_name_in(entry), fields.get("parameters") or fields.get("input_schema") or {}, plain)
-    return Tool(_name_in(entry), None, plain and kind.startswith(_PREDEFINED))
-
-
-def _name_in(entry: Json) -> str:
-    return as_str((as_dict(entry.get("function")) or as_dict(entry.get("custom")) or entry).get("name"))
+def _flattened(tools: Iterable[Tool]) -> list[Tool]:
+    return [member for tool in tools for member in tool.members or [tool]]
 
 
 def _folded(name: str) -> str:
     return name.replace("_", "").replace("-", "").lower()
-
-
-def _describes_arguments(schema: Json) -> bool:
-    return any(
-        schema.get(key) for key in ("properties", "additionalProperties", "required", "$ref", "anyOf", "oneOf", "allOf")
-    )

@@ -56,6 +56,11 @@ class ResponsesCodec(CommonCodec):
         given = body.get("input")
         return given if isinstance(given, list) else [{"role": "user", "content": given}] if given else []
 
+    def loaded_tools(self, body: Json) -> Iterator[Tool]:
+        yield from super().loaded_tools(body)
+        if body.get("prompt"):  # a stored prompt may have tools of its own
+            yield Tool("", "builtin", brings_others=True)
+
     def is_partial(self, body: Json) -> bool:
         referred = (item for item in as_dicts(body.get("input")) if is_reference(item) and not _is_reasoning(item))
         return bool(body.get("previous_response_id") or body.get("conversation") or any(True for _ in referred))

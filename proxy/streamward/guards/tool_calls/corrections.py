@@ -1,0 +1,78 @@
+"""Puts the calls of a correction in the places of the flawed calls, and keeps the sound ones as they were."""
+
+import re
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from streamward.guards.strings import shared_length
+from streamward.guards.tool_calls.arguments import canonical
+from streamward.wire.parts import Fragment
+
+_NOT_WORDS = re.compile(r"\W+")
+
+
+class Standing(Enum):
+    SOUND = auto()
+    FLAWED = auto()
+    #: It is flawed, but the reply is whole without it: a mangled copy of a sound call, or a draft.
+    DISPENSABLE = auto()
+
+
+class BatchCall(NamedTuple):
+    """One of the calls that a reply made together."""
+
+    #: The whole call, after any repairs.
+    call: Fragment
+    standing: Standing
+    #: It names a tool of the request, so its correction most likely names the same.
+    has_known_name: bool
+
+
+def is_mangled_copy(flawed: Fragment, sound: Fragment) -> bool:
+    """Whether a call with unreadable arguments says nothing that the sound call does not, and at least half of that."""
+    if flawed.name not in ("", sound.name):
+        return False
+    said, whole = (_NOT_WORDS.sub("", call.arguments) for call in (flawed, sound))
+    return len(whole) <= 2 * len(said) and said in whole * 2
+
+
+def merged(batch: Sequence[BatchCall], new: Sequence[Fragment]) -> list[Fragment] | None:
+    """Return the batch with new calls in the places of its flawed ones. None if one of those is left without."""
+    places = {at: one for at, one in enumerate(batch) if one.standing is not Standing.SOUND}
+    left = _without_repeats(batch, new, list(places.values()))
+    if len(places) == len(batch) and len(new) >= len(batch):
+        return list(new)
+    in_order = sorted(places, key=lambda at: places[at].standing is Standing.DISPENSABLE)
+    filled: dict[int, Fragment] = {}
+    for at in in_order:
+        if same_tool := next((call for call in left if call.name == places[at].call.name), None):
+            filled[at] = left.pop(left.index(same_tool))
+    for at in in_order:
+        if at not in filled and left:
+            filled[at] = left.pop(0)
+        elif at not in filled and places[at].standing is Standing.FLAWED:
+            return None
+    calls = (filled.get(at) if at in places else one.call for at, one in enumerate(batch))
+    return [*filter(None, calls), *left]
+
+
+def _without_repeats(batch: Sequence[BatchCall], new: Sequence[Fragment], places: list[BatchCall]) -> list[Fragment]:
+    """A model that is told to leave the sound calls out may make them again, and not always exactly."""
+    left, keys, unrepeated = list(new), [*map(_identity, new)], []
+    for sound in (one.call for one in batch if one.standing is Standing.SOUND):
+        if (key := _identity(sound)) in keys:
+            del left[at := keys.index(key)], keys[at]
+        else:
+            unrepeated.append(sound)
+    names, may_be_renamed = [one.call.name for one in places], not all(one.has_known_name for one in places)
+    for sound in unrepeated:
+        same_tool = [call for call in left if call.name == sound.name]
+        if len(same_tool) > names.count(sound.name) and (len(left) > len(places) or not may_be_renamed):
+            likeness = [shared_length(call.arguments, 0, sound.arguments) for call in same_tool]
+            left.remove(same_tool[likeness.index(max(likeness))])
+    return left
+
+
+def _identity(call: Fragment) -> tuple[str, str]:
+    return call.name, canonical(call.arguments)
