@@ -48,19 +48,21 @@ def _circumstances(trial):
     if not trial.attempts:
         return trial.case.dialect.name
     last = trial.attempts[-1]
-    return f"{trial.case.dialect.name}, last {last.speech.asked} {last.speech.manner}, {last.fault or 'no fault'}"
+    route = " to ".join(dict.fromkeys([trial.case.dialect.name, last.dialect.name]))
+    return f"{route}, last {last.speech.asked} {last.speech.manner}, {last.fault or 'no fault'}"
 
 
 def show(seed, recorded, with_bytes):
     trial = Trial(seed, recorded)
     case = trial.case
     traits = [name for name, value in vars(case).items() if value is True]
-    print(f"seed {seed}: {case.dialect.name}, provider {case.provider}, n={case.choices},", ", ".join(traits))
+    print(f"seed {seed}: {case.dialect.name}, providers {case.providers}, n={case.choices},", ", ".join(traits))
     print("prefill is honoured by", case.honouring, "; habits:", *case.habits.names())
     for attempt in trial.attempts:
         speech = attempt.speech
-        print(f"\nattempt {attempt.number}: {speech.asked}, {speech.manner}; {attempt.fault}; pause {attempt.pause}")
-        for message in attempt.request[case.history][1:]:
+        print(f"\nattempt {attempt.number}, to {attempt.upstream} in {attempt.dialect.name}: ", end="")
+        print(f"{speech.asked}, {speech.manner}; {attempt.fault}; pause {attempt.pause}")
+        for message in attempt.prompt.messages[1:]:
             print("  added  ", json.dumps(message, ensure_ascii=False))
         print("  written", repr(speech.written)[:1500], speech.slip.kind if speech.slip else "")
         if [answer.text for answer in speech.meant] != [answer.text for answer in speech.written]:

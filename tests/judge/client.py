@@ -7,9 +7,9 @@ from typing import NamedTuple
 from judge.answers import Answer, Call
 
 FINISHES = {
-    **dict.fromkeys(["stop", "tool_calls", "end_turn", "tool_use"], "stop"),
-    **dict.fromkeys(["length", "max_tokens", "max_output_tokens"], "length"),
-    **dict.fromkeys(["content_filter", "refusal"], "safety"),
+    **dict.fromkeys(["stop", "tool_calls", "end_turn", "tool_use", "STOP"], "stop"),
+    **dict.fromkeys(["length", "max_tokens", "max_output_tokens", "MAX_TOKENS"], "length"),
+    **dict.fromkeys(["content_filter", "refusal", "SAFETY"], "safety"),
 }
 
 
@@ -66,7 +66,10 @@ def read(dialect, is_streamed, status, wire, takes_many_finishes=False):
     reading = Reading(status, takes_many_finishes=takes_many_finishes)
     try:
         if status != 200:
-            reading.error = json.loads(wire)["error"]["message"]
+            error = json.loads(wire)["error"]
+            reading.error = error if dialect == "ollama" else error["message"]
+        elif dialect in NATIVE:
+            _read_native(dialect, is_streamed, wire, reading)
         elif is_streamed:
             _read_stream(dialect, wire, reading)
         elif "id" in (body := json.loads(wire.strip() or "{}")):
@@ -288,5 +291,62 @@ def _read_items(items, contents, reading):
             answer.calls += (Call(item["name"], content, item["call_id"]),)
 
 
+def _read_native(dialect, is_streamed, wire, reading):
+    if not is_streamed:
+        replies = [json.loads(wire.strip() or "{}")]
+        reading.error = None if replies[0].keys() & {"done", "candidates"} else ""
+    elif dialect == "ollama":  # the Python SDK raises on a blank line
+        well_formed(wire.endswith(b"\n"), "half an event")
+        replies = [json.loads(line) for line in wire.split(b"\n")[:-1]]
+    else:  # it raises on a comment, and an older JavaScript one misses an error that is not bare JSON
+        *events, bare = wire.replace(b"\r\n", b"\n").split(b"\n\n")
+        well_formed(all(event.startswith(b"data:") for event in events), "a line that is not data")
+        replies = [json.loads(event[5:]) for event in events]
+        well_formed(not any("error" in reply for reply in replies), "an error inside an event")
+        replies += [json.loads(bare)] if bare.strip() else []
+    reading.mark = replies[-1].get("streamward") if replies else None
+    if is_streamed and replies and (error := replies[-1].get("error")):
+        reading.error = error if dialect == "ollama" else error["message"]
+    for reply in replies[: None if reading.error is None else -1]:
+        well_formed(not reading.choice().finish, "more after the finish")
+        NATIVE[dialect](reply, reading.choice(), reading)
+
+
+def _ollama_reply(reply, answer, reading):
+    message = reply["message"]
+    answer.text += message["content"]
+    answer.reasoning += message.get("thinking") or ""
+    for call in message.get("tool_calls") or ():
+        answer.calls += (_call_with_object(call["function"]["name"], call["function"]["arguments"], call),)
+    if reply["done"]:
+        answer.finish = FINISHES[reply["done_reason"]]
+        if "eval_count" in reply:
+            reading.usage = Counts(reply.get("prompt_eval_count", 0), 0, reply["eval_count"])
+
+
+def _gemini_reply(reply, answer, reading):
+    (candidate,) = reply["candidates"]
+    for part in candidate.get("content", {}).get("parts", ()):
+        if call := part.get("functionCall"):
+            answer.calls += (_call_with_object(call["name"], call["args"], call),)
+            if "thoughtSignature" in part and part["thoughtSignature"].startswith("signs"):
+                reading.call_signatures[call["id"]] = part["thoughtSignature"]
+        elif part.get("thought"):
+            answer.reasoning += part["text"]
+        else:
+            answer.text += part["text"]
+    answer.finish = FINISHES[candidate["finishReason"]] if "finishReason" in candidate else None
+    if answer.finish and (usage := reply.get("usageMetadata")):
+        output = usage.get("candidatesTokenCount", 0) + usage.get("thoughtsTokenCount", 0)
+        cached = usage.get("cachedContentTokenCount", 0)
+        reading.usage = Counts(usage.get("promptTokenCount", 0), cached, output, usage["totalTokenCount"])
+
+
+def _call_with_object(name, arguments, call):
+    well_formed(isinstance(arguments, dict), "arguments that are no object")
+    return Call(name, json.dumps(arguments), call.get("id", ""))
+
+
+NATIVE = {"ollama": _ollama_reply, "gemini": _gemini_reply}
 STREAMS = {"chat": _chat_stream, "messages": _messages_stream, "responses": _responses_stream}
 BODIES = {"chat": _chat_body, "messages": _messages_body, "responses": _responses_body}

@@ -38,12 +38,12 @@ class Habits:
     def names(self):
         return [field.name for field in fields(self) if getattr(self, field.name)]
 
-    def framed(self, steps, rng):
+    def framed(self, steps, rng, may_comment):
         """The steps of a stream, with this server's line ends and comments."""
         framed = []
         for step in steps:
             if isinstance(step, bytes):
-                if self.sends_comments and rng.random() < 0.3:
+                if self.sends_comments and may_comment and rng.random() < 0.3:
                     framed.append(self._spelt(b": processing\n\n"))
                 step = self._spelt(step)
             framed.append(step)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 
 from judge import markup, texts
 from judge.answers import Answer, Slip, invent_calls
-from judge.case import MODELS
 
 #: After these a join can be proved, so the proxy must make it.
 HELPFUL = ["obeys", "obeys", "obeys", "apologises", "opens a fence", "repeats more", "repeats all"]
@@ -50,7 +49,7 @@ class Model:
         self.readings = []
         self._speeches = []
 
-    def speak(self, request, added, manner):
+    def speak(self, upstream, added, manner):
         """`added` has the role and text of each message after the client's own."""
         shown = next((text for role, text in reversed(added) if role == "assistant"), "")
         source = next((answer for answer in self.known if shown.strip() and answer.text.startswith(shown)), None)
@@ -66,7 +65,7 @@ class Model:
                 speech = self._when_told(shown, manner)
         elif not source:
             speech = self._afresh("prefill", "starts over")
-        elif self.case.honours_prefill(MODELS[request["model"]]):
+        elif self.case.honours_prefill(upstream):
             meant = self._another_way(source, len(shown)) if manner == "goes another way" else source
             start = 0 if manner == "repeats all" else len(shown)  # some servers echo the prefill
             back = self._going_back(source, shown) if manner == "goes back" else None
@@ -105,7 +104,7 @@ class Model:
         return f"Weigh the {texts.words(self.rng, 7)}." if self.case.reasons and self.rng.random() < 0.75 else ""
 
     def _calls(self):
-        return invent_calls(self.rng, free_form=self.case.dialect.name != "messages")
+        return invent_calls(self.rng, free_form=self.case.has_free_form_tool)
 
     def _another_way(self, source, at):
         rest = source.text[at:]
@@ -224,8 +223,3 @@ def quote(answer, shown, ask):
     if len(following) > len(end):
         return answer[: len(answer) - len(rest)] + following, following
     return shown, end
-
-
-def text_of(message):
-    content = message.get("content") or ""
-    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)

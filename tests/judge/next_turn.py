@@ -1,7 +1,7 @@
 """After a stored reply, the client goes on by its ids. The provider must then see the whole answer, or refuse."""
 
 from judge.client import require
-from judge.model import text_of
+from judge.prompts import text_of
 from judge.provider import JSON
 from judge.streams import stretches
 from streamward.demo.script import Reply
@@ -29,7 +29,7 @@ def check(case, attempts, result, reading, simulate, memory):
             for received in simulate(refusal, request, known).requests[:1]:
                 sent = received.json
                 id = sent.get("previous_response_id") or sent.get("thread", {}).get("previous_message_id")
-                earlier = sent[case.history][:-1]
+                earlier = sent[_history(case)][:-1]
                 require(all("id" in i for i in earlier if _is_reference(i)), f"{when} has a reference with no id", sent)
                 if (id and id not in stored) or any(_is_reference(i) and i["id"] not in items for i in earlier):
                     require(known is restarted, "the next turn names an id that the provider never gave")
@@ -41,7 +41,7 @@ def check(case, attempts, result, reading, simulate, memory):
 
 
 def _requests(case, reading):
-    request = case.request | {case.history: [FOLLOW_UP]}
+    request = case.request | {_history(case): [FOLLOW_UP]}
     if case.dialect.name == "messages":
         yield request | {"thread": {"type": "continue", "previous_message_id": reading.id}}
         return
@@ -49,6 +49,10 @@ def _requests(case, reading):
     if reading.items and not case.is_bound:
         references = [{"type": "item_reference", "id": id} for id in reading.items]
         yield request | {"input": [*case.request["input"], *references, FOLLOW_UP]}
+
+
+def _history(case):
+    return "input" if case.dialect.name == "responses" else "messages"
 
 
 def _is_reference(item):

@@ -3,13 +3,13 @@
 import json
 from dataclasses import dataclass, replace
 
-from judge import markup, questions, streams, texts
+from judge import markup, prompts, questions, streams, texts
 from judge.answers import Answer, in_tags, slip
 from judge.case import MODELS
-from judge.model import HELPFUL, UNHELPFUL, Model, Speech, text_of
+from judge.model import HELPFUL, UNHELPFUL, Model, Speech
 from streamward.demo.script import HANG, RESET, Reply
 
-STREAM, JSON = {"content-type": "text/event-stream"}, {"content-type": "application/json"}
+JSON = {"content-type": "application/json"}
 
 #: Another attempt can mend each of these.
 RETRYABLE = ["cut", "reset", "stall", "error event", "error status", "no connection", "corrupt event"]
@@ -28,6 +28,9 @@ FAULTS = {
     ],
     "messages": STREAMED,
     "responses": STREAMED,
+    # Neither has an end marker or a code for a safety error, and Ollama has no safety stop at all.
+    "gemini": [fault for fault in STREAMED if fault not in ("bare end", "safety error")],
+    "ollama": [fault for fault in STREAMED if fault not in ("bare end", "safety error", "safety finish")],
 }
 PAUSES = [0.5, 3.0, 12.0, 20.0, 28.0, 40.0, 65.0, 80.0]
 #: Characters, which no proxy should have to read.
@@ -39,7 +42,10 @@ class Attempt:
     """One request, and the truth about its reply."""
 
     number: int
+    upstream: str
+    dialect: object
     request: dict
+    prompt: prompts.Prompt
     speech: Speech
     fault: str | None
     #: Whether the server answers with events, if it answers at all.
@@ -66,14 +72,15 @@ class Attempt:
         return self.status == 200 and self.streams
 
     def reply(self, steps):
-        return Reply(steps, self.status, STREAM if self.is_streamed else JSON, self.delay)
+        headers = {"content-type": self.dialect.content_type} if self.is_streamed else JSON
+        return Reply(steps, self.status, headers, self.delay)
 
 
 class Provider:
     """Answers each request once, and gives the same reply when the case is run again in other chunks."""
 
     def __init__(self, case):
-        self.case, self.rng, self.dialect = case, case.rng, case.dialect
+        self.case, self.rng = case, case.rng
         self.model = Model(case)
         self.attempts, self.questions = [], []
         self.fault_rate = self.rng.choice([0, 0.3, 0.6])
@@ -90,15 +97,17 @@ class Provider:
 
         def reply(received):
             request = json.loads(received.body)
+            upstream = MODELS[request.get("model") or prompts.read("gemini", received.path, request).model]
+            dialect = self.case.served[upstream]
             if words := self.case.complaint(request):
-                return Reply([self.dialect.error_body("invalid_request_error", words)], 400, JSON)
-            added = [(message.get("role"), text_of(message)) for message in request[self.case.history][1:]]
-            if questions.is_question(added):
+                return Reply([dialect.error_body("invalid_request_error", words)], 400, JSON)
+            prompt = prompts.read(dialect.name, received.path, request)
+            if questions.is_question(prompt):
                 if (number := next(question_numbers)) == len(self.questions):
-                    self.questions.append(self._question(request, added))
+                    self.questions.append(self._question(request, prompt, dialect))
                 return self.questions[number].reply
             if (number := next(numbers)) == len(self.attempts):
-                self.attempts.append(self._attempt(number, request, added))
+                self.attempts.append(self._attempt(number, request, prompt, upstream))
             attempt = self.attempts[number]
             if attempt.steps is None:
                 return None
@@ -106,42 +115,46 @@ class Provider:
 
         return reply
 
-    def _question(self, request, added):
+    def _question(self, request, prompt, dialect):
         rng, habits, number = self.rng, self.case.habits, 90 + len(self.questions)
-        question = questions.answered(request, MODELS[request["model"]], added, rng, self.case.reasons)
+        question = questions.answered(request, prompt, rng, self.case.reasons)
         answers = [in_tags(question.answer) if self.case.tags_reasoning else question.answer]
-        if streams_it := bool(request.get("stream")) != habits.ignores_stream:
-            steps = [event.data for event in self.dialect.events(answers, number, rng, habits, False)]
+        if streams_it := prompt.is_streamed != habits.ignores_stream:
+            steps = [event.data for event in dialect.events(answers, number, rng, habits, False)]
         else:
-            steps = [self.dialect.body(answers, number, rng)]
+            steps = [dialect.body(answers, number, rng)]
         if question.fault == "error status":
-            question.reply = Reply([self.dialect.error_body("server_error", "No answer to that.")], 500, JSON)
+            question.reply = Reply([dialect.error_body("server_error", "No answer to that.")], 500, JSON)
         else:
             half = [steps[0][: len(steps[0]) // 2]]
             steps = {"cut": half, "stall": [*half, HANG]}.get(question.fault, steps)
-            question.reply = Reply(steps, 200, STREAM if streams_it else JSON)
+            question.reply = Reply(steps, 200, {"content-type": dialect.content_type} if streams_it else JSON)
         return question
 
-    def _attempt(self, number, request, added):
-        rng = self.rng
-        speech = self.model.speak(request, added, rng.choice(HELPFUL if rng.random() < self.help_rate else UNHELPFUL))
-        streams_it = bool(request.get("stream")) != self.case.habits.ignores_stream
-        faults = FAULTS[self.dialect.name] if streams_it else ANY_REPLY
+    def _attempt(self, number, request, prompt, upstream):
+        rng, dialect = self.rng, self.case.served[upstream]
+        manner = rng.choice(HELPFUL if rng.random() < self.help_rate else UNHELPFUL)
+        speech = self.model.speak(upstream, prompt.messages[1:], manner)
+        streams_it = prompt.is_streamed != self.case.habits.ignores_stream
+        faults = [fault for fault in FAULTS[dialect.name] if streams_it or fault in ANY_REPLY]
         fault = rng.choice(faults) if rng.random() < (self.fault_rate if number else 0.85) else None
         if fault in ("bare end", "loop", *ALWAYS_FINISHING) and self.case.choices > 1:
             fault = "cut"
         if fault == "loop" and not self._loop(speech):
             fault = "reset"
-        attempt = Attempt(number, request, speech, fault, streams_it)
+        attempt = Attempt(number, upstream, dialect, request, prompt, speech, fault, streams_it)
         if self.case.choices == 1 and speech.written[0].calls and rng.random() < 0.2:
-            self._slip(speech, must_be_object=self.dialect is streams.MESSAGES and not streams_it)
+            takes_any_text = dialect.name in ("chat", "responses") or (dialect is streams.MESSAGES and streams_it)
+            self._slip(speech, must_be_object=not takes_any_text)
         speech.written = [self._labelled(answer, f"{number}_{at}") for at, answer in enumerate(speech.written)]
         if fault in ("error status", "refusal") or (fault == "safety error" and not streams_it):
             self._refuse(attempt)
         elif fault != "no connection":
             if fault in ("length", "safety finish"):
                 speech.written = [self._stopped(answer, fault.split()[0]) for answer in speech.written]
-            attempt.steps = self.case.habits.framed(self._stream(attempt), rng) if streams_it else self._body(attempt)
+            attempt.steps = self._stream(attempt) if streams_it else self._body(attempt)
+            if streams_it and dialect.content_type == "text/event-stream":
+                attempt.steps = self.case.habits.framed(attempt.steps, rng, may_comment=dialect.name != "gemini")
         if attempt.steps and attempt.fault not in ("loop", *ALWAYS_FINISHING) and rng.random() < self.pause_rate:
             attempt.pause, at = rng.choice(PAUSES), rng.randrange(-1, len(attempt.steps))
             if at < 0 or not attempt.is_streamed:
@@ -197,17 +210,17 @@ class Provider:
                 "safety error": [(400, "content_policy_violation")],
             }[attempt.fault]
         )
-        attempt.steps = [self.dialect.error_body(code, self._words(attempt))]
+        attempt.steps = [attempt.dialect.error_body(code, self._words(attempt))]
 
     def _words(self, attempt):
         attempt.words = f"Words of the provider, no. {attempt.number}."
         return attempt.words
 
     def _body(self, attempt):
-        body = self.dialect.body(self._as_sent(attempt.speech), attempt.number, self.rng)
+        body = attempt.dialect.body(self._as_sent(attempt.speech), attempt.number, self.rng)
         half = body[: self.rng.randrange(1, len(body))]
         if attempt.fault == "error event":
-            return [self.dialect.error_body("overloaded_error", self._words(attempt))]
+            return [attempt.dialect.error_body("overloaded_error", self._words(attempt))]
         broken = {"cut": [half], "reset": [half, RESET], "stall": [half, HANG], "corrupt event": [half + b"\x00}"]}
         return broken.get(attempt.fault, [body])
 
@@ -219,7 +232,7 @@ class Provider:
             habits = replace(habits, finishes_with_output=False)
         elif fault == "loop":
             habits = replace(habits, small_deltas=True)
-        events = self.dialect.events(self._as_sent(speech), attempt.number, rng, habits, cites)
+        events = attempt.dialect.events(self._as_sent(speech), attempt.number, rng, habits, cites)
         steps = [event.data for event in events]
         outputs = [at for at, event in enumerate(events) if event.has_output] or [0]
         at = rng.choice(outputs) + 1 if rng.random() < 0.75 else rng.randrange(len(steps))
@@ -230,14 +243,14 @@ class Provider:
             case "cut" | "reset" | "stall":
                 return steps[:at] + [half] * (rng.random() < 0.3) + {"reset": [RESET], "stall": [HANG]}.get(fault, [])
             case "error event" | "safety error":
-                safety = ["content_policy_violation"] + ["cyber_policy"] * (self.dialect is streams.RESPONSES)
+                safety = ["content_policy_violation"] + ["cyber_policy"] * (attempt.dialect is streams.RESPONSES)
                 code = rng.choice(["overloaded_error", "server_error"] if fault == "error event" else safety)
-                return [*steps[:at], self.dialect.error_event(code, self._words(attempt), attempt.number, rng)]
+                return [*steps[:at], attempt.dialect.error_event(code, self._words(attempt), attempt.number, rng)]
             case "corrupt event":
                 steps[at] = _corrupt(steps[at], rng)
             case "bare end":
                 self._end_early(speech, events[at - 1] if at else streams.Event(b""))
-                return [*steps[:at], self.dialect.bare_end]
+                return [*steps[:at], attempt.dialect.bare_end]
             case "early finish" | "corrupt after the finish" if self.case.choices == 1 and len(outputs) > 1:
                 at, last = rng.choice(outputs[1:]), outputs[-1]
                 if fault != "early finish":
@@ -277,8 +290,8 @@ class Provider:
 
 
 def _corrupt(event, rng):
-    start = event.index(b"data: ") + 6
-    return event[: rng.randrange(start + 2, len(event) - 3)] + b"\n\n"
+    ending = event[len(event.rstrip(b"\n")) :]
+    return event[: rng.randrange(event.index(b"{") + 2, len(event) - 3)] + ending
 
 
 def _watched(attempt):

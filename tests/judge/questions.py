@@ -19,7 +19,6 @@ class Question:
     """One request that asks the model for a yes or a no, and the truth about its reply."""
 
     request: dict
-    upstream: str
     #: The message that the model is asked about.
     shown: str
     answer: Answer
@@ -32,17 +31,18 @@ class Question:
         return self.answer.text in PLAIN_YES and not (self.fault or self.answer.reasoning)
 
 
-def is_question(added):
-    """Whether the messages that the proxy has added to a request end in a question for a yes or a no."""
-    return bool(added) and added[-1][0] != "assistant" and "YES" in added[-1][1] and "NO" in added[-1][1]
+def is_question(prompt):
+    """Whether a request ends in a question for a yes or a no."""
+    role, text = prompt.messages[-1]
+    return role != "assistant" and "YES" in text and "NO" in text
 
 
-def answered(request, upstream, added, rng, reasons):
-    shown = "".join(text for role, text in added if role == "assistant")
+def answered(request, prompt, rng, reasons):
+    shown = "".join(text for role, text in prompt.messages if role == "assistant")
     text = rng.choice(PLAIN_YES if markup.is_meant(shown) and rng.random() < 0.9 else NOT_YES)
     reasoning = "YES" * (reasons and rng.random() < 0.3)
     fault = rng.choice(["error status", "cut", "stall"]) if rng.random() < 0.15 else None
-    return Question(request, upstream, shown, Answer(text, reasoning=reasoning), fault)
+    return Question(request, shown, Answer(text, reasoning=reasoning), fault)
 
 
 def check(case, questions, lifted_calls, reading):

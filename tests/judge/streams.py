@@ -44,7 +44,7 @@ def pieces(text, rng, most):
     return [text[start:end] for start, end in zip(bounds, bounds[1:], strict=False)]  # noqa: RUF007
 
 
-def _most_deltas(habits):
+def most_deltas(habits):
     return 30 if habits.small_deltas else 5
 
 
@@ -58,6 +58,7 @@ def _named(kind, fields=""):
 
 
 class Chat:
+    content_type = "text/event-stream"
     name, bare_end, finishes = "chat", DONE, {"stop": "stop", "length": "length", "safety": "content_filter"}
 
     def events(self, answers, number, rng, habits, cites):
@@ -90,7 +91,7 @@ class Chat:
         if answer.signature:
             yield Event(chunk(f'"reasoning_details":[{{{label},"signature":"{answer.signature}"}}]'))
         written = 0
-        for piece in pieces(answer.text, rng, _most_deltas(habits)):
+        for piece in pieces(answer.text, rng, most_deltas(habits)):
             written += len(piece)
             citation = f',"citations":["https://source.example/{written}"]' if cites else ""
             yield Event(chunk(f'"content":{quoted(piece)}{citation}'), written, 0, False, True)
@@ -163,6 +164,7 @@ def _shuffled_turns(lanes, rng):
 
 
 class Messages:
+    content_type = Chat.content_type
     name, bare_end = "messages", _named("message_stop")
     finishes = {"stop": "end_turn", "length": "max_tokens", "safety": "refusal"}  # noqa: RUF012
 
@@ -174,7 +176,7 @@ class Messages:
             at = f'"index":{index}'
             events.append(Event(_named("content_block_start", f'{at},"content_block":{opening}'), written, calls, True))
             events += [Event(_named("ping"), written, calls, True)] * habits.sends_pings
-            for piece in pieces(content, rng, _most_deltas(habits) if key == "text" else 2):
+            for piece in pieces(content, rng, most_deltas(habits) if key == "text" else 2):
                 written += len(piece) * (key == "text")
                 delta = f'{at},"delta":{{"type":"{kind}","{key}":{quoted(piece)}}}'
                 events.append(Event(_named("content_block_delta", delta), written, calls, True, True))
@@ -224,7 +226,7 @@ class Messages:
 
 class Responses:
     name, bare_end = "responses", DONE
-    error_body = Chat.error_body
+    content_type, error_body = Chat.content_type, Chat.error_body
 
     def events(self, answers, number, rng, habits, cites):
         (answer,) = answers
@@ -243,7 +245,7 @@ class Responses:
             if part:
                 at += f',"{slot}":0'
                 send(f"{part}.added", f'{at},"part":{_part(part_type, "")}')
-            for piece in pieces(content, rng, _most_deltas(habits) if kind == "output_text" else 2):
+            for piece in pieces(content, rng, most_deltas(habits) if kind == "output_text" else 2):
                 written += len(piece) * (kind == "output_text")
                 send(f"{kind}.delta", f'{at},"delta":{quoted(piece)}', has_output=True)
             send(f"{kind}.done", f'{at},"{key}":{quoted(content)}')

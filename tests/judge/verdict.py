@@ -7,7 +7,8 @@ from itertools import pairwise
 
 from judge import markup, questions
 from judge.client import data_lines, require
-from judge.model import HELPFUL, text_of
+from judge.model import HELPFUL
+from judge.prompts import SCHEMA
 from judge.provider import LOOP_LENGTH, RETRYABLE
 from judge.streams import CACHED_TOKENS, DONE, OUTPUT_TOKENS, PROMPT_TOKENS
 
@@ -44,13 +45,14 @@ def _may_ignore_n(attempts, reading):
 
 def healthy_traffic(case, attempts, result, reading):
     first = attempts[0]
-    require(case.request == json.loads(result.requests[0].body), "a healthy request is changed")
+    is_native = first.dialect is case.dialect
+    require(not is_native or case.request == json.loads(result.requests[0].body), "a healthy request is changed")
     if not first.is_sound or first.pause > 20 or case.has_defect:
         return
     require(len(result.requests) == 1, "a healthy request is repeated")
     sent = b"".join(step for step in first.steps if isinstance(step, bytes))
     lacks_usage = "stream_options" in case.request and b'"usage"' not in sent
-    if case.tags_reasoning or case.habits.ignores_stream or lacks_usage:
+    if case.tags_reasoning or case.habits.ignores_stream or lacks_usage or not is_native:
         return
     if case.dialect.name == "chat" and case.is_streamed and case.habits.omits_end_marker:
         sent += DONE
@@ -142,7 +144,7 @@ def reasoning(case, attempts, reading):
         if signature in signed and case.choices == 1:
             require(text == signed[signature], "a signature on other reasoning")
     ids = [call.id for answer in reading.choices.values() for call in answer.calls]
-    if case.dialect.name == "chat" and case.habits.signs_calls:
+    if case.dialect.name in ("chat", "gemini") and case.habits.signs_calls and not case.is_translated:
         due = {
             id: f"signs {id}" for id in ids if _writer(id) and id.endswith("_0") and attempts[_writer(id)[0]].streams
         }
@@ -226,9 +228,11 @@ def destinations(case, attempts, result):
         require(len(refused) == len(set(refused)), "a refused request is sent again as it was")
     for attempt in attempts:
         request = attempt.request
-        is_kept = all(request.get(key) == case.request.get(key) for key in ("tools", "n", "store", "thread"))
-        question = text_of(request[case.history][0])
-        require(is_kept and question == text_of(case.request[case.history][0]), "a later request loses a field")
+        if attempt.dialect is case.dialect:
+            is_kept = all(request.get(key) == case.request.get(key) for key in ("tools", "n", "store", "thread"))
+        else:
+            is_kept = json.dumps(request.get("tools")).count(json.dumps(SCHEMA)) == 2 * case.has_tools
+        require(is_kept and attempt.prompt.messages[0] == ("user", case.prompt), "a later request loses a field")
     if case.has_side_effects:
         # A refusal for load shows that nothing ran.
         may_have_run = [a for a in attempts[:-1] if a.status in (500, 502) or (a.steps and not a.words)]
