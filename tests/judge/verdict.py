@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import replace
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 from judge import markup, questions
 from judge.client import data_lines, require
@@ -102,9 +102,14 @@ def _call_lists(speech, truth, authors):
     for flawed in speech.corrects:
         sound, at = _calls(flawed.meant[0]), flawed.slip.position
         del sound[at]
-        lists += [
-            [*sound[:at], *new, *sound[at:]] for new in [[one for one in _calls(truth) if one not in sound]] if new
-        ]
+        new = [call for call in _calls(truth) if call not in sound]
+        # Of more calls than were asked for, one to a sound call's tool may be that call again, changed.
+        spare = [place for place, (name, _) in enumerate(new) if name in dict(sound)]
+        for count in range(len(new)):
+            for dropped in combinations(spare, count):
+                lists.append(
+                    [*sound[:at], *(one for place, one in enumerate(new) if place not in dropped), *sound[at:]]
+                )
     return lists
 
 
