@@ -3,6 +3,7 @@
 from aiohttp import web
 
 from streamward.wire.dialect import Dialect
+from streamward.wire.failure import request_id_headers
 from streamward.wire.jsonio import dumps
 
 
@@ -17,4 +18,5 @@ class Refusal(Exception):
     def response(self, dialect: Dialect, request_id: str = "") -> web.Response:
         mark = {"streamward": {"request_id": request_id}} if request_id else {}
         body = dumps(dialect.refusal_body(self.status, self.code, self.message) | mark)
-        return web.Response(status=self.status, body=body, content_type="application/json", headers=self.headers)
+        headers = self.headers | (request_id_headers(request_id, {}) if request_id else {})
+        return web.Response(status=self.status, body=body, content_type="application/json", headers=headers)

@@ -9,7 +9,7 @@ from streamward.turn.commands import Command, Commit, EndReply, Head, Send
 from streamward.turn.state import ANSWERING, BOUND, COMMITTED, FINISHED, OPENED, WAITING, ClientState, moved
 from streamward.turn.step import Outcome
 from streamward.wire.dialect import Dialect
-from streamward.wire.failure import Failure
+from streamward.wire.failure import Failure, request_id_headers, with_request_id
 from streamward.wire.jsonio import Json, dumps
 from streamward.wire.parts import Frame
 from streamward.wire.request import Request
@@ -122,12 +122,13 @@ class Client:
         self._finish(self.writer.body(frames, decoder.body, mark), head)
 
     def fail(self, failure: Failure, mark: Json) -> None:
+        failure = with_request_id(failure, mark["request_id"])
         in_stream = self._request.reads_errors_in_stream and failure.error is not None and not failure.is_http
         if self._request.streamed and (in_stream or self.state is not WAITING):
             self._commit()
             self._finish(self.writer.fail(failure, mark))
             return
-        headers = {"x-streamward-reason": failure.kind.value}
+        headers = {"x-streamward-reason": failure.kind.value} | request_id_headers(mark["request_id"], failure.headers)
         if not failure.is_retryable:
             headers["x-should-retry"] = "false"
         elif failure.retry_after and "retry-after" not in failure.headers:

@@ -140,6 +140,21 @@ class Failure:
         return {str(node[key]).lower() for node in nodes for key in _CODE_KEYS if isinstance(node.get(key), str | int)}
 
 
+def with_request_id(failure: Failure, request_id: str) -> Failure:
+    """Returns a failure whose error names the turn, since users paste what their SDK raised and not the mark.
+
+    A provider's own message stays as it is, and the id goes beside it.
+    """
+    if failure.error is None:
+        return replace(failure, message=f"{failure.message} (streamward request id {request_id})")
+    return replace(failure, error=failure.error | {"streamward_request_id": request_id})
+
+
+def request_id_headers(request_id: str, given: Mapping[str, str]) -> dict[str, str]:
+    """Returns the headers from which SDKs take an error's `request_id`, but for any that the provider has given."""
+    return {name: request_id for name in ("x-request-id", "request-id") if name not in given}
+
+
 def _nested(node: Json, depth: int = 4) -> Iterator[Json]:
     yield node
     for key in _WORDING_KEYS if depth else ():
