@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from clients.roster import COMMAND, IDLE, OUTPUT, TOOL, Client, Seen
 from streamward.demo.provider import Received, Script
 from streamward.demo.script import HANG, RESET, Reply, Step, error, split, stream
-from streamward.wire.blocks import OWN_MARK
+from streamward.wire.seal import OWN_MARK
 from support.models import conversation, obedient
 from support.tellers import TELLERS, Said, Teller
 

@@ -11,13 +11,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from streamward.wire.jsonio import Json
-from streamward.wire.parts import Channel, Done, Finish, Fragment, Frame, Opaque, Text, Usage, WholeBlock
+from streamward.wire.parts import Channel, Done, Finish, Fragment, Frame, Opaque, Opening, Text, Usage, WholeBlock
 from streamward.wire.request import Request
 from streamward.wire.sent_events import SentEvents
 from streamward.wire.writer import Writer, is_edited
-
-#: Marks reasoning that the proxy made or had to abandon, so that it is known when the client sends it back.
-OWN_MARK = "streamward"
 
 
 class Role(Enum):
@@ -100,6 +97,14 @@ class BlockWriter(Writer):
     @abstractmethod
     def write_opening(self, event: Json) -> None:
         """Called with {} before any block, in case the provider sent no opening event."""
+
+    @abstractmethod
+    def opening_event(self, opening: Opening) -> Json:
+        """Returns the event that opens a translated reply."""
+
+    @abstractmethod
+    def write_seal(self, block: Block, seal: str) -> None:
+        """Signs a block of translated reasoning, which is about to end."""
 
     @abstractmethod
     def write_start(self, block: Block) -> None: ...
@@ -186,7 +191,9 @@ class BlockWriter(Writer):
         self.catch_up()
         self.rewriting = True
         for frame in (one for run in frames for one in run.split()):
-            if (event := self.framing.data_of(frame.raw)) or frame.parts:
+            if frame.plain and not frame.raw:
+                self._say(frame.plain, {})
+            elif (event := self.framing.data_of(frame.raw)) or frame.parts:
                 self._apply(event, frame)
             else:
                 self._out.append(frame.raw)
@@ -204,6 +211,10 @@ class BlockWriter(Writer):
                 self._say(part, event)
             elif isinstance(part, Fragment) and not part.exact:
                 self._add_call(part, event if role is Role.START and self._kinds[index] is Kind.OTHER else {})
+            elif isinstance(part, Opening):
+                self.write_opening(self.opening_event(part))
+            elif isinstance(part, Opaque) and part.seal:
+                self._add_sealed(part)
         if role is Role.FREE:
             self.emit(event)
         elif role is Role.ENDING:
@@ -237,6 +248,11 @@ class BlockWriter(Writer):
         for event in inside:
             self.write_inside(block, event, None)
         self._close([block], end)
+
+    def _add_sealed(self, sealed: Opaque) -> None:
+        if block := self._prose_block(Kind.REASONING, signed=True):
+            self.write_seal(block, sealed.seal)
+            self._close([block])
 
     def _prose_block(self, kind: Kind, signed: bool) -> Block | None:
         answer, block = self._prose.get(Kind.ANSWER), self._prose.get(kind)

@@ -3,17 +3,27 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import ClassVar
 
 from streamward.wire.failure import ErrorClass, Failure
 from streamward.wire.framing import Framing
 from streamward.wire.jsonio import Json, as_str
+from streamward.wire.porting import Exporter, Importer
 from streamward.wire.reader import Reader
 from streamward.wire.request import Request
 from streamward.wire.writer import Writer, openai_error
 
 #: Text that the proxy turns into a stream goes in deltas of this many characters: some clients limit a line.
 DELTA_SIZE = 2000
+#: The type and the code of an error, where OpenAI has its own.
+_OPENAI_TERMS = {
+    ErrorClass.CONTEXT_OVERFLOW: (None, "context_length_exceeded"),
+    ErrorClass.RATE_LIMIT: ("rate_limit_error", "rate_limit_exceeded"),
+    ErrorClass.BILLING: ("insufficient_quota", "insufficient_quota"),
+    ErrorClass.AUTH: (None, "invalid_api_key"),
+    ErrorClass.CONTENT_POLICY: (None, "invalid_prompt"),
+}
 
 
 def pieces(text: str) -> list[str]:
@@ -53,6 +63,12 @@ class Dialect(ABC):
     #: Headers and query parameters that are part of a request and never a credential, so any upstream may get them.
     option_headers: ClassVar[tuple[str, ...]] = ("openai-beta",)
     option_parameters: ClassVar[tuple[str, ...]] = ("api-version",)
+
+    exporter: ClassVar[Exporter] = Exporter()
+    #: None if no request is ever translated into this dialect.
+    importer: ClassVar[Importer | None] = None
+    #: Finish reasons, in lower case, that its reader does not tell from others, and that mean an unfinished reply.
+    words_for_a_cut: ClassVar[tuple[str, ...]] = ()
 
     # Paths. These take no query unless they say so.
 
@@ -116,7 +132,21 @@ class Dialect(ABC):
     def explode(self, reply: Json, request: Request) -> list[bytes] | None:
         """Returns the events that would have streamed a whole reply. None if the reply is not this dialect's."""
 
+    def token_count(self, path: str, tokens: int) -> Json | None:
+        """Returns the reply that gives this count, if a POST to the path asks only for the size of a prompt."""
+        return None
+
+    def call_signature(self, extras: Json) -> str:
+        """Returns the signature among the `extras` of a call, which its provider wants back with it."""
+        return ""
+
     # Errors
+
+    def in_own_terms(self, failure: Failure) -> Failure:
+        """Returns another API's error with only its words, and with the codes by which this API's clients go."""
+        kind, code = _OPENAI_TERMS.get(failure.kind, (None, None))
+        usual = "invalid_request_error" if failure.http_status < 500 else "server_error"
+        return replace(failure, error={"type": kind or usual, "code": code or failure.kind.value})
 
     def error_body(self, failure: Failure) -> Json:
         return openai_error(failure)

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from streamward.wire.failure import Failure
 from streamward.wire.jsonio import Json
+from streamward.wire.seal import Thought
 
 
 class Channel(Enum):
@@ -59,6 +60,9 @@ class Fragment(Struct, gc=False):
     call: int = 0
     #: The provider takes the call back, and tells the client so. It is no call, and passes as it came.
     withdrawn: bool = False
+    #: Of a translated call: the namespace of its tool, and the tool's type if the client's API defines that.
+    namespace: str = ""
+    builtin: str = ""
 
     @property
     def is_piece(self) -> bool:
@@ -76,6 +80,19 @@ class Opaque(Struct, gc=False):
     is_signature: bool = False
     #: That signature is of the reasoning's text, and is refused without it. An encrypted one stands alone.
     signs_text: bool = False
+    #: What a translation can carry of it.
+    holds: tuple[Text | Fragment | Thought, ...] = ()
+    #: A translation made it, and the writer puts this where the client keeps a signature or a compacted history.
+    seal: str = ""
+
+
+class Opening(Struct, gc=False):
+    """Names a translated reply, of which the provider's own opening event means nothing to the client."""
+
+    #: Unique, and without the prefix that the client's API gives its ids.
+    id: str
+    model: str
+    created: int
 
 
 class Boundary(Struct, gc=False):
@@ -128,7 +145,7 @@ class Done(Struct, gc=False):
     """The provider's last event."""
 
 
-Part = Text | Fragment | Opaque | Boundary | Usage | Finish | Done | Failure
+Part = Text | Fragment | Opaque | Opening | Boundary | Usage | Finish | Done | Failure
 OUTPUT = (Text, Fragment, Opaque)
 _OUTPUT = frozenset(OUTPUT)
 

@@ -175,6 +175,16 @@ class Request(ABC):
         return self.settings.max_tokens == 0
 
     @property
+    def expects_usage(self) -> bool:
+        """Whether a provider of its API would end the reply with token counts."""
+        return True
+
+    @property
+    def wants_summary(self) -> bool:
+        """It asks for the conversation in a compacted form, and not for an answer."""
+        return False
+
+    @property
     def reads_errors_in_stream(self) -> bool:
         """The client recovers from a provider's error event, but not from the same error as an HTTP status."""
         return False

@@ -10,6 +10,7 @@ from streamward.wire.jsonio import Json, as_dict, as_dicts, as_str, dumps, is_fi
 from streamward.wire.parts import Channel, Done, Finish, Fragment, Frame, Opaque, Part, Reason, Text
 from streamward.wire.reader import Reader
 from streamward.wire.request import text_of
+from streamward.wire.seal import Thought
 from streamward.wire.shapes import Shape
 
 #: Several may carry the same text, so only the first that is filled counts.
@@ -130,16 +131,27 @@ def _rich_parts(delta: Json, choice: int) -> list[Part]:
     content, details = delta.get("content"), as_dicts(delta.get("reasoning_details"))
     if reasoning := reasoning_in(delta):
         parts.append(Text(reasoning, Channel.SIGNED if has_signed_reasoning(delta) else _REASONING, choice))
-    elif details:
-        parts.append(Opaque(choice, is_signature=True, signs_text=any(one.get("signature") for one in details)))
+    signed = tuple(_thought(one) for one in details if one.get("signature") or one.get("data"))
+    if signed or (details and not reasoning):
+        signs_text = any(one.get("signature") for one in details)
+        parts.append(Opaque(choice, is_signature=True, signs_text=signs_text, holds=signed))
     if answer := text_of(content):
         parts.append(Text(answer, _ANSWER, choice))
     if is_filled(call := as_dict(delta.get("function_call"))):
         parts.append(Fragment(0, "", as_str(call.get("name")), _arguments(call.get("arguments")), choice, exact=True))
     unknown = delta.keys() - _LABELS - {"content", "tool_calls", "function_call", "reasoning_details", *REASONING_KEYS}
     if any(is_filled(delta[key]) for key in unknown) or other_content(content) or is_json_value(content):
-        parts.append(Opaque(choice, binding=any(is_filled(delta.get(key)) for key in _BINDING)))
+        words = dumps(content).decode() if is_json_value(content) else as_str(delta.get("refusal"))
+        binding = any(is_filled(delta.get(key)) for key in _BINDING)
+        parts.append(Opaque(choice, binding, holds=(Text(words, _ANSWER, choice),) if words else ()))
     return parts
+
+
+def _thought(detail: Json) -> Thought:
+    extra = {key: value for key, value in detail.items() if key not in ("text", "signature", "data")}
+    if data := as_str(detail.get("data")):
+        return Thought("", data, "redacted", extra)
+    return Thought("", as_str(detail.get("signature")), "block", extra)
 
 
 def reasoning_in(delta: Json) -> str:

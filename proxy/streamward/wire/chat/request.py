@@ -4,8 +4,12 @@ from collections.abc import Iterator
 
 from streamward.wire.chat.codec import ChatCodec
 from streamward.wire.common_request import CommonRequest
+from streamward.wire.fields import without
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str
-from streamward.wire.request import text_of
+from streamward.wire.request import History, text_of
+from streamward.wire.seal import is_seal
+
+_OF_REASONING = ("reasoning_details", "reasoning_content", "reasoning")
 
 
 class ChatRequest(CommonRequest):
@@ -28,9 +32,24 @@ class ChatRequest(CommonRequest):
         return None if is_plain else "several choices, logprobs and audio cannot be joined"
 
     @property
+    def expects_usage(self) -> bool:
+        return self.awaits_usage or not self.streamed
+
+    @property
     def json_schema(self) -> Json | None:
         return self.output.schema or {} if self.output and self.output.kind != "other" else None
 
     def spoken(self) -> Iterator[tuple[str, str]]:
         for message in as_dicts(self.data["messages"]):
             yield as_str(message.get("role")), text_of(message.get("content"))
+
+    def with_history(self, data: Json, history: History) -> Json:
+        messages = data["messages"]
+        if not any(type(message) is dict and "reasoning_details" in message for message in messages):
+            return data
+        unsealed = [without(one, *_OF_REASONING) if _is_sealed(one) else one for one in messages]
+        return data if unsealed == messages else data | {"messages": unsealed}
+
+
+def _is_sealed(message: object) -> bool:
+    return any(is_seal(detail.get("data")) for detail in as_dicts(as_dict(message).get("reasoning_details")))

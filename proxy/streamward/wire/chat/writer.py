@@ -6,11 +6,13 @@ from streamward.wire import sse
 from streamward.wire.chat import bodies
 from streamward.wire.chat.choices import fill
 from streamward.wire.chat.stencil import Stencil
+from streamward.wire.chat.usage import counts_of
 from streamward.wire.failure import Failure
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int
 from streamward.wire.offsets import Offsets
-from streamward.wire.parts import OUTPUT, Channel, Done, Finish, Frame, Opaque, Part, Text, Usage
+from streamward.wire.parts import OUTPUT, Channel, Done, Finish, Frame, Opaque, Opening, Part, Text, Usage
 from streamward.wire.request import Request, text_of
+from streamward.wire.seal import OWN_MARK
 from streamward.wire.writer import Writer, mark_field, openai_error
 
 _ANSWER = Channel.ANSWER  # a look-up in an enum is slow
@@ -29,6 +31,7 @@ class ChatWriter(Writer):
     _identity: Json | None = None
     _role_sent = False
     _stencil: Stencil | None = None
+    _seals = 0
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
@@ -36,6 +39,8 @@ class ChatWriter(Writer):
         self._first_sent: list[Frame] = []
         #: SDKs take these from the first or the last chunk, which may be one that the proxy made.
         self._labels: Json = {}
+        #: The fields around each chunk, while a translated attempt writes.
+        self._translated_envelope: Json = {}
         self._offsets: dict[int, Offsets] = defaultdict(Offsets)
 
     def write(self, frames: list[Frame]) -> bytes:
@@ -80,7 +85,7 @@ class ChatWriter(Writer):
         self._learn_identity(self._first_sent)
         self._role_sent = bool(self._first_sent)
         self.rewriting = self._role_sent or self._identity is not None
-        self._stencil = None
+        self._stencil, self._translated_envelope = None, {}
         for choice, offsets in self._offsets.items():
             self._offsets[choice] = Offsets(offsets.sent)
 
@@ -96,6 +101,10 @@ class ChatWriter(Writer):
         return blank | (self._identity or {}) | self._labels
 
     def _rewritten(self, frame: Frame) -> bytes:
+        if not frame.raw and self._translated_envelope:
+            return self._translated(frame)
+        if frame.parts and type(opening := frame.parts[0]) is Opening:
+            return self._opened(opening)
         stencil = self._stencil = self._stencil or Stencil()
         if written := stencil.apply(frame):
             if frame.edited and (text := frame.plain) and text.channel in _GIVEN_AS_ANSWER:
@@ -106,6 +115,36 @@ class ChatWriter(Writer):
         written = self._written_anew(frame)
         stencil.cut(frame, written)
         return written
+
+    def _opened(self, opening: Opening) -> bytes:
+        """Begins the part of the reply that a translated attempt writes."""
+        own = {"id": f"chatcmpl-{OWN_MARK}-{opening.id}", "created": opening.created, "model": opening.model}
+        self._identity = self._identity or own
+        self._translated_envelope = self._envelope()
+        return b"" if self._role_sent else self._chunk({"role": "assistant"})
+
+    def _translated(self, frame: Frame) -> bytes:
+        if text := frame.plain:
+            if text.channel is not _ANSWER:
+                return self._chunk({"reasoning_content": text.text})
+            self._offsets[0].sent += len(text.text)
+            return self._chunk({"content": text.text})
+        written, choice = b"", {"index": 0}
+        for part in frame.parts:
+            if type(part) is Opaque:  # where OpenRouter's clients keep a signature, and send it back
+                self._seals += 1
+                detail = {"type": "reasoning.encrypted", "data": part.seal, "index": self._seals - 1}
+                written += self._chunk({"reasoning_details": [detail]})
+            elif type(part) is Usage:
+                written += self.framing.encode(self._translated_envelope | {"choices": [], "usage": counts_of(part)})
+            else:
+                fill(choice, [part])
+                written += self.framing.encode(self._translated_envelope | {"choices": [choice]})
+        return written
+
+    def _chunk(self, delta: Json) -> bytes:
+        choice = {"index": 0, "delta": delta, "finish_reason": None}
+        return self.framing.encode(self._translated_envelope | {"choices": [choice]})
 
     def _written_anew(self, frame: Frame) -> bytes:
         if not (chunk := sse.data_of(frame.raw)):

@@ -1,12 +1,14 @@
 """Anthropic Messages."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import ClassVar
 
 from streamward.wire.dialect import Dialect
 from streamward.wire.failure import ErrorClass, Failure
 from streamward.wire.jsonio import Json, as_str
 from streamward.wire.messages import bodies
+from streamward.wire.messages.porting import MessagesExporter, MessagesImporter
 from streamward.wire.messages.reader import MessagesReader
 from streamward.wire.messages.request import MessagesRequest
 from streamward.wire.messages.writer import MessagesWriter, error_body
@@ -28,6 +30,8 @@ class Messages(Dialect):
     writer = MessagesWriter
     explode = staticmethod(bodies.explode)
     error_body = staticmethod(error_body)
+    exporter, importer = MessagesExporter(), MessagesImporter()
+    words_for_a_cut = ("pause_turn",)
 
     def is_client(self, path: str, headers: Mapping[str, str]) -> bool:
         return "anthropic-version" in headers or "/v1/messages" in path
@@ -38,6 +42,14 @@ class Messages(Dialect):
     def greeting(self, model: str, streamed: bool) -> Json:
         prompt = [{"role": "user", "content": "Hello"}]
         return {"model": model, "stream": streamed, "messages": prompt, "max_tokens": 10**9}
+
+    def token_count(self, path: str, tokens: int) -> Json | None:
+        return {"input_tokens": tokens} if path.rstrip("/").endswith("/count_tokens") else None
+
+    def in_own_terms(self, failure: Failure) -> Failure:
+        # Claude Code compacts only after these words.
+        overflow = "prompt is too long: " * (failure.kind is ErrorClass.CONTEXT_OVERFLOW)
+        return replace(failure, message=overflow + failure.message, error={})
 
     def error_code(self, failure: Failure) -> str:
         return super().error_code(failure) or as_str((failure.error or {}).get("type"))

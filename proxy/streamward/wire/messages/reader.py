@@ -4,6 +4,7 @@ Translators put events in orders that Claude Code refuses. Such an event is mark
 opens, closes and numbers the blocks itself.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
@@ -28,6 +29,7 @@ from streamward.wire.parts import (
     WholeBlock,
 )
 from streamward.wire.reader import Reader, Reading, begun_again, cut_short
+from streamward.wire.seal import Thought
 from streamward.wire.shapes import Shape
 
 STOP_REASONS = {
@@ -125,7 +127,8 @@ class MessagesReader(Reader):
             parts = self._message(message) if in_order else []
             if in_order and message.get("content"):  # a whole reply in one event, as programmatic tool calls send it
                 self._count = len(as_dicts(message["content"]))
-                parts[:0] = [Opaque(binding=True)] if self._count else []
+                holds = tuple(_said_in(as_dicts(message["content"])))
+                parts[:0] = [Opaque(binding=True, holds=holds)] if self._count else []
         elif kind == "message_delta":
             delta = event.delta or {}
             in_order = not (self._open and delta.get("stop_reason") in _NATURAL_ENDS)
@@ -159,7 +162,8 @@ class MessagesReader(Reader):
             parts.append(Text(text, _PROSE[kind]))
         if kind != "text" and (signature := signature_of(block)):
             self.state_ids.append(signature)
-            parts.append(Opaque(is_signature=True))
+            thought = Thought("", signature, "redacted" if kind == "redacted_thinking" else "block")
+            parts.append(Opaque(is_signature=True, holds=(thought,)))
         elif kind not in _PROSE:
             parts.insert(0, Opaque(binding=True))
         return parts
@@ -180,7 +184,8 @@ class MessagesReader(Reader):
         if signature := signature_of(delta):
             self.state_ids.append(signature)
         is_signature = block == "thinking" or delta.get("type") == "signature_delta"
-        parts: list[Part] = [Opaque(is_signature=is_signature, binding=not is_signature)]
+        holds = (Thought("", signature),) if signature else ()
+        parts: list[Part] = [Opaque(is_signature=is_signature, binding=not is_signature, holds=holds)]
         return self._misplaced(block, payload, parts) if is_signature and block != "thinking" else parts
 
     def _misplaced(self, block: str | None, payload: bytes, parts: list[Part]) -> Reading:
@@ -225,3 +230,12 @@ class MessagesReader(Reader):
         if usage and type(usage) is dict:
             parts.append(usage_in(usage))
         return parts
+
+
+def _said_in(blocks: list[Json]) -> Iterator[Text | Fragment]:
+    for number, block in enumerate(blocks):
+        if block.get("type") == "text":
+            yield Text(as_str(block.get("text")))
+        elif block.get("type") == "tool_use":
+            arguments = dumps(block.get("input") or {}).decode()
+            yield Fragment(None, as_str(block.get("id")), as_str(block.get("name")), arguments, call=-1 - number)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from streamward.wire.blocks import OWN_MARK
 from streamward.wire.common_request import CommonRequest
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str
 from streamward.wire.messages.codec import MessagesCodec
 from streamward.wire.request import History, as_tagged, text_of
+from streamward.wire.seal import OWN_MARK, is_seal
 
 LIFTED_SIGNATURE = f"{OWN_MARK}:tags"
 ABANDONED_SIGNATURE = f"{OWN_MARK}:abandoned"
@@ -70,7 +70,7 @@ def signature_of(block: Json) -> str:
 
 
 def _is_own(block: Json) -> bool:
-    return block.get("signature") in (LIFTED_SIGNATURE, ABANDONED_SIGNATURE)
+    return (signature := block.get("signature")) in (LIFTED_SIGNATURE, ABANDONED_SIGNATURE) or is_seal(signature)
 
 
 def _without_own(blocks: list[Json], inline: bool) -> list[Json]:

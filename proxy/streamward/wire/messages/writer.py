@@ -8,8 +8,10 @@ from streamward.wire.jsonio import Json, as_dict, as_int, as_str
 from streamward.wire.messages import bodies
 from streamward.wire.messages.reader import STOP_REASONS
 from streamward.wire.messages.request import ABANDONED_SIGNATURE, LIFTED_SIGNATURE
-from streamward.wire.parts import Finish, Fragment, Frame, Reason, Text, Usage
+from streamward.wire.messages.usage import counts_of
+from streamward.wire.parts import Finish, Fragment, Frame, Opening, Reason, Text, Usage
 from streamward.wire.request import Request
+from streamward.wire.seal import OWN_MARK
 from streamward.wire.writer import mark_field
 
 _ROLES = {
@@ -79,10 +81,13 @@ class MessagesWriter(BlockWriter):
             return
         self._opened, self._id = True, as_str(as_dict(event.get("message")).get("id"))
         self._prompt_is_counted = bool(as_dict(as_dict(event.get("message")).get("usage")).get("input_tokens"))
-        message = {"id": "", "type": "message", "role": "assistant", "model": self.request.model, "content": []}
-        self.emit(
-            event or {"type": "message_start", "message": message | {"usage": {"input_tokens": 0, "output_tokens": 0}}}
-        )
+        self.emit(event or _message_start("", self.request.model))
+
+    def opening_event(self, opening: Opening) -> Json:
+        return _message_start(f"msg_{OWN_MARK}_{opening.id}", opening.model)
+
+    def write_seal(self, block: Block, seal: str) -> None:
+        self.emit(_delta(block, {"type": "signature_delta", "signature": seal}))
 
     def write_start(self, block: Block) -> None:
         content = as_dict(block.start.get("content_block"))
@@ -135,6 +140,8 @@ class MessagesWriter(BlockWriter):
             if usage and usage.prompt and not self._prompt_is_counted:
                 counts["input_tokens"] = usage.prompt
         counts = counts | {"output_tokens": (usage.output if usage else None) or 0}
+        if usage and not event:
+            counts = counts_of(usage)
         self.emit(event | {"type": "message_delta", "delta": delta, "usage": counts})
 
     def last_event(self, done: Frame | None) -> bytes:
@@ -146,6 +153,12 @@ class MessagesWriter(BlockWriter):
     def heartbeat(self, opening: list[Frame], silence: float = 0) -> bytes:
         is_claude_code = self.request.headers.get("user-agent", "").startswith("claude-cli/")
         return _PING + _SIGN_OF_LIFE if is_claude_code and self.shown_id else _PING
+
+
+def _message_start(id: str, model: str) -> Json:
+    message = {"id": id, "type": "message", "role": "assistant", "model": model, "content": []}
+    ending = {"stop_reason": None, "stop_sequence": None, "usage": {"input_tokens": 0, "output_tokens": 0}}
+    return {"type": "message_start", "message": message | ending}
 
 
 def _delta(block: Block, delta: Json) -> Json:

@@ -7,6 +7,7 @@ from streamward.wire.dialect import Dialect
 from streamward.wire.jsonio import Json
 from streamward.wire.request import Request
 from streamward.wire.responses import bodies
+from streamward.wire.responses.porting import ResponsesExporter, ResponsesImporter
 from streamward.wire.responses.reader import ResponsesReader
 from streamward.wire.responses.request import ResponsesRequest
 from streamward.wire.responses.writer import ResponsesWriter
@@ -23,6 +24,8 @@ class Responses(Dialect):
     reader = ResponsesReader
     writer = ResponsesWriter
     explode = staticmethod(bodies.explode)
+    exporter, importer = ResponsesExporter(), ResponsesImporter()
+    words_for_a_cut = ("response.incomplete",)
 
     def stored_id_in(self, path: str) -> str | None:
         found = _STORED.search(path)
@@ -30,6 +33,10 @@ class Responses(Dialect):
 
     def falls_back_to_http(self, headers: Mapping[str, str]) -> bool:
         return any(headers.get(name, "").lower().startswith("codex") for name in ("originator", "user-agent"))
+
+    def token_count(self, path: str, tokens: int) -> Json | None:
+        is_count = path.rstrip("/").endswith("/input_tokens")
+        return {"object": "response.input_tokens", "input_tokens": tokens} if is_count else None
 
     def greeting(self, model: str, streamed: bool) -> Json:
         return {"model": model, "stream": streamed, "input": [{"role": "user", "content": "Hello"}]}

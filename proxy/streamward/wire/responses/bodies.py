@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from streamward.wire import sse
 from streamward.wire.dialect import pieces
-from streamward.wire.jsonio import Json, as_dicts, as_str, is_filled
+from streamward.wire.jsonio import Json, as_dicts, as_str, is_filled, object_in
+from streamward.wire.parts import Fragment
 from streamward.wire.request import Request
 from streamward.wire.responses.items import (
     ENDINGS,
@@ -12,10 +13,39 @@ from streamward.wire.responses.items import (
     ITEM_DONE,
     PART_KINDS,
     STREAMED_CALLS,
+    TOOL_SEARCH,
     part_delta,
     part_end,
     part_start,
 )
+
+#: A response repeats these fields of its request. Strict clients need them, with these defaults.
+_ECHOED: Json = {
+    **dict.fromkeys(("instructions", "max_output_tokens", "previous_response_id", "reasoning")),
+    **{"tools": [], "tool_choice": "auto", "parallel_tool_calls": True, "temperature": 1, "top_p": 1, "metadata": {}},
+    **{"text": {"format": {"type": "text"}}, "truncation": "disabled"},
+}
+
+
+def unstored(id: str, model: str, created: int, request: Json) -> Json:
+    """Returns a response that the proxy makes itself, as it is before any output."""
+    identity = {"id": id, "object": "response", "created_at": created, "model": model, "store": False}
+    echoed = {key: default if request.get(key) is None else request[key] for key, default in _ECHOED.items()}
+    blank: Json = {"status": "in_progress", "output": [], "error": None, "incomplete_details": None, "usage": None}
+    return identity | blank | echoed
+
+
+def search_call(id: str, call: Fragment) -> Json:
+    """Returns the item for a search of tools that the client runs."""
+    known = {"id": id, "type": f"{TOOL_SEARCH}_call", "call_id": call.id, "execution": "client", "status": "completed"}
+    return known | {"arguments": object_in(call.arguments.encode(errors="replace"))}
+
+
+def as_compacted(reply: Json, request: Json) -> Json:
+    """Returns what /responses/compact answers: the user's messages, and then the item that stands for the rest."""
+    kept = [{"type": "message"} | item for item in as_dicts(request.get("input")) if item.get("role") == "user"]
+    known = {key: reply.get(key) for key in ("id", "created_at", "usage")}
+    return known | {"object": "response.compaction", "output": kept + as_dicts(reply.get("output"))}
 
 
 def outline(reply: Json) -> tuple[Json, Json]:

@@ -22,6 +22,7 @@ class Item:
     #: Characters of text or arguments read so far.
     read: int = 0
     part_has_text: bool = False
+    has_refusal: bool = False
     #: Clients have somewhere to put its text.
     has_part: bool = True
     #: Of the arguments read so far, so that they need not be kept twice.

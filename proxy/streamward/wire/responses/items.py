@@ -7,6 +7,7 @@ from streamward.wire.parts import Channel, Reason
 
 ITEM_ADDED, ITEM_DONE = "response.output_item.added", "response.output_item.done"
 ENDINGS = ("response.completed", "response.incomplete")
+TOOL_SEARCH = "tool_search"
 INCOMPLETE = {Reason.LENGTH: "max_output_tokens", Reason.FILTERED: "content_filter"}
 
 

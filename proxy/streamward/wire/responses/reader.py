@@ -23,6 +23,7 @@ from streamward.wire.responses.items import (
     is_for_the_client,
 )
 from streamward.wire.responses.usage import usage_in
+from streamward.wire.seal import Thought
 from streamward.wire.shapes import Shape
 
 _DELTAS = {f"{kind.stem}.delta": (kind.item, channel) for kind, channel in CHANNELS.items()}
@@ -169,6 +170,9 @@ class ResponsesReader(Reader):
         if kind.endswith(("part.added", "part.done")):
             item.has_part = True
             return [Boundary()]
+        if kind == "response.refusal.delta" and event.delta:
+            item.has_refusal = True
+            return [Opaque(binding=True, holds=(Text(as_str(event.delta)),))]
         return [Opaque(binding=True)] if event.delta or event.annotation else []
 
     def _end(self, item: Item, given: Json, index: int) -> list[Part]:
@@ -186,14 +190,15 @@ class ResponsesReader(Reader):
                     last.arguments, last.restates = final, item.read > 0
             parts.append(last)
         elif item.type == "reasoning":
-            if given.get("encrypted_content") or not item.read:
-                parts.append(Opaque(is_signature=True))
+            if (content := as_str(given.get("encrypted_content"))) or not item.read:
+                parts.append(Opaque(is_signature=True, holds=(Thought("", content),) if content else ()))
         elif item.type != "message":
             parts.append(_work_of(item))
         elif not item.read and (text := text_of(given.get("content"))):
             parts.append(Text(text))
         elif not item.read and given.get("content") and not all("text" in part for part in as_dicts(given["content"])):
-            parts.append(Opaque(binding=True))
+            refusal = "".join(as_str(part.get("refusal")) for part in as_dicts(given["content"]))
+            parts.append(Opaque(binding=True, holds=(Text("" if item.has_refusal else refusal),)))
         return [*parts, Boundary()]
 
     def _ending(self, response: Response, kind: str) -> list[Part]:

@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from typing import ClassVar
 from urllib.parse import quote
 
-from streamward.wire.blocks import OWN_MARK
 from streamward.wire.common_request import CommonRequest
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str
 from streamward.wire.request import History, as_tagged, text_of
 from streamward.wire.responses.codec import ResponsesCodec
 from streamward.wire.responses.items import runs_at_the_client
+from streamward.wire.seal import OWN_MARK, is_seal, seal_in
 
 RENAMED = f"_{OWN_MARK}_"
 LIFTED_ID = f"rs{RENAMED}"
 ABANDONED_CONTENT = f"{OWN_MARK}:abandoned"
+_BEFORE_A_SUMMARY = "The earlier part of this conversation has been replaced by this summary of it. Carry on from it."
 # Codex offers a web search in every request.
 _ONLY_READ = ("web_search", "file_search", "tool_search")
 
@@ -36,6 +37,15 @@ class ResponsesRequest(CommonRequest):
     @property
     def reads_errors_in_stream(self) -> bool:
         return "codex" in (self.headers.get("originator", "") + self.headers.get("user-agent", "")).lower()
+
+    @property
+    def wants_summary(self) -> bool:
+        last = as_dicts(self.codec.items(self.data)[-1:])
+        return self.is_to_compact_path or any(item.get("type") == "compaction_trigger" for item in last)
+
+    @property
+    def is_to_compact_path(self) -> bool:
+        return self.path.partition("?")[0].rstrip("/").endswith("/compact")
 
     @property
     def is_stored(self) -> bool:
@@ -88,8 +98,11 @@ class ResponsesRequest(CommonRequest):
             return data
         items, thought = [], ""
         for item in data["input"]:
-            if _is_own(as_dict(item)):
-                lifted = history == "inline" and as_str(item.get("id")).startswith(LIFTED_ID)
+            if summary := summary_in(as_dict(item)):
+                item = {"role": "user", "content": summary}
+            elif _is_own(as_dict(item)):
+                is_lifted = as_str(item.get("id")).startswith(LIFTED_ID) and not item.get("encrypted_content")
+                lifted = history == "inline" and is_lifted
                 thought = text_of(item.get("summary")) if lifted else ""
                 continue
             if thought and as_dict(item).get("role") == "assistant":
@@ -113,4 +126,11 @@ def _with_its_own_id(item: Json) -> Json:
 
 
 def _is_own(item: Json) -> bool:
-    return as_str(item.get("id")).startswith(LIFTED_ID) or item.get("encrypted_content") == ABANDONED_CONTENT
+    content = item.get("encrypted_content")
+    return as_str(item.get("id")).startswith(LIFTED_ID) or content == ABANDONED_CONTENT or is_seal(content)
+
+
+def summary_in(item: Json) -> str:
+    """Returns what a model is told in place of a compaction item that the proxy made. For any other it is empty."""
+    seal = seal_in(item.get("encrypted_content")) if item.get("type") == "compaction" else None
+    return f"{_BEFORE_A_SUMMARY}\n\n{seal.summary}" if seal and seal.summary else ""

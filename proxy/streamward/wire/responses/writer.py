@@ -4,15 +4,17 @@ from dataclasses import dataclass, field
 from io import StringIO
 from secrets import token_hex
 
-from streamward.wire.blocks import OWN_MARK, Block, BlockWriter, Kind, Role
+from streamward.wire.blocks import Block, BlockWriter, Kind, Role
 from streamward.wire.failure import ErrorClass, Failure
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str
 from streamward.wire.offsets import Offsets
-from streamward.wire.parts import Channel, Finish, Fragment, Frame, Text, Usage
+from streamward.wire.parts import Channel, Finish, Fragment, Frame, Opaque, Opening, Text, Usage
 from streamward.wire.request import Request, text_of
 from streamward.wire.responses import bodies, items
 from streamward.wire.responses.items import STREAMED_CALLS, PartKind
-from streamward.wire.responses.request import ABANDONED_CONTENT, LIFTED_ID, RENAMED
+from streamward.wire.responses.request import ABANDONED_CONTENT, RENAMED, ResponsesRequest
+from streamward.wire.responses.usage import counts_of
+from streamward.wire.seal import OWN_MARK
 from streamward.wire.sse import SSE
 from streamward.wire.writer import mark_field, openai_error
 
@@ -139,6 +141,13 @@ class ResponsesWriter(BlockWriter):
         elif not self.blocks and event.get("type") in ("response.queued", "response.in_progress"):
             self.emit(event | {"response": self._snapshot(as_dict(event.get("response")))})
 
+    def opening_event(self, opening: Opening) -> Json:
+        return {"response": bodies.unstored(_OWN_ID + opening.id, opening.model, opening.created, self.request.data)}
+
+    def write_seal(self, block: Block, seal: str) -> None:
+        item = self._items[block.index]
+        item.fields = item.fields | {"encrypted_content": seal}
+
     def write_start(self, block: Block) -> None:
         item = as_dict(block.start.get("item"))
         if block.kind is Kind.ANSWER:
@@ -147,7 +156,7 @@ class ResponsesWriter(BlockWriter):
             item = {"type": "reasoning"} | item | {"summary": []}
         given_id = as_str(item.get("id"))
         if (given_id in self._ids and not self.replaying) or not (given_id or block.kind is Kind.OTHER):
-            stem = LIFTED_ID if block.kind is Kind.LIFTED else (given_id or "item") + RENAMED
+            stem = (given_id or ("msg" if block.kind is Kind.ANSWER else "item" if block.start else "rs")) + RENAMED
             item = item | {"id": f"{stem}{as_str(self._response.get('id'))[-16:]}_{block.index}"}
         self._ids.update(filter(None, [given_id]))
         self._items.append(_Item(item))
@@ -203,6 +212,10 @@ class ResponsesWriter(BlockWriter):
         # An id that the provider has not stored is marked, so that it is left out when the client sends it back.
         item: Json = {"id": f"{'ctc' if call.freeform else 'fc'}{RENAMED}{call.id}", "type": kind}
         item |= as_dict(start.get("item")) | {"call_id": call.id, "name": call.name, "status": "completed"}
+        if call.namespace:
+            item["namespace"] = call.namespace
+        if call.builtin == items.TOOL_SEARCH:
+            return list(bodies.item_events(bodies.search_call(f"tsc{RENAMED}{call.id}", call), 0))
         _, key = STREAMED_CALLS.get(as_str(item["type"]), STREAMED_CALLS[kind])
         return list(bodies.item_events(item | {key: call.arguments}, 0))
 
@@ -210,7 +223,9 @@ class ResponsesWriter(BlockWriter):
         if finish is None:
             return
         response = self._snapshot(as_dict(event.get("response")))
-        if usage and usage.prompt is not None and usage.output is not None:
+        if usage and not event:
+            response["usage"] = counts_of(usage)
+        elif usage and usage.prompt is not None and usage.output is not None:
             counts = {"input_tokens": usage.prompt, "output_tokens": usage.output}
             response["usage"] = as_dict(response.get("usage")) | counts | {"total_tokens": usage.prompt + usage.output}
         why = items.INCOMPLETE.get(finish.reason)
@@ -227,7 +242,9 @@ class ResponsesWriter(BlockWriter):
         return done.raw if done else b""
 
     def fold(self, events: list[Json]) -> Json:
-        return next((as_dict(event["response"]) for event in reversed(events) if "response" in event), {})
+        reply = next((as_dict(event["response"]) for event in reversed(events) if "response" in event), {})
+        assert isinstance(self.request, ResponsesRequest)
+        return bodies.as_compacted(reply, self.request.data) if self.request.is_to_compact_path else reply
 
     def fail(self, failure: Failure, mark: Json | None) -> bytes:
         """Codex reads `response.error`. The OpenAI SDKs raise only on the copy at the top level."""
@@ -258,6 +275,14 @@ class ResponsesWriter(BlockWriter):
         # The Node SDK replaces its snapshot with this one, so it must hold all the output so far.
         self.emit({"type": "response.in_progress", "response": self._snapshot({}) | {"status": "in_progress"}})
         return self.emitted()
+
+    def _add_sealed(self, sealed: Opaque) -> None:
+        if sealed.is_signature:
+            super()._add_sealed(sealed)
+            return
+        id = f"cmp{RENAMED}{as_str(self._response.get('id'))[-16:]}"
+        event = {"item": {"id": id, "type": "compaction", "encrypted_content": sealed.seal}}
+        self._close([self._open(Kind.OTHER, event)], event)
 
     def _blank_response(self) -> Json:
         identity = {"id": _OWN_ID + token_hex(8), "object": "response", "created_at": 0, "model": self.request.model}

@@ -1,0 +1,85 @@
+"""What translation needs to know of Chat Completions, as the client's API and as the target's."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from streamward.wire.chat.request import ChatRequest
+from streamward.wire.common_porting import as_openai, error_text, with_grammars
+from streamward.wire.conversation import (
+    Content,
+    Conversation,
+    Media,
+    Message,
+    TextContent,
+    ToolResult,
+)
+from streamward.wire.jsonio import Json
+from streamward.wire.porting import Exporter, Importer, Inexpressible, LeftOut, in_users_voice, joined
+from streamward.wire.request import Request
+
+_SEE_BELOW = "(The result has an attachment, which is in the next message.)"
+_ATTACHED = "Attached to the result of the call {id}:"
+
+
+class ChatExporter(Exporter):
+    known_fields = frozenset(
+        ("messages", "tools", "tool_choice", "parallel_tool_calls", "response_format", "stream_options", "metadata")
+    )
+
+    def exported(self, request: Request, left_out: LeftOut) -> Conversation:
+        data, conversation = request.data, request.conversation
+        if data.get("functions") or any(message.extra.get("function_call") for message in conversation.messages):
+            raise Inexpressible("it uses `functions`, which `tools` replaced")
+        if data.get("audio"):
+            raise Inexpressible("it asks for audio")
+        if "web_search_options" in data:
+            raise Inexpressible("it relies on a web search that the provider runs")
+        if request.thinking_off:
+            conversation = conversation.with_settings(thinking="disabled")
+        return with_grammars(conversation.with_settings(max_tokens=request.max_tokens))
+
+
+class ChatImporter(Importer):
+    settings = frozenset(("model", "streamed", "max_tokens", "stop", "temperature", "top_p", "top_k", "seed")).union(
+        ("presence_penalty", "frequency_penalty", "thinking", "thinking_budget", "effort")
+    )
+
+    def written(self, conversation: Conversation, left_out: LeftOut) -> Json:
+        conversation = as_openai(conversation, left_out)
+        messages = tuple(fitted for message in conversation.messages for fitted in _fitted(message))
+        choice = conversation.tool_choice
+        if choice.parallel:  # the default, which some servers refuse to be told
+            choice = replace(choice, parallel=None)
+        data = ChatRequest.codec.write(conversation.but(messages=messages, tool_choice=choice))
+        return data | {"stream_options": {"include_usage": True}} if conversation.settings.streamed else data
+
+
+def _fitted(message: Message) -> Iterator[Message]:
+    if message.role == "tool":
+        yield from _results(message.all(ToolResult))
+    elif message.role == "assistant":
+        yield message
+    else:
+        message = in_users_voice(message) if message.role == "system" else message
+        yield Message("user", tuple(map(_checked, message.content)))
+
+
+def _results(results: list[ToolResult]) -> Iterator[Message]:
+    """A result can hold only text. As text an image would cost a fortune, so the user shows it after the results."""
+    texts, attached = [], list[Content]()
+    for result in results:
+        text = error_text(result, joined(result.content))
+        if media := [_checked(piece) for piece in result.content if type(piece) is Media]:
+            attached += [TextContent(_ATTACHED.format(id=result.call_id)), *media]
+            text = f"{text}\n\n{_SEE_BELOW}".lstrip()
+        texts.append(ToolResult(result.call_id, (TextContent(text),)))
+    yield Message("tool", tuple(texts))
+    if attached:
+        yield Message("user", tuple(attached))
+
+
+def _checked(piece: Content) -> Content:
+    if type(piece) is Media and not piece.data and piece.kind in ("document", "audio"):
+        raise Inexpressible("it gives a file by its URL, where only an image or a video can be given so")
+    return piece

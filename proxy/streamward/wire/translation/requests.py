@@ -1,0 +1,98 @@
+"""Turns a client's request into one of another API."""
+
+from hashlib import blake2s
+from typing import Any
+
+from msgspec import Struct, structs
+
+from streamward.wire.conversation import Conversation, Settings, ToolCall
+from streamward.wire.dialect import Dialect
+from streamward.wire.jsonio import dumps, is_filled
+from streamward.wire.porting import Inexpressible, LeftOut
+from streamward.wire.request import Request
+from streamward.wire.translation.history import History
+from streamward.wire.translation.tools import Toolbox
+
+# These say nothing to the model, so their loss is not marked.
+_BOOKKEEPING = frozenset(("store", "user", "cache_key", "choices"))
+
+
+class Translation(Struct, frozen=True, eq=False):
+    """A client's request in the API of one target, with all that is needed to translate the reply."""
+
+    dialect: Dialect
+    request: Request
+    #: The client's own request.
+    original: Request
+    toolbox: Toolbox
+    #: Stands for the target in the seals of its replies.
+    author: str
+    #: The ids of the calls that the client already has.
+    call_ids: frozenset[str]
+    #: Stop sequences that the API has no field for, so the proxy must apply them.
+    stops: tuple[str, ...]
+    left_out: list[str]
+
+    @property
+    def needs_whole_reply(self) -> bool:
+        """Whether nothing can be given to the client before the reply has ended."""
+        return bool(self.stops) or self.original.wants_summary
+
+
+def translate(request: Request, source: Dialect, dialect: Dialect, upstream: str, model: str) -> Translation:
+    """Returns the request for `model` at `upstream`, which speaks `dialect`. Raises `Inexpressible`."""
+    try:
+        return _translate(request, source, dialect, upstream, model)
+    except RecursionError:
+        raise Inexpressible("it is nested too deeply") from None
+
+
+def _translate(request: Request, source: Dialect, dialect: Dialect, upstream: str, model: str) -> Translation:
+    importer, left_out = dialect.importer, LeftOut()
+    assert importer
+    if request.is_signed:
+        raise Inexpressible("its signature covers its body")
+    given = source.exporter.exported(request, left_out)
+    if given.is_partial or given.settings.previous_reply:
+        raise Inexpressible("it goes on from a history that is stored at the provider, and does not hold it whole")
+    if (given.settings.choices or 1) > 1:
+        raise Inexpressible("it asks for several answers")
+    if given.output and given.output.kind == "other":
+        raise Inexpressible("its answer must fit a grammar")
+    author = blake2s(repr((upstream, model, dialect.name)).encode(), digest_size=6).hexdigest()
+    toolbox = Toolbox(given, left_out)
+    history = History(given, toolbox, author, left_out)
+    settings: dict[str, Any] = structs.asdict(given.settings) | {"model": model, "streamed": request.streamed or None}
+    conversation = Conversation(
+        messages=tuple(history.messages()),
+        system=tuple(history.system),
+        tools=tuple(toolbox.tools),
+        tool_choice=toolbox.choice,
+        output=given.output,
+        settings=Settings(**{name: settings[name] for name in importer.settings}),
+    )
+    data = importer.written(conversation, left_out)
+    unsent = settings.keys() - importer.settings - _BOOKKEEPING - {"stop"}
+    left_out.note(*(name for name in unsent if settings[name]), *_unknown_fields(request, source))
+    translated = dialect.request(dumps(data), data, dialect.path_for(model, request.streamed))
+    assert translated
+    options = source.option_headers
+    translated.headers = {name: value for name, value in request.headers.items() if name.lower() not in options}
+    stops = () if "stop" in importer.settings else given.settings.stop or ()
+    return Translation(
+        dialect,
+        translated,
+        request,
+        toolbox,
+        author,
+        frozenset(call.id for call in given.all(ToolCall)),
+        tuple(stop for stop in stops if stop and isinstance(stop, str)),
+        left_out.listed(),
+    )
+
+
+def _unknown_fields(request: Request, source: Dialect) -> list[str]:
+    if (known := source.exporter.known_fields) is None:
+        return []
+    settings = {path.partition(".")[0] for paths in request.codec.setting_paths.values() for path in paths}
+    return [key for key in request.data.keys() - known - settings if is_filled(request.data[key])]
