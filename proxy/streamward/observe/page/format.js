@@ -4,7 +4,7 @@ export const words = (name) => name.replaceAll("_", " ");
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const number = (value) => value.toLocaleString("en");
 export const compact = (value) => value.toLocaleString("en", { notation: "compact", maximumFractionDigits: 1 });
-export const listed = (counts) => Object.entries(counts).map(([name, count]) => `${number(count)} ${words(name)}`).join(", ");
+export const listed = (counts) => Object.entries(counts).map(([name, count]) => `${number(count)}\u00a0${words(name)}`).join(", ");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const joined = (parts, between = "; ") => parts.filter(Boolean).join(between);
 export const titled = (title, counts) => sum(counts) && `${title} ${listed(counts)}`;

@@ -50,9 +50,9 @@ function noticeOf(target, now) {
   const name = `${target.upstream} (${target.model})`;
   if (target.state === "silent") return { key: name, tone: "warn", text: `Requests are waiting, and no output is coming from ${name}.` };
   const tried = target.last_tried && `Last tried ${duration(Math.max(Math.round(now - target.last_tried), 1))} ago.`;
-  const text = `${target.state === "down" ? "Down" : "Failing"}: ${name}, since ${clock(target.since)}: ${words(target.cause)}.`;
+  const text = `${name} has been ${target.state} since ${clock(target.since)}: ${words(target.cause)}.`;
   const tone = target.state === "down" ? "bad" : "warn";
-  return { key: name, tone, text: joined([text, tried], " "), search: `${target.upstream} ${target.cause}` };
+  return { key: name, tone, text: joined([text, tried, target.is_skipped && "Turns start on a spare, where they have one."], " "), search: `${target.upstream} ${target.cause}` };
 }
 
 function noticesOf(status) {
@@ -76,12 +76,12 @@ function fillNotice(slots, { tone, text, search }) {
   slots.notice.dataset.tone = tone;
   put(slots.text, text);
   slots.link.hidden = !search;
-  if (search) putSearch(slots.link, "Show them", search);
+  if (search) putSearch(slots.link, "Show incidents", search);
 }
 
 // While someone reads the incidents, no row comes or goes. A button counts those that wait.
 function drawIncidents(found, isAskedFor) {
-  const isBeingRead = incidents.children.length && (page.scrollTop > 0 || incidents.matches(":hover, :focus-within"));
+  const isBeingRead = incidents.children.length && (page.scrollTop > 0 || byId("history").matches(":hover, :focus-within"));
   const shown = new Map([...incidents.children].map((row) => [row.dataset.key, row]));
   const isHeld = isBeingRead && !isAskedFor;
   const waiting = isHeld ? found.filter((one) => !shown.has(one.request_id)).length : 0;

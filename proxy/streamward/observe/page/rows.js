@@ -46,8 +46,7 @@ export function fillTarget(slots, target) {
   put(slots.rate, `${compact(sum(target.faults))} of ${compact(target.attempts)}`);
   put(slots.faults, capital(joined([
     target.since && `${target.state} since ${clock(target.since)}${target.cause && ` (${words(target.cause)})`}`,
-    target.skipped && "requests start on a spare",
-    listed(target.faults) || (target.attempts ? "no faults" : "no attempt has ended"),
+    titled("in all:", target.faults) || (target.attempts ? "no faults" : "no attempt has ended"),
     titled("tool calls:", target.call_defects),
     titled("requests mended:", target.mends),
   ])));
