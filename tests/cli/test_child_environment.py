@@ -4,13 +4,17 @@ import os
 
 import pytest
 
-from streamward.cli.agent_settings import own_urls
+from streamward.cli.agent_settings import CommandSettings
 from streamward.cli.child_environment import proxy_exemptions, redirection
-from streamward.config.load import load
+from streamward.config.load import builtin_rules, load
 
 OPENAI, ANTHROPIC, LOCAL = "https://api.openai.com/v1", "https://api.anthropic.com", "http://127.0.0.1:9/v1"
 VENDOR = "https://llm.example/v1"
 BASE_URL, API_BASE, CLAUDE = "OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL"
+
+
+def own_urls(command, environ, folder):
+    return CommandSettings(command, environ, folder, builtin_rules().agents, wide=False).urls()
 
 
 def redirected(environ, upstream=None, own=(), intercepting=True):

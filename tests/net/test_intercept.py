@@ -106,8 +106,8 @@ print("".join(chunk.choices[0].delta.content or "" for chunk in chunks))
     assert answer_in((tmp_path / "listed").read_bytes()) == "Four."
     assert (tmp_path / "unlisted").read_bytes() == b"".join(THINKING.steps)
     assert [request.headers["Authorization"] for request in tls.requests] == ["Bearer dummy"] * 5
-    assert "2 mended" in err and f"give --intercept-host 127.0.0.1:{tls.port} --intercept-host localhost:" in err
-    assert not (tmp_path / (tmp_path / "ca_dir").read_text().strip()).exists()
+    assert "2 mended" in err and f"give --guard-host 127.0.0.1:{tls.port}." in err
+    assert (tmp_path / (tmp_path / "ca_dir").read_text().strip()).exists()
 
 
 @needs_mitmproxy

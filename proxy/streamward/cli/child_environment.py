@@ -1,4 +1,4 @@
-"""The variables that send a command's LLM traffic through the proxy, and never to another destination.
+"""Chooses the variables that send a command's LLM traffic through the proxy, and never to another destination.
 
 A base URL variable outranks an SDK's default and often a tool's own settings, and a request that arrives by it does not
 say where it would have gone. So one is set only if it was set already, or the user named its destination. The one
@@ -27,7 +27,7 @@ class Sdk:
     key_variable: str
 
     def is_own_key(self, key: str) -> bool:
-        """Whether only this vendor's keys look like that."""
+        """Whether a key has a form that only this vendor issues."""
         named = (provider for provider in builtin_rules().providers if provider.name == self.vendor.lower())
         return any(matches(provider.keys, key.strip()) for provider in named)
 
@@ -45,6 +45,11 @@ class Destination:
     #: Set where the port stands in for this SDK's default URL, and so takes only its vendor's keys.
     only_for: Sdk | None = None
 
+    @property
+    def is_default(self) -> bool:
+        """Whether an SDK goes there with no base URL variable."""
+        return any(origin(self.url) == origin(sdk.default) for sdk in SDKS)
+
 
 @dataclass(slots=True)
 class Redirection:
@@ -57,6 +62,7 @@ class Redirection:
 def redirection(
     environ: Mapping[str, str], upstreams: Sequence[Endpoint], own: Sequence[OwnUrl], intercepting: bool
 ) -> Redirection:
+    """Decides which base URL variables lead to the proxy, and where the requests of each then go."""
     result, first = Redirection(), upstreams[0] if upstreams else None
     given = {name: environ[name] for sdk in SDKS for name in sdk.variables if environ.get(name, "").strip()}
     for name, value in given.items():
@@ -87,7 +93,7 @@ def _same_api(one: SplitResult, other: SplitResult) -> bool:
 
 
 def _meant_for(upstream: Endpoint, so_far: Redirection) -> tuple[Sdk, ...]:
-    """The SDKs that the first upstream takes over, the likelier first. Empty if a variable leads there already."""
+    """Returns the SDKs that the first upstream takes over, the likelier first, or none if a variable leads there."""
     if any(destination.url == upstream.url for destination, _ in so_far.variables.values()):
         return ()
     url = upstream.url
@@ -110,23 +116,27 @@ def _name_destination(result: Redirection, sdk: Sdk, destination: Destination, o
 
 
 def proxy_exemptions(
-    environ: Mapping[str, str], own_ports: Sequence[int], caught: Sequence[str] | None
+    environ: Mapping[str, str], own_ports: Sequence[int], caught: Sequence[str] | None, direct: Sequence[str] = ()
 ) -> dict[str, str]:
-    """The command's NO_PROXY. It reaches the proxy's ports directly, and must not go round the interception.
+    """Returns the command's NO_PROXY. It reaches the proxy's ports directly, and must not go round the interception.
 
-    `caught` are the patterns of the hosts to decrypt; None without interception.
+    `caught` are the patterns of the hosts to guard, or None without interception. `direct` are hosts that need not pass
+    the proxy. They are added only if the user has no proxy, since they would then go round that too.
     """
     given = (environ.get("no_proxy") or environ.get("NO_PROXY") or "").replace(",", " ").split()
+    proxies = {name.lower() for name, value in environ.items() if value} & {"https_proxy", "http_proxy", "all_proxy"}
     if caught is not None:  # the proxy honours the user's own list when it calls out
-        exempt = [entry for entry in given if not _hides(entry, caught)] + [f"127.0.0.1:{port}" for port in own_ports]
-    elif any(value and name.lower() in ("http_proxy", "all_proxy") for name, value in environ.items()):
+        exempt = [entry for entry in given if entry in direct or not _hides(entry, caught)]
+        exempt += [*(direct if given == ["*"] or not proxies else ()), *(f"127.0.0.1:{port}" for port in own_ports)]
+    elif proxies - {"https_proxy"}:
         exempt = given if given == ["*"] else [*given, "127.0.0.1"]
     else:
         return {}
-    return dict.fromkeys(("NO_PROXY", "no_proxy"), ",".join(exempt))
+    return dict.fromkeys(("NO_PROXY", "no_proxy"), ",".join(dict.fromkeys(exempt)))
 
 
 def _hides(entry: str, caught: Sequence[str]) -> bool:
+    """Whether an entry of NO_PROXY would take a guarded host, or a local server, past the proxy."""
     name = entry.lower().lstrip("*.")
     hosts = [pattern.partition(":")[0] for pattern in caught]
     return not name or is_loopback(name) or matches(hosts, name) or any(host.endswith(f".{name}") for host in hosts)

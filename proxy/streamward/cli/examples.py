@@ -5,7 +5,9 @@ from importlib.resources.abc import Traversable
 
 import msgspec
 
+from streamward.cli.agent_examples import agent_problem
 from streamward.cli.playback import answer_in, last_try, plain_request, plan_for, play
+from streamward.config.agents import AgentExample
 from streamward.config.call_formats import CallExample
 from streamward.config.document import Document
 from streamward.config.plan import Config, Route
@@ -34,6 +36,8 @@ def run_examples(file: Traversable, in_force: Rules) -> Iterator[str | None]:
                 elif isinstance(example, RefusalExample):
                     failure = classify(_failure_in(example), in_force)
                     problem = refusal_problem(rule, example, failure, plan_for(config, "m"))
+                elif isinstance(example, AgentExample):
+                    problem = agent_problem(example, config)
                 elif isinstance(example, CallExample):
                     problem = call_problem(example, plan_for(config, example.model))
                 else:

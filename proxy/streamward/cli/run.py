@@ -1,45 +1,76 @@
 """`streamward run`.
 
-The ports are opened and the command is started first. The proxy then loads in a thread, and the command's earliest
-connections wait for it. So nothing here may import the engine at the top.
+The ports are opened and the command is started first. The proxy then loads in a process of its own, and the command's
+earliest connections wait for it. So nothing here may import the HTTP libraries.
 """
 
-import logging
+import ctypes
 import os
+import re
 import signal
 import subprocess
 import sys
-from concurrent.futures import Future
-from contextlib import ExitStack
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import mkstemp
-from threading import Thread
-from typing import Any, Literal, TextIO
+from typing import Any, Literal, NoReturn, TextIO
 
 import click
 
-from streamward.cli.launch import Launch
+from streamward.cli.guard_plan import Choices, GuardPlan
+from streamward.cli.launch import Launch, without_daemon
 from streamward.cli.options import option, proxy_options
+from streamward.cli.sidecar import Sidecar
+from streamward.config.binding import origin
+from streamward.config.document import ConfigError
 from streamward.config.load import load
 from streamward.config.plan import is_loopback
 from streamward.net.intercept.support import obstacle, require_interception
+from streamward.observe.text import NO_TURNS
 
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 _PASSED_ON = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
-_NO_TURNS = "streamward saw no LLM turns."
-_IF_IT_MADE_SOME = (
-    "If the command made some, it may ignore HTTPS_PROXY and HTTP_PROXY, as aiohttp and Node before 22.21 do: "
-    "give --upstream URL. For curl to an http:// server, give --intercept."
-)
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def _host_patterns(_: click.Context, __: click.Parameter, values: Sequence[str]) -> list[str]:
+    """Reads hosts as users type them: bare, with a port, as a URL, or several with commas between."""
+    hosts = []
+    for written in filter(None, (part.strip() for value in values for part in value.split(","))):
+        host = re.sub(r"^https?://|/.*", "", written.lower())
+        if not re.fullmatch(r"[\w*?.-]+(:(\d{1,5}|\*))?|\[[\da-f:]+](:\d{1,5})?|::1", host):
+            raise click.BadParameter(
+                f"`{written}` is not a host. Write it like llm.example, *.example or localhost:8080."
+            )
+        hosts.append(re.sub(r"[\[\]]", "", host))
+    return hosts
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @proxy_options
 @option(
+    "--guard-host",
+    "guard_hosts",
+    multiple=True,
+    metavar="HOST",
+    callback=_host_patterns,
+    help="Also guard this host, or HOST:PORT. May be repeated.",
+)
+@option(
+    "--exclude-host",
+    "exclude_hosts",
+    multiple=True,
+    metavar="HOST",
+    callback=_host_patterns,
+    help="Leave this host, or HOST:PORT, alone. May be repeated.",
+)
+@option("--wide", is_flag=True, help="For a known agent, also guard the programs that it runs, and other providers.")
+@option(
     "--intercept/--no-intercept",
     default=None,
-    help="Catch LLM traffic as a forward proxy, with a CA made for this run. By default, wherever that can be done.",
+    help="Catch LLM traffic as a forward proxy. By default, wherever that can be done.",
 )
 @option(
     "--log-file",
@@ -50,6 +81,9 @@ _IF_IT_MADE_SOME = (
 def run(
     command: tuple[str, ...],
     file: Path | None,
+    guard_hosts: list[str],
+    exclude_hosts: list[str],
+    wide: bool,
     intercept: bool | None,
     log_file: TextIO | None,
     log_format: Literal["text", "json"],
@@ -57,8 +91,8 @@ def run(
 ) -> None:
     """Run COMMAND with its LLM traffic guarded, and exit with its status.
 
-    Each request goes where COMMAND would have sent it. --upstream or a config names a destination only for a COMMAND
-    that has none of its own.
+    Of a known agent, only its own requests to its own providers are guarded. Each request goes where COMMAND would
+    have sent it. --upstream or a config names a destination only for a COMMAND that has none of its own.
     """
     options |= {"host": options["host"] or "127.0.0.1", "port": options["port"] or 0}
     config = load(file, needs_upstream=False, **options)
@@ -66,83 +100,87 @@ def run(
         config = replace(config, token=None)  # the command knows nothing of it
     if intercept is None and (options["intercept_port"] is not None or options["intercept_hosts"]):
         intercept = True
-    if intercept:
+    if intercept or (guard_hosts and intercept is None):
         require_interception()
     why_not = "Interception is turned off." if intercept is False else obstacle()
+    choices = Choices(guard_hosts, exclude_hosts, wide, bool(intercept), why_not)
+    plan = GuardPlan(config, command, os.environ, Path.cwd(), choices)
+    if plan.left_out:
+        _run_unguarded(plan, command)
+    launch = Launch(plan, options["intercept_port"] or 0)
+    _say([*plan.in_words(), f"Status: {launch.status_url}"])
+    _adopt_orphans()
+    child = _start(without_daemon(plan, command), launch.variables)
     with ExitStack() as stack:
-        launch = Launch(config, command, None if why_not else options["intercept_port"] or 0, bool(intercept), stack)
-        _say(launch.welcome(why_not))
-        try:
-            child = subprocess.Popen(command, env=os.environ | launch.variables, close_fds=False)
-        except OSError as error:
-            _say([f"streamward: cannot run {command[0]}: {error.strerror}."])
-            sys.exit(127 if isinstance(error, FileNotFoundError) else 126)
-        _pass_signals_to(child)
-        proxy = _Proxy(launch, log_format, log_file or _default_log(stack), child)
-        proxy.start()
-        status = child.wait()
-        _say(proxy.finish())
-    status = status if status >= 0 else 128 - status
-    proxy.join(0.1)
-    if proxy.is_alive():  # still importing, which cannot be interrupted
-        os._exit(status)
+        log = log_file or _default_log(stack)
+        sidecar = Sidecar(launch, child.pid, log, log_format)
+        status = _wait_for(child)
+        lines, stays = sidecar.finish()
+        if lines[0].startswith(NO_TURNS) and not (stays or plan.obstacle):
+            lines.append(_advice_for_no_turns(plan))
+        if log is not sys.stderr and log.seekable() and os.fstat(log.fileno()).st_size:
+            lines.append(f"Incidents: {log.name}")
+        _say(lines)
     sys.exit(status)
 
 
-class _Proxy(Thread):
-    """Loads and runs the proxy. If that fails, the command is ended, as its requests would never be answered."""
-
-    def __init__(
-        self, launch: Launch, log_format: Literal["text", "json"], log: TextIO, child: subprocess.Popen[bytes]
-    ) -> None:
-        super().__init__(daemon=True)
-        self._launch, self._log_format, self._log, self._child = launch, log_format, log, child
-        self._command_ended: Future[None] = Future()
-        self._summary: Future[list[str]] = Future()
-
-    def run(self) -> None:
-        try:
-            import uvloop
-
-            from streamward.observe import log
-
-            log.configure(self._log_format, self._log)
-            if self._log is not sys.stderr:
-                log.logger.addHandler(_Warnings(logging.WARNING))
-            uvloop.run(self._serve())
-        except Exception as error:
-            if not self._summary.done():
-                self._summary.set_exception(error)
-                self._child.terminate()
-
-    def finish(self) -> list[str]:
-        lines = [_NO_TURNS]
-        if not self._summary.cancel():  # else nothing has been served
-            self._command_ended.set_result(None)
-            lines = self._summary.result()
-        if lines == [_NO_TURNS] and self._launch.door:
-            lines.append(_IF_IT_MADE_SOME)
-        if self._log is not sys.stderr and self._log.seekable() and os.fstat(self._log.fileno()).st_size:
-            lines.append(f"Incidents: {self._log.name}")
-        return lines
-
-    async def _serve(self) -> None:
-        from streamward.cli.sidecar import serve_until
-        from streamward.observe import log
-
-        if self._summary.set_running_or_notify_cancel():
-            lines = await serve_until(self._launch, self._command_ended)
-            log.flush()
-            self._summary.set_result(lines)
+def _run_unguarded(plan: GuardPlan, command: Sequence[str]) -> NoReturn:
+    """Runs the command with no proxy, unless it would then miss the upstream that the user named for it."""
+    redirected = plan.redirection.variables
+    if named := next(
+        (to.url for name, (to, _) in redirected.items() if not (to.is_default or os.environ.get(name))), None
+    ):
+        raise ConfigError(f"The command cannot be led to {origin(named)[1]}, so it was not started: {plan.left_out}")
+    _say(plan.in_words())
+    sys.exit(_wait_for(_start(command, {})))
 
 
-class _Warnings(logging.Handler):
-    """Of the log, what cannot wait for the summary: that LLM traffic passes unguarded. Incidents can."""
+def _start(command: Sequence[str], variables: dict[str, str]) -> "subprocess.Popen[bytes]":
+    """Starts the command, or exits as a shell would if that cannot be done."""
+    try:
+        return subprocess.Popen(command, env=os.environ | variables, close_fds=False)
+    except OSError as error:
+        _say([f"streamward: cannot run {command[0]}: {error.strerror}."])
+        sys.exit(127 if isinstance(error, FileNotFoundError) else 126)
 
-    def emit(self, record: logging.LogRecord) -> None:
-        if not hasattr(record, "fields"):
-            ending = "\r\n" if sys.stderr.isatty() else "\n"  # a full-screen command has the terminal in raw mode
-            click.echo(f"streamward: {record.getMessage()}{ending}", nl=False, err=True)
+
+def _adopt_orphans() -> None:
+    """Has Linux keep the command's daemons among this process's descendants, where the proxy can find them."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def _wait_for(child: "subprocess.Popen[bytes]") -> int:
+    """Passes signals to the command, and returns its exit status as a shell gives it.
+
+    The command shares this process's terminal and process group, so job control works as it would without `run`.
+    """
+
+    def pass_on(number: int, _: object) -> None:
+        # From the keyboard the command has had its own copy.
+        if child.returncode is None and not (number in _FROM_KEYBOARD and _is_in_foreground()):
+            with suppress(ProcessLookupError):
+                os.kill(child.pid, number)
+
+    for number in _PASSED_ON:
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, pass_on)
+    with suppress(ChildProcessError):
+        while (ended := os.wait())[0] != child.pid:  # an adopted orphan is reaped too
+            pass
+        child.returncode = os.waitstatus_to_exitcode(ended[1])
+    status = child.wait()
+    return status if status >= 0 else 128 - status
+
+
+def _advice_for_no_turns(plan: GuardPlan) -> str:
+    if plan.agent and plan.is_narrow:
+        return f"If {plan.agent.name} did call a model, that was at another address: give --guard-host HOST:PORT."
+    return (
+        "If the command made some, it may ignore HTTPS_PROXY and HTTP_PROXY, as Java, aiohttp and Node before 22.21 "
+        "do. If it reads OPENAI_BASE_URL or ANTHROPIC_BASE_URL, give --upstream URL; if not, point it at "
+        "`streamward serve`. For curl to an http:// server, give --intercept."
+    )
 
 
 def _say(lines: list[str]) -> None:
@@ -150,7 +188,7 @@ def _say(lines: list[str]) -> None:
 
 
 def _default_log(stack: ExitStack) -> TextIO:
-    """On a terminal, a log line would be written over a full-screen command. The file is kept if it has any."""
+    """Returns standard error, or a file if lines would spoil a terminal's screen. An empty file is removed."""
     if not sys.stderr.isatty():
         return sys.stderr
     descriptor, name = mkstemp(prefix="streamward-", suffix=".log")
@@ -158,18 +196,6 @@ def _default_log(stack: ExitStack) -> TextIO:
     file = Path(name)
     stack.callback(lambda: file.unlink() if file.exists() and not file.stat().st_size else None)
     return file.open("a")
-
-
-def _pass_signals_to(child: subprocess.Popen[bytes]) -> None:
-    """The command shares this process's terminal and process group, so job control works as it would without it."""
-
-    def pass_on(number: int, _: object) -> None:
-        if not (number in _FROM_KEYBOARD and _is_in_foreground()):  # then the command has had its own copy
-            child.send_signal(number)
-
-    for number in _PASSED_ON:
-        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-            signal.signal(number, pass_on)
 
 
 def _is_in_foreground() -> bool:

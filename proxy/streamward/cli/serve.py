@@ -17,7 +17,7 @@ from streamward.config.plan import Config
 from streamward.net.intercept.interceptor import Interception, intercepting
 from streamward.net.intercept.support import require_interception
 from streamward.net.intercept.trust import client_variables
-from streamward.net.resumed_ids import state_folder
+from streamward.net.local import state_folder
 from streamward.net.server import Server, tune_process
 from streamward.observe import log
 

@@ -43,8 +43,8 @@ class Agent(Section, frozen=True):
     file_options: list[Name] = field(default_factory=list)
     #: Patterns for the variables, options and settings whose value is a base URL.
     url_keys: list[Name] = field(default_factory=list)
-    #: Options and settings that name a proxy, and outrank the variables that `run` sets.
-    proxy_keys: list[Name] = field(default_factory=list)
+    #: Options, variables and settings that give it a proxy or TLS settings of its own, with which it is not guarded.
+    network_keys: list[Name] = field(default_factory=list)
     #: The variables that make it trust another CA.
     ca_variables: list[Variable] = field(default_factory=list)
     #: A variable that names a script to run before each of its shell commands. Without one, the shells' own are used.

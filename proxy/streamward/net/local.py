@@ -1,6 +1,8 @@
 """What a command needs to know of this machine's ports and trust before the HTTP libraries have loaded."""
 
 import errno
+import os
+from pathlib import Path
 
 from streamward.config.document import ConfigError
 from streamward.config.plan import Config
@@ -10,7 +12,14 @@ CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_E
 BACKLOG = 4096
 
 
+def state_folder() -> Path:
+    """Returns the folder for what streamward keeps between runs."""
+    # `Path.home` raises for a container's user that has no home.
+    return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")) / "streamward"  # noqa: PTH111
+
+
 def local_url(host: str, port: int) -> str:
+    """Returns the URL at which this machine reaches a listening address."""
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 

@@ -87,5 +87,9 @@ async def _pass_on(exchange: Exchange, reply: Reply, record: PassedRequest, obse
     return stream
 
 
-def refusal_for(failure: Failure) -> Refusal:
-    return Refusal(failure.http_status, failure.kind.value, failure.message, retryable=not failure.final)
+class Unreachable(Refusal):
+    """The answer to a request that was sent on, and got no reply from the upstream."""
+
+
+def refusal_for(failure: Failure) -> Unreachable:
+    return Unreachable(failure.http_status, failure.kind.value, failure.message, retryable=not failure.final)

@@ -7,15 +7,11 @@ from pathlib import Path
 
 import msgspec
 
+from streamward.net.local import state_folder
 from streamward.observe import log
 from streamward.turn.resume.stored import MOST_SUCCESSORS, Successor
 
 _LINE = msgspec.json.Decoder(Successor)
-
-
-def state_folder() -> Path:
-    # `Path.home` raises for a container's user that has no home.
-    return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")) / "streamward"  # noqa: PTH111
 
 
 def load() -> list[Successor]:

@@ -79,12 +79,15 @@ def unreachable(to: Endpoint, error: Exception, at_proxy: bool, proxy_status: in
     """`at_proxy`: it was the outbound proxy that failed."""
     key, causes = f"upstreams.{to.name}", list(chain_of(error))
     check, kind, final = f"the URL (--upstream, or {key}.url in the config)", ErrorClass.TRANSPORT, False
+    ca_setting = f" or {key}.ca_file"
+    if to.name == to.url.netloc:  # the client chose this address, and no config has it
+        check, ca_setting = "the URL that the client was given", ""
     numbers = {cause.errno for cause in causes if isinstance(cause, OSError)}
     if isinstance(error, TimeoutError):
         why, kind = f"the connection timed out. Check the network and {check}.", ErrorClass.TIMEOUT
     elif distrusted := [cause for cause in causes if isinstance(cause, ssl.SSLCertVerificationError)]:
         fault, final = getattr(distrusted[-1], "verify_message", "").rstrip(".") or "it cannot be verified", True
-        why = f"its certificate is not trusted ({fault}). For a private CA, set SSL_CERT_FILE or {key}.ca_file."
+        why = f"its certificate is not trusted ({fault}). For a private CA, set SSL_CERT_FILE{ca_setting}."
     elif any(isinstance(cause, ssl.SSLError) for cause in causes):
         why = f"the TLS handshake failed. If it speaks plain HTTP, write http:// in {check}."
     elif numbers & {errno.EMFILE, errno.ENFILE}:

@@ -17,13 +17,15 @@ from streamward.observe.results import (
     sighting_in,
     steps_untried,
 )
-from streamward.observe.rows import Row, Rows, Series
+from streamward.observe.rows import Labels, Row, Rows, Series
+from streamward.observe.text import model_name
 from streamward.turn.report import AttemptReport, Report, Snapshot
 from streamward.turn.turn import Turn
 from streamward.wire.failure import ErrorClass, Origin
 
 _LOOP_RULE = "loop-in-"
 _TOOL_REPAIR = "tool_call_"
+_MOST_STAND_INS = 20
 
 
 class Tally:
@@ -37,6 +39,8 @@ class Tally:
         self.last_reload_failed = False
         self.unguarded: Counts[str] = Counts()
         self.refusals = Counts(too_many_turns=0)
+        #: Turns by the target that answered and the one that was asked for, where they differ.
+        self.stand_ins: Counts[tuple[Labels, Labels]] = Counts()
 
     def row_of(self, turn: Turn) -> Row:
         """Return the row of the last target that a turn tried, under which the turn counts."""
@@ -52,6 +56,8 @@ class Tally:
         # A turn that is closed while still open was cancelled, and so has no client.
         counts[metric.TURNS, "client_left" if report.outcome == "open" else outcome_of(report)] += 1
         _time(row, report)
+        if len(targets := turn.plan.targets) > 1 or targets[0].renamed:
+            self._count_stand_ins(turn)
         if report.outcome == "clean" and not is_incident:  # nearly every turn, so it takes a short way
             counts[metric.ATTEMPTS, "ok"] += 1
             row.health.succeeded(report.ended or report.started)
@@ -90,6 +96,16 @@ class Tally:
     def row_for(self, attempt: AttemptReport, report: Report) -> Row:
         served = attempt.status is not None and attempt.status < 300
         return self.rows.find(attempt.upstream, attempt.model, report.dialect, mode_of(report), served)
+
+    def _count_stand_ins(self, turn: Turn) -> None:
+        report, first = turn.report, turn.plan.targets[0].endpoint
+        alike = {target.endpoint.name for target in turn.plan.targets if target.endpoint.pool == first.pool}
+        answering = (one for one in report.attempts if one.delivered_tokens)
+        others = (one for one in answering if one.model != report.model or one.upstream not in alike)
+        for labels in {self.row_for(attempt, report).labels for attempt in others}:
+            pair = labels, labels._replace(upstream=first.pool, model=model_name(report.model))
+            if pair in self.stand_ins or len(self.stand_ins) < _MOST_STAND_INS:
+                self.stand_ins[pair] += 1
 
     def _count_attempts(self, turn: Turn) -> None:
         report, prompt_used = turn.report, False

@@ -5,6 +5,7 @@ import unicodedata
 from streamward.wire.failure import ErrorClass
 
 LONGEST_NAME = 100
+NO_TURNS = "streamward saw no LLM turns."
 
 _REPAIRS = {
     "retry": "retried",

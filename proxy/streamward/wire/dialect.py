@@ -116,6 +116,10 @@ class Dialect(ABC):
 
     # Requests and replies
 
+    def is_own_reply(self, piece: bytes) -> bool:
+        """Whether these bytes of a reply, streamed or not, prove this API. An application's own events must not."""
+        return bool(re.search(self.hallmark, piece))
+
     @abstractmethod
     def request(self, body: bytes, data: Json, path: str = "") -> Request | None:
         """Reads a request, given with its path and query. None if it is not this dialect's or must not be guarded."""

@@ -11,7 +11,7 @@ from streamward.net.local import BACKLOG, listen_error
 
 
 def obstacle() -> str | None:
-    """What stands in the way of interception, and how to remove it."""
+    """Says what stands in the way of interception, if anything does, and how to remove it."""
     if sys.version_info < (3, 12):
         return (
             "Interception needs Python 3.12 or later, as mitmproxy does, and this is Python 3.11. Install streamward "
@@ -26,12 +26,13 @@ def obstacle() -> str | None:
 
 
 def require_interception() -> None:
+    """Raises a ConfigError if this process cannot intercept."""
     if why := obstacle():
         raise ConfigError(why)
 
 
 def bind(config: Config, host: str, port: int, option: str = "--port", key: str = "listen") -> socket.socket:
-    """A listening socket. Its clients wait until something serves it."""
+    """Opens a listening socket, whose clients wait until something serves it."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family, backlog=BACKLOG)
@@ -39,6 +40,6 @@ def bind(config: Config, host: str, port: int, option: str = "--port", key: str 
         raise listen_error(config, host, port, error, option, key) from None
 
 
-def bind_door(config: Config, port: int) -> socket.socket:
-    """With no token to ask for, the port would be an open relay, so it stays on loopback."""
+def bind_forward_port(config: Config, port: int) -> socket.socket:
+    """Opens a forward proxy's port. With no token to ask for it would be an open relay, so it stays on loopback."""
     return bind(config, config.host if config.token else "127.0.0.1", port, "--intercept-port", "intercept.port")

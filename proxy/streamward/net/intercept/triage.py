@@ -1,113 +1,165 @@
-"""What the forward proxy hands to the engine, what it leaves alone, and which of that may have been LLM traffic."""
+"""Decides what the forward proxy hands to the gateway, and notes model traffic that passes unguarded."""
 
-import re
+import asyncio
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
+from typing import NamedTuple
 from urllib.parse import SplitResult
 
-from streamward.config.binding import intercepted_hosts, is_listed, origin
 from streamward.config.plan import Config
+from streamward.net.intercept.coverage import Coverage
+from streamward.net.intercept.request_head import NO_HOST, RequestHead
+from streamward.net.unguarded import unguarded_api
 from streamward.observe import log
+from streamward.table import Table
+from streamward.wire.decoder import MEGABYTE
 from streamward.wire.dialects import dialect_at
-from streamward.wire.jsonio import loads
 
-# Nothing in a name may make a URL of it mean another host than the one that was matched.
-_HOST = re.compile(r"[a-z0-9._-]+|[0-9a-f:]+")
-_NO_HOST = "malformed.invalid"
-_MOST_REMEMBERED = 1000
-# The engine keeps a pool for each, up to a limit. A test suite may start any number of mock servers.
+# The gateway keeps a pool for each, up to a limit. A test suite may start any number of mock servers.
 _MOST_PLAIN_SERVERS = 64
+_MOST_HOSTS_COUNTED = 1000
 # Seen from outside TLS, a streamed reply is a long run of small pieces, and a download is one of full packets.
 _SMALL_PIECE, _PIECES_OF_A_STREAM = 1000, 12
 _HOSTS_NAMED = 5
 
 
+class ClientKind(NamedTuple):
+    """What a TLS handshake shows of the client's library."""
+
+    cipher_suites: tuple[int, ...]
+    #: It greets as Python's urllib3 does, which under `requests` trusts no CA that SSL_CERT_FILE names.
+    is_urllib3: bool
+
+
+class TunnelWatch(NamedTuple):
+    """The functions to call with each piece that a tunnel carries."""
+
+    sent: Callable[[bytes], None]
+    received: Callable[[bytes], None]
+
+
 class Triage:
-    """One for each forward proxy. It logs, once for each host, LLM traffic that passes unguarded."""
+    """The decisions of one forward proxy. Each warning is logged once."""
 
-    def __init__(self, config: Callable[[], Config], more_hosts: Sequence[str] = ()) -> None:
-        self._config, self._more_hosts = config, more_hosts
+    def __init__(
+        self,
+        config: Callable[[], Config],
+        coverage: Coverage | None = None,
+        is_covered_port: Callable[[int], bool] | None = None,
+        requests_trusts_ca: bool = True,
+    ) -> None:
+        """`run` gives a `coverage`, and for a known agent a test of whether a client's port is the agent's own."""
+        self._config, self._coverage = config, coverage or Coverage()
+        self._is_covered_port, self._requests_trusts_ca = is_covered_port, requests_trusts_ca
+        self._is_for_run = coverage is not None
         #: By host and kind of client, so that a tool which refuses the CA does not cost the agent its guards.
-        self._trusts: dict[tuple[str, Hashable], bool] = {}
+        self._trusts: Table[tuple[str, ClientKind], bool] = Table(MEGABYTE)
+        #: Addresses and paths that nothing names, but whose replies have shown a model's API.
+        self._proven: Table[tuple[SplitResult, str], bool] = Table(MEGABYTE)
+        self._warned: Table[str, bool] = Table(MEGABYTE)
         self._plain_servers: set[SplitResult] = set()
-        #: Bytes sent to each host that is not listed.
+        #: Bytes sent to each host that is not decrypted.
         self._sent: Counter[str] = Counter()
-        self._warnings: dict[str, str] = {}
 
-    def is_listed(self, url: SplitResult) -> bool:
-        _, host, port = origin(url)
-        return host != _NO_HOST and is_listed([*intercepted_hosts(self._config()), *self._more_hosts], host, port)
+    async def covers_client(self, port: int) -> bool:
+        """Whether the connection from this port may be guarded at all."""
+        return self._is_covered_port is None or await asyncio.to_thread(self._is_covered_port, port)
 
-    def decrypts(self, url: SplitResult, client: Hashable) -> bool:
-        """For a listed host."""
-        return self._trusts.get((url.netloc, client), True)
+    def is_named(self, url: SplitResult) -> bool:
+        """Whether this address is known to be a model's API."""
+        return url.hostname != NO_HOST and self._coverage.names(self._config(), url)
 
-    def accepted(self, url: SplitResult, client: Hashable) -> None:
-        if len(self._trusts) < _MOST_REMEMBERED:
-            self._trusts.setdefault((url.netloc, client), True)
+    # HTTPS
 
-    def refused(self, url: SplitResult, client: Hashable, outright: bool) -> None:
-        """A client that just hangs up may have had no more use for the connection. So that counts only at first."""
-        key = url.netloc, client
-        if (outright or key not in self._trusts) and len(self._trusts) < _MOST_REMEMBERED:
-            self._trusts[key] = False
-            fix = "Have it trust the bundle that SSL_CERT_FILE names."
-            self._say(url, f"A client refused streamward's CA for {url.netloc}, and is now tunnelled unguarded. {fix}")
-
-    def is_turn(self, url: SplitResult, path: str, body: Callable[[], bytes]) -> bool:
-        """For plain HTTP, which may be for any server: a dev server has its own /messages and /responses."""
-        try:
-            is_distinctive = (dialect := dialect_at(path)) is not None and dialect.is_path_distinctive
-            fits = is_distinctive or (isinstance(data := loads(body()), dict) and "model" in data)
-        except ValueError:
+    def decrypts(self, url: SplitResult, kind: ClientKind) -> bool:
+        """Whether to decrypt this client's traffic to a named host. One that would refuse the CA is left alone."""
+        if kind.is_urllib3 and not self._requests_trusts_ca:
+            fix = 'To guard it, set REQUESTS_CA_BUNDLE="$(python -m certifi)" before `streamward run`.'
+            self._warn(url, f"Python's requests or urllib3 called {url.netloc}, unguarded. {fix}")
             return False
-        return fits and self._has_room_for(url)
+        return self._trusts.get((url.netloc, kind)) is not False
 
-    def is_turns_socket(self, url: SplitResult, path: str) -> bool:
-        return (dialect := dialect_at(path)) is not None and dialect.has_websocket and self._has_room_for(url)
+    def accepted(self, url: SplitResult, kind: ClientKind) -> None:
+        """Notes that a client has sent a request under the proxy's certificate."""
+        if self._trusts.get((url.netloc, kind)) is None:
+            self._trusts.put((url.netloc, kind), True)
 
-    def watch(self, url: SplitResult) -> Callable[[bool, int], None]:
-        """For one tunnel. The result is told of each piece: whether the client sent it, and its size."""
-        is_counted = not self.is_listed(url) and (url.netloc in self._sent or len(self._sent) < _MOST_REMEMBERED)
+    def refused(self, url: SplitResult, kind: ClientKind, outright: bool) -> None:
+        """Notes a failed handshake. A client that just hangs up may be done, so that counts only before a success."""
+        if outright or self._trusts.get((url.netloc, kind)) is None:
+            self._trusts.put((url.netloc, kind), False)
+            fix = "Have it trust the bundle that SSL_CERT_FILE names."
+            self._warn(url, f"A client refused streamward's CA for {url.netloc}, and is now tunnelled unguarded. {fix}")
+
+    def watch_tunnel(self, url: SplitResult) -> TunnelWatch | None:
+        """Counts what a tunnel to an unnamed host carries, and warns if its replies look like a model's stream."""
+        if self._coverage.excludes(url) or (url.netloc not in self._sent and len(self._sent) >= _MOST_HOSTS_COUNTED):
+            return None
         in_a_row = 0
 
-        def carried(from_client: bool, size: int) -> None:
+        def sent(data: bytes) -> None:
             nonlocal in_a_row
-            in_a_row = 0 if from_client or size > _SMALL_PIECE else in_a_row + 1
-            if is_counted and from_client:
-                self._sent[url.netloc] += size
-            elif is_counted and in_a_row == _PIECES_OF_A_STREAM:
+            in_a_row = 0
+            self._sent[url.netloc] += len(data)
+
+        def received(data: bytes) -> None:
+            nonlocal in_a_row
+            in_a_row = 0 if len(data) > _SMALL_PIECE else in_a_row + 1
+            if in_a_row == _PIECES_OF_A_STREAM:
                 what = f"{url.netloc} sent what looks like an LLM stream, unguarded, as that host is not decrypted."
-                self._say(url, f"{what} To guard it, give {self._options_for(url.netloc)}.")
+                self._warn(url, f"{what} To guard it, give {self._way_to_name(url.netloc)}.")
 
-        return carried
+        return TunnelWatch(sent, received)
 
-    def summary(self) -> list[str]:
-        """A short turn looks like any other request, so the tunnels that were sent the most are named too."""
-        lines = list(self._warnings.values())
-        others = [host for host, _ in self._sent.most_common(_HOSTS_NAMED) if host not in self._warnings]
-        if others:
-            advice = f"If one is an LLM provider, give {self._options_for('HOST' if others[1:] else others[0])}."
-            lines.append(f"Tunnelled unread: {', '.join(others)}. {advice}")
-        return lines
+    def tunnels_in_words(self) -> list[str]:
+        """Names the tunnelled hosts that were sent the most, since a short turn looks like any other request."""
+        hosts = [host for host, _ in self._sent.most_common(_HOSTS_NAMED) if not self._warned.get(host)]
+        option = self._way_to_name(hosts[0] if len(hosts) == 1 else "HOST")
+        return [f"Tunnelled unread: {', '.join(hosts)}. If one is an LLM provider, give {option}."] if hosts else []
 
-    def _options_for(self, host: str) -> str:
-        """The option replaces the list, so it must also name the hosts that are in use now."""
-        hosts = dict.fromkeys([host, *(used for used, _ in self._trusts)])
-        return " ".join(f"--intercept-host {each}" for each in hosts)
+    # Plain HTTP
 
-    def _has_room_for(self, url: SplitResult) -> bool:
-        if len(self._plain_servers) < _MOST_PLAIN_SERVERS and url.hostname != _NO_HOST:
+    def may_be_turn(self, head: RequestHead, url: SplitResult) -> bool:
+        """Whether a request has the method, path and size of a turn. Most have not, so this is quick."""
+        if head.method == "POST":
+            limit = self._config().settings.limits.request_mb * MEGABYTE
+            fits = bool(dialect_at(head.path) or unguarded_api(head.path)) and head.length <= limit
+        elif head.headers.get(b"upgrade", b"").lower() == b"websocket":
+            fits = (dialect := dialect_at(head.path)) is not None and dialect.has_websocket
+        else:
+            return False
+        return fits and url.scheme == "http" and url.hostname != NO_HOST and not self._coverage.excludes(url)
+
+    def is_turn(self, head: RequestHead, url: SplitResult) -> bool:
+        """Whether such a request is proved to be for a model. An application may have a /messages of its own."""
+        dialect = dialect_at(head.path)
+        is_evident = bool((dialect and dialect.is_path_distinctive) or self._proven.get((url, head.path)))
+        if not (self.is_named(url) or (is_evident and not self._coverage.is_narrow)):
+            return False
+        if len(self._plain_servers) < _MOST_PLAIN_SERVERS:
             self._plain_servers.add(url)
         return url in self._plain_servers
 
-    def _say(self, url: SplitResult, warning: str) -> None:
-        if url.netloc not in self._warnings:
-            self._warnings[url.netloc] = warning
+    def watch_reply(self, head: RequestHead, url: SplitResult) -> Callable[[bytes], None] | None:
+        """Returns a function that learns from the reply to an unguarded request whether a model's API sent it."""
+        if not (dialect := dialect_at(path := head.path)):
+            return None
+
+        def received(data: bytes) -> None:
+            if not self._proven.get((url, path)) and dialect.is_own_reply(data):
+                self._proven.put((url, path), True, size=len(path))
+                which = "Turns" if self._coverage.is_narrow else "The first turn"
+                what = f"{which} to {url.geturl()} passed unguarded, as nothing names that address."
+                self._warn(url, f"{what} To guard every one, give {self._way_to_name(url.netloc, is_plain=True)}.")
+
+        return received
+
+    def _way_to_name(self, host: str, is_plain: bool = False) -> str:
+        if self._is_for_run:
+            return f"--guard-host {host}"
+        return "it as an upstream" if is_plain else f"--intercept-host {host} beside the hosts that you guard now"
+
+    def _warn(self, url: SplitResult, warning: str) -> None:
+        if not self._warned.get(url.netloc):
+            self._warned.put(url.netloc, True)
             log.logger.warning("%s", warning)
-
-
-def url_of(scheme: str, host: str, port: int) -> SplitResult:
-    host = host.lower() if _HOST.fullmatch(host.lower()) else _NO_HOST
-    host = f"[{host}]" if ":" in host else host
-    return SplitResult(scheme, host if port == (443 if scheme == "https" else 80) else f"{host}:{port}", "", "", "")

@@ -3,8 +3,12 @@
 import os
 import re
 import ssl
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from hashlib import sha256
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import certifi
 
@@ -18,33 +22,56 @@ _SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-
 _CERTIFICATE = re.compile(rb"-----BEGIN (?:TRUSTED )?CERTIFICATE-----[^-]+-----END (?:TRUSTED )?CERTIFICATE-----")
 
 
-def prepare_ca(folder: Path) -> Path:
-    """Makes a CA in `folder`, unless one is there. Returns the bundle that clients are to trust."""
+def prepare_ca(folder: Path, shared: bool = False, more_variables: Sequence[str] = ()) -> Path:
+    """Makes a CA in `folder`, unless one is there. Returns the bundle that clients are to trust.
+
+    A `shared` folder serves processes whose environments name different roots, so each bundle has its own name.
+    `more_variables` may name further roots.
+    """
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not (file := folder / _CA_FILE).exists():
-            made = _new_ca()
-            file.touch(mode=0o600)
-            file.write_bytes(made)
-        return _write_bundle(_CERTIFICATE.findall(file.read_bytes()), folder / "ca-bundle.pem")
+            write_once(file, _new_ca())
+        bundle = folder / "ca-bundle.pem"
+        content = _bundled(_CERTIFICATE.findall(file.read_bytes()), bundle, more_variables)
+        if shared:
+            return write_once(bundle.with_stem(f"ca-bundle-{fingerprint(content)}"), content, 0o644)
+        bundle.write_bytes(content)
+        return bundle
     except OSError as error:
         raise ca_error(folder, error) from None
 
 
 def ca_error(folder: Path, error: Exception) -> ConfigError:
+    """Explains that the CA's folder cannot be used."""
     why = getattr(error, "strerror", None) or "its files are damaged"
     fix = "Empty that folder, or name another with `intercept.ca_dir`."
     return ConfigError(f"Cannot keep the interception CA in {folder}: {why}. {fix}")
 
 
 def client_variables(proxy_url: str, bundle: Path) -> dict[str, str]:
-    """curl, git and wget read only the lower-case `http_proxy`. Without it they reach a dev server directly."""
+    """Returns the variables for a client of `serve`. Without `http_proxy`, curl and git reach a dev server directly."""
     proxy = dict.fromkeys(("HTTPS_PROXY", "https_proxy", "HTTP_PROXY"), proxy_url)
     return proxy | {"NODE_USE_ENV_PROXY": "1"} | dict.fromkeys(CA_VARIABLES, str(bundle.resolve()))
 
 
+def write_once(file: Path, content: bytes, mode: int = 0o600) -> Path:
+    """Creates a file unless it exists. It appears whole, and of two processes that race the first wins."""
+    if not file.exists():
+        with NamedTemporaryFile(dir=file.parent, buffering=0) as draft, suppress(FileExistsError):
+            draft.write(content)
+            os.fchmod(draft.fileno(), mode)
+            os.link(draft.name, file)
+    return file
+
+
+def fingerprint(content: bytes) -> str:
+    """Returns a short name for some content."""
+    return sha256(content).hexdigest()[:12]
+
+
 def _new_ca() -> bytes:
-    """mitmproxy could make one, but takes seconds to import, and its RSA key up to one more."""
+    """Makes a CA's key and certificate. mitmproxy could, but it takes seconds to import."""
     from cryptography import x509
     from cryptography.hazmat.primitives.asymmetric import ec
     from cryptography.hazmat.primitives.hashes import SHA256
@@ -68,11 +95,12 @@ def _new_ca() -> bytes:
     return key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()) + certificate.public_bytes(Encoding.PEM)
 
 
-def _write_bundle(own: list[bytes], bundle: Path) -> Path:
-    """Most of the variables replace a client's roots, so the bundle holds all that it might have trusted before."""
+def _bundled(own: list[bytes], earlier: Path, more_variables: Sequence[str]) -> bytes:
+    """Adds all the roots that a client might have trusted before, since most of the variables replace them."""
     usual = (certifi.where(), ssl.get_default_verify_paths().openssl_cafile, *_SYSTEM_BUNDLES)
-    named = (*usual, *map(os.environ.get, CA_VARIABLES))
-    files = {Path(name).resolve() for name in named if name} - {bundle.resolve()}
-    roots = [root for file in sorted(files) if file.is_file() for root in _CERTIFICATE.findall(file.read_bytes())]
-    bundle.write_bytes(b"\n".join([*dict.fromkeys(own + roots), b""]))  # each once: every process parses them all
-    return bundle
+    named = (*usual, *map(os.environ.get, (*CA_VARIABLES, *more_variables)))
+    places = [*filter(None, named), *filter(None, os.environ.get("SSL_CERT_DIR", "").split(os.pathsep))]
+    found = (file for place in map(Path, places) for file in (place.glob("*") if place.is_dir() else [place]))
+    files = sorted({file.resolve() for file in found if os.access(file, os.R_OK)} - {earlier.resolve()})
+    roots = [root for file in files if file.is_file() for root in _CERTIFICATE.findall(file.read_bytes())]
+    return b"\n".join([*dict.fromkeys(own + roots), b""])  # each once: every process parses them all

@@ -1,5 +1,6 @@
 """Anthropic Messages."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import ClassVar
@@ -32,6 +33,9 @@ class Messages(Dialect):
     error_body = staticmethod(error_body)
     exporter, importer = MessagesExporter(), MessagesImporter()
     words_for_a_cut = ("pause_turn",)
+
+    def is_own_reply(self, piece: bytes) -> bool:
+        return bool(re.search(rb'"stop_reason": ?(null|")', piece))
 
     def is_client(self, path: str, headers: Mapping[str, str]) -> bool:
         return "anthropic-version" in headers or "/v1/messages" in path

@@ -27,6 +27,9 @@ class Responses(Dialect):
     exporter, importer = ResponsesExporter(), ResponsesImporter()
     words_for_a_cut = ("response.incomplete",)
 
+    def is_own_reply(self, piece: bytes) -> bool:
+        return bool(re.search(rb'"object": ?"response"', piece))
+
     def stored_id_in(self, path: str) -> str | None:
         found = _STORED.search(path)
         return found[1] if found else None
