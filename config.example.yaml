@@ -16,6 +16,7 @@ upstreams:
   # spare:
   #   url: http://127.0.0.1:8000/v1
   #   provider: vllm            # whose rules apply, where the host does not tell (rules/providers.yaml)
+  #   api: chat                 # what it speaks: chat, responses, messages or a list; other clients are translated
   #   api_key_env: SPARE_KEY    # the variable that holds this upstream's key
   #   key_header: Authorization # where that key goes; by default, where the provider reads it
   #   client_key: false         # true sends it the client's key, unless that key is another vendor's
@@ -38,7 +39,7 @@ upstreams:
 # and add its own rules.
 # routes:
 #   - model: ["gpt-*", "o3*"]
-#     to: [main, {upstream: spare, model: qwen3, context_window: 32768}]
+#     to: [main, {upstream: spare, model: qwen3, api: chat, context_window: 32768}]
 #     timeouts: {idle: 20}
 #   - model: "*"
 #     to: main

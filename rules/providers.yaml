@@ -1,11 +1,11 @@
 # A provider is known by `provider:` in the config, else by its host. Its response headers only suggest
 # how to word a prefill, which a proof request then tests.
 providers:
-  - {name: openai, hosts: [api.openai.com], keys: ["sk-proj-*", "sk-svcacct-*", "sk-admin-*", "sk-*T3BlbkFJ*"]}
+  - {name: openai, hosts: [api.openai.com], api: [responses, chat], keys: ["sk-proj-*", "sk-svcacct-*", "sk-admin-*", "sk-*T3BlbkFJ*"]}
   - {name: azure, hosts: ["*.openai.azure.com", "*.cognitiveservices.azure.com", "*.services.ai.azure.com"], key_header: api-key}
-  - {name: gemini, hosts: [generativelanguage.googleapis.com], keys: ["AIza*"]}
+  - {name: gemini, hosts: [generativelanguage.googleapis.com], api: [chat], keys: ["AIza*"]}
   - {name: xai, hosts: [api.x.ai], keys: ["xai-*"]}
-  - {name: together, hosts: [api.together.xyz, api.together.ai]}
+  - {name: together, hosts: [api.together.xyz, api.together.ai], api: [chat]}
   - {name: fireworks, hosts: [api.fireworks.ai], keys: ["fw_*"]}
   - {name: perplexity, hosts: [api.perplexity.ai], keys: ["pplx-*"]}
   - {name: huggingface, hosts: [router.huggingface.co], router: true, keys: ["hf_*"]}
@@ -13,14 +13,15 @@ providers:
   - {name: opencode, hosts: [opencode.ai], router: true}
   - {name: zai, hosts: [api.z.ai, open.bigmodel.cn]}
   - {name: minimax, hosts: [api.minimax.io, api.minimaxi.com], history: inline, parses_reasoning: true}
-  - {name: groq, hosts: [api.groq.com], history: rename, parses_reasoning: true, keys: ["gsk_*"]}
-  - {name: cerebras, hosts: [api.cerebras.ai], history: rename, keys: ["csk-*"]}
-  - {name: nvidia, hosts: [integrate.api.nvidia.com], calls_end_unannounced: true, keys: ["nvapi-*"]}
+  - {name: groq, hosts: [api.groq.com], api: [chat, responses], history: rename, parses_reasoning: true, keys: ["gsk_*"]}
+  - {name: cerebras, hosts: [api.cerebras.ai], api: [chat], history: rename, keys: ["csk-*"]}
+  - {name: nvidia, hosts: [integrate.api.nvidia.com], api: [chat], calls_end_unannounced: true, keys: ["nvapi-*"]}
   - {name: lmstudio, hosts: ["localhost:1234", "127.0.0.1:1234"], local: true}
 
   - name: anthropic
     keys: ["sk-ant-*"]
     hosts: [api.anthropic.com]
+    api: [messages, chat]
     prefill:
       strict: true
       trim: true
@@ -32,6 +33,7 @@ providers:
     prefill: {message: {prefix: true}, base_path: /beta}
   - name: mistral
     hosts: [api.mistral.ai, codestral.mistral.ai]
+    api: [chat]
     history: drop
     prefill: {message: {prefix: true}}
   - name: moonshot

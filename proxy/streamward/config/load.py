@@ -182,7 +182,7 @@ class _Loader:
             if members is None:
                 problem = f"there is no upstream `{to.upstream}`. {suggestion(to.upstream, pools)}"
                 raise self._mistake((*key, "to", at), problem)
-            entries += [RouteEntry(member, to.model, to.context_window, to.fields) for member in members]
+            entries += [RouteEntry(member, to.model, to.context_window, to.fields, to.api) for member in members]
         policy = msgspec.convert(_overlay(self._data, self._data["routes"][position]), Policy)
         own_rules = self._first_rules.then(self._rules(written.rules, (*key, "rules")))
         return Route(tuple(map(str.strip, written.model)), tuple(entries), policy, own_rules.then(rules), position)

@@ -12,6 +12,9 @@ from urllib.parse import SplitResult
 from streamward.config.rules import Allowance, Prefill, Provider, Rewrite, Rules, Tag, matches
 from streamward.config.secret import Secret
 from streamward.config.settings import Fields, Limits, Policy, Settings, Upstream
+from streamward.wire.dialect import Dialect
+from streamward.wire.dialects import DIALECT_NAMED, DIALECTS
+from streamward.wire.porting import Api
 from streamward.wire.request import History
 
 _UNKNOWN_PROVIDER = Provider(name="unknown")
@@ -89,6 +92,8 @@ class Target:
     allowances: tuple[Allowance, ...]
     #: The upstream's, then the route's.
     fields: tuple[Fields, ...]
+    #: The APIs that it speaks, the one to translate into first. Empty where nothing says.
+    apis: tuple[Dialect, ...] = ()
 
     @property
     def key(self) -> tuple[str, str]:
@@ -128,6 +133,7 @@ class RouteEntry:
     model: str | None = None
     context_window: int | None = None
     fields: Fields | None = None
+    api: Api | list[Api] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -233,6 +239,17 @@ def _vendor_of(endpoint: Endpoint, provider: Provider) -> str:
     return provider.name if provider is not _UNKNOWN_PROVIDER else endpoint.url.hostname or ""
 
 
+def apis_of(entry: RouteEntry, provider: Provider) -> tuple[Dialect, ...]:
+    """Returns the APIs that the route, the upstream or else the provider's rule says are spoken."""
+    if declared := entry.api or entry.endpoint.settings.api:
+        return tuple(DIALECT_NAMED[name] for name in ([declared] if isinstance(declared, str) else declared))
+    # Behind another host there may be a gateway, which speaks more than the provider does.
+    if not (provider.api and matches(provider.hosts, entry.endpoint.url.hostname or "")):
+        return ()
+    own = [dialect for dialect in DIALECTS if dialect.vendor == provider.name and not dialect.importer]
+    return (*(DIALECT_NAMED[name] for name in provider.api), *own)
+
+
 def target_for(entry: RouteEntry, asked_for: str, rules: Rules) -> Target:
     """Gather what the rules know of a route's entry. `asked_for` is the model that the client named."""
     endpoint, model = entry.endpoint, entry.model or asked_for
@@ -258,6 +275,7 @@ def target_for(entry: RouteEntry, asked_for: str, rules: Rules) -> Target:
         mid_answer=next((rule.mid_answer for rule in known if rule.mid_answer is not None), False),
         rewrites=tuple(rule for rule in rules.rewrites if not rule.models or matches(rule.models, model)),
         fields=tuple(filter(None, (endpoint.settings.fields, entry.fields))),
+        apis=apis_of(entry, provider),
         allowances=tuple(
             rule
             for rule in rules.allowances

@@ -13,6 +13,7 @@ from streamward.config.call_formats import CallFormat
 from streamward.config.refusal_rules import RefusalRule
 from streamward.config.settings import Count, Name, Seconds, Section, Status
 from streamward.wire.failure import ErrorClass
+from streamward.wire.porting import Api
 from streamward.wire.request import History
 
 
@@ -89,6 +90,8 @@ class Queue(Section, frozen=True):
 class Provider(Section, frozen=True):
     name: Name
     hosts: list[Name] = field(default_factory=list)
+    #: The APIs that it speaks, besides its own. A client of any other is translated into the first.
+    api: list[Api] = field(default_factory=list)
     #: Response headers that give the provider away, each with a pattern for its value.
     headers: dict[str, Name] = field(default_factory=dict)
     history: History | None = None

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta, Struct, field
 
+from streamward.wire.porting import Api
 from streamward.wire.request import History
 
 Seconds = Annotated[float, Meta(gt=0, le=86_400 * 7)]
@@ -89,6 +90,7 @@ class Upstream(Section, frozen=True):
 
     url: Name | list[Name]
     provider: OrOff[Name | None] = None
+    api: Api | list[Api] | None = None
     api_key_env: OrOff[Name | list[Name] | None] = None
     api_key_file: OrOff[Name | list[Name] | None] = None
     key_header: OrOff[Name | None] = None
@@ -107,6 +109,7 @@ class Upstream(Section, frozen=True):
 class Destination(Section, frozen=True):
     upstream: Name
     model: OrOff[Name | None] = None
+    api: Api | list[Api] | None = None
     context_window: Count | None = None
     fields: Fields | None = None
 

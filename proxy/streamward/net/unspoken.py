@@ -1,6 +1,4 @@
-"""Tells a 404 for an API that a server lacks from one for a model or an id, and says what it means."""
-
-import re
+"""Says what a 404 means, where a server lacks the path of the client's API and no translation could help."""
 
 from aiohttp import web
 
@@ -8,20 +6,7 @@ from streamward.config.plan import Endpoint
 from streamward.wire.dialect import Dialect
 from streamward.wire.failure import Failure, told_in_bytes
 from streamward.wire.jsonio import as_dict, dumps, loads
-
-# All that web frameworks and servers say of a path that they lack, where they do not quote it.
-_NO_SUCH_PATH = re.compile(
-    r"\W*(40[45]\W*)?((page|file|resource|route|url) )?(not found|(method )?not allowed)?\W*", re.I
-)
-_NO_TEXT = told_in_bytes(b"").message
-
-
-def lacks(dialect: Dialect, status: int, body: bytes) -> bool:
-    """Whether this answer to a request in `dialect` shows that the server has no such path."""
-    if status not in (404, 405):
-        return False
-    message = told_in_bytes(body).message.removeprefix(_NO_TEXT)
-    return bool(_NO_SUCH_PATH.fullmatch(message[:100]) or re.search(rf"{dialect.path}(?![/\w])", message))
+from streamward.wire.unspoken import lacks
 
 
 def explain(response: web.Response, dialect: Dialect, upstream: Endpoint) -> None:
@@ -32,7 +17,7 @@ def explain(response: web.Response, dialect: Dialect, upstream: Endpoint) -> Non
     told = told_in_bytes(body)
     message = (
         f"{told.message} (streamward: upstream `{upstream.pool}` has no {dialect.path}. Either its URL is wrong, or it "
-        f"does not speak the {dialect.name.title()} API, and then a translator must stand between the two.)"
+        f"does not speak the {dialect.name.title()} API, and the request could not be served in Chat either.)"
     )
     try:
         data = as_dict(loads(body))

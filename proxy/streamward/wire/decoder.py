@@ -114,7 +114,7 @@ class Decoder:
                 return [Frame(b"", [failure])]
         elif any(item.get("error") for item in as_dicts(reply)):
             return [Frame(b"", [told(reply)])]
-        if self._request.streamed:
+        if self._request.streamed or self._request.is_translated:
             return [Frame(b"", [Failure("The provider sent JSON that is no completion.", ErrorClass.CORRUPT_STREAM)])]
         return [Frame(b"", [Opaque(), Done()])]
 

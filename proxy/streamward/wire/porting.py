@@ -7,12 +7,14 @@ a target that speaks the dialect. Neither knows the other dialect. `wire/transla
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from streamward.wire.conversation import Content, Conversation, Media, Message, TextContent
 from streamward.wire.jsonio import Json
 from streamward.wire.request import Request
 
+#: The names of the APIs that a request can be translated into.
+Api = Literal["chat", "responses", "messages"]
 _PLAIN_NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _MOST_LISTED = 32
 #: For each level of effort, the least budget of thinking tokens that stands for it.

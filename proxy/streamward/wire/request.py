@@ -79,6 +79,8 @@ class Request(ABC):
     headers: Mapping[str, str] = {}
     #: The client's signature covers the body, so it can only be sent as it is.
     is_signed = False
+    #: The proxy made it from a request in another API.
+    is_translated = False
 
     def __init__(self, body: bytes, data: Json, path: str = "") -> None:
         """`path` includes the query, which may hold a key. A dialect sets `model` and the other plain attributes."""

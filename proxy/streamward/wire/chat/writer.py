@@ -121,7 +121,8 @@ class ChatWriter(Writer):
         own = {"id": f"chatcmpl-{OWN_MARK}-{opening.id}", "created": opening.created, "model": opening.model}
         self._identity = self._identity or own
         self._translated_envelope = self._envelope()
-        return b"" if self._role_sent else self._chunk({"role": "assistant"})
+        is_first, self._role_sent = not self._role_sent, True
+        return self._chunk({"role": "assistant"}) if is_first else b""
 
     def _translated(self, frame: Frame) -> bytes:
         if text := frame.plain:

@@ -51,8 +51,9 @@ class ReplyTranslator:
     """Translates the reply of one attempt."""
 
     def __init__(self, translation: Translation, opening: Opening) -> None:
-        self._translation, self._reply_id = translation, opening.id
-        self._opening: Opening | None = opening
+        self._translation, self._opening = translation, opening
+        #: The client's writer was last given frames of this reply, so it needs no `Opening`.
+        self.is_opened = False
         #: The reasoning since the last seal: what the provider has signed, and the text that has come after that.
         self._thoughts: list[Thought] = []
         self._thinking: list[str] = []
@@ -71,9 +72,9 @@ class ReplyTranslator:
         """Returns what the client may have now."""
         out: list[Frame] = []
         for frame in frames:
-            if self._opening:
+            if not self.is_opened:
                 out.append(Frame.made(self._opening))
-                self._opening = None
+                self.is_opened = True
             if (text := frame.plain) and not self._waiting:
                 self._say(text, out)
             else:
@@ -82,6 +83,7 @@ class ReplyTranslator:
 
     def end(self, frames: Iterable[Frame]) -> list[Frame]:
         """Returns all the rest of a whole reply."""
+        self.is_opened = False
         translation, out = self._translation, self.translate([*frames, Frame(b"", [])])
         calls, signatures = self._whole_calls()
         for held in self._waiting:
@@ -167,7 +169,7 @@ class ReplyTranslator:
         calls: dict[object, Fragment] = {}
         signatures = {}
         for call in (call for call in self._calls.values() if not call.whole.withdrawn):
-            id, arguments = ids.fitting(call.whole.id, self._reply_id), "".join(call.arguments)
+            id, arguments = ids.fitting(call.whole.id, self._opening.id), "".join(call.arguments)
             if signature := translation.dialect.call_signature(call.whole.extras or {}):
                 signatures[id] = signature
             self._size += len(arguments)

@@ -76,7 +76,7 @@ def _translate(request: Request, source: Dialect, dialect: Dialect, upstream: st
     left_out.note(*(name for name in unsent if settings[name]), *_unknown_fields(request, source))
     translated = dialect.request(dumps(data), data, dialect.path_for(model, request.streamed))
     assert translated
-    options = source.option_headers
+    translated.is_translated, options = True, source.option_headers
     translated.headers = {name: value for name, value in request.headers.items() if name.lower() not in options}
     stops = () if "stop" in importer.settings else given.settings.stop or ()
     return Translation(
