@@ -236,7 +236,7 @@ def cost():
 
     def healthy(times):
         return (
-            least_cpu(lambda: [Mender(asked, plan, lessons, "me", {}).first(plan.targets[0], 0) for _ in range(times)])
+            least_cpu(lambda: [Mender(asked, plan, lessons).first(plan.targets[0], 0) for _ in range(times)])
             / times
             * 1e6
         )

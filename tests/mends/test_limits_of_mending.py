@@ -1,12 +1,17 @@
 """What is not mended, what is remembered for whom, and what a config says at once."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from streamward.config.refusal_rules import MendName
+from streamward.guards.errors import classify
 from streamward.mends.catalogue import MENDS
-from streamward.mends.lessons import LIFETIME, Lessons, Step
+from streamward.mends.lessons import LIFETIME, Change, Lessons
+from streamward.mends.mender import Mender
+from streamward.wire.chat import CHAT
+from streamward.wire.failure import from_http
 from support.mending import at, once, run
 from support.simulation import HOSTED, config_of
 from support.vendors import SKIP, VENDORS, openai_error
@@ -184,10 +189,10 @@ def test_a_mend_that_did_not_help_is_not_remembered():
 def test_memory_is_bounded():
     lessons = Lessons()
     for caller in range(60):
-        lessons.learn(caller, 0, [Step("signatures", n) for n in range(1100)], 0)
-        lessons.keep_signatures(caller, {"call": "s" * 1_000_000})
-    assert [len(lessons.recall(caller, 0, 0)) for caller in (0, 59)] == [0, 1024]
-    assert [len(lessons.signature(caller, "call")) for caller in (0, 59)] == [0, 1_000_000]
+        lessons.learn("target", caller, [Change("signatures", n) for n in range(1100)], 0)
+        lessons.keep_signatures(caller, {"call": "s" * 1_000_000}, 0)
+    assert [len(lessons.recall(caller, 0)) for caller in (0, 59)] == [0, 1024]
+    assert [len(lessons.signature(caller, "call", 0)) for caller in (0, 59)] == [0, 1_000_000]
 
 
 def test_the_switch_stops_mends_but_not_what_the_config_says():
@@ -211,3 +216,83 @@ def test_reasoning_is_required_of_every_turn_if_the_tool_turns_were_not_enough()
 
     mended = run(asking(messages=[HELLO, CALLED, RESULT, {"role": "assistant", "content": "Hi"}, HELLO]), strict)
     assert (mended.refusal, mended.marks) == (None, ["history"])
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"city": {"type": "string"}},
+        {"type": "object", "city": {"type": "string"}},
+        {"description": {"type": "string"}},
+        {"type": "object", "propertys": {"city": {"type": "string"}}},
+        {"type": "array", "items": {"type": "string"}},
+        {"items": {"type": "string"}},
+        {"type": "string"},
+        {"properties": {"city": {"type": "string"}}, "required": "city"},
+        {"properties": {"city": "string"}},
+        {"properties": {"city": {"type": "str"}}},
+        {"properties": [{"name": "city"}]},
+        {"properties": {"place": {"city": {"type": "string"}}}},
+    ],
+    ids=json.dumps,
+)
+@pytest.mark.parametrize("said", ["Invalid schema for function 'f'.", "Unknown name at 'function_declarations'"])
+def test_a_malformed_schema_gets_the_providers_error(schema, said):
+    tool = {"type": "function", "function": {"name": "f", "parameters": schema}}
+    assert len(once(asking(tools=[tool]), said).wordings) == 1
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"role": "user", "parts": [{"text": "Hello"}]},
+        {"role": "user", "text": "Hello"},
+        {"role": "user", "content": "", "text": "Hello"},
+        {"role": "user", "content": None},
+        {"role": "system", "content": None},
+        {"role": "assistant", "text": "Hi"},
+    ],
+    ids=json.dumps,
+)
+@pytest.mark.parametrize("said", ["No.", "Invalid value for 'content': expected a string, got null."])
+def test_a_message_whose_content_is_missing_or_misnamed_is_never_emptied(message, said):
+    def refuses(request):
+        return None if all(one.get("content") for one in request["messages"]) else (400, said)
+
+    assert run(asking(messages=[message, {"role": "assistant", "content": "Hi"}, HELLO]), refuses).refusal
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({}, {"headers": {"anthropic-beta": "output-128k"}}),
+        ({"path": "/openai/deployments/a/chat/completions"}, {"path": "/openai/deployments/b/chat/completions"}),
+        ({"headers": {"Ocp-Apim-Subscription-Key": "a"}}, {"headers": {"Ocp-Apim-Subscription-Key": "b"}}),
+        ({"fields": {"provider": {"only": ["a"]}}}, {"fields": {"provider": {"only": ["b"]}}}),
+    ],
+    ids=["beta", "path", "credential", "routing"],
+)
+def test_a_lesson_does_not_reach_a_request_that_another_service_may_take(first, second):
+    def sent(refusals, fields=None, **options):
+        return run(asking(max_tokens=64000, **fields or {}), lambda _: next(refusals, None), lessons=lessons, **options)
+
+    lessons = Lessons()
+    sent(iter([(400, "max_tokens: 64000 > 8192, which is the maximum")]), **first)
+    assert (sent(iter([]), **first).marks, sent(iter([]), **second).marks) == (["token_limit"], [])
+
+
+def test_to_ask_what_comes_after_a_refusal_teaches_nothing():
+    data, lessons, plan = DEAD | {"temperature": 0.2}, Lessons(), config_of().plan("m")
+    mender, target = Mender(CHAT.request(b"", data), plan, lessons), plan.targets[0]
+    prepared = mender.first(target, 0)
+    for said in ("must be followed by tool messages", "Unsupported parameter: 'temperature'"):
+        prepared = mender.after(target, prepared, classify(from_http(400, {}, said.encode()), plan.rules), 0)
+    assert (len(prepared.mends), mender.first(target, 0).mends) == (2, ())
+
+
+def test_a_rewrite_that_loses_what_was_said_is_not_sent(monkeypatch):
+    def careless(draft, _):
+        return draft.conversation.with_messages(draft.conversation.messages[:1])
+
+    monkeypatch.setitem(MENDS, "pairing", replace(MENDS["pairing"], apply=careless))
+    assert len(once(DEAD, "must be followed by tool messages").wordings) == 1

@@ -7,6 +7,7 @@ from itertools import pairwise
 import pytest
 
 from streamward.mends import schemas
+from streamward.wire.common_codec import read_tool
 from streamward.wire.dialects import dialect_at
 from support import vendors
 from support.mending import once, run
@@ -97,4 +98,5 @@ def test_a_recorded_history_that_is_shuffled_is_paired_again():
 def test_every_recorded_tool_schema_can_be_put_in_geminis_subset():
     for row, request, _ in recorded():
         tools = [tool for tool in request.get("tools") or [] if "name" in tool.get("function", tool)]
-        assert next(vendors.gemini(schemas.to_subset(PLAIN | {"tools": tools})), None) is None, row["file"]
+        tools = [{"name": "t", "parameters": schemas.to_subset(read_tool(tool)).schema or {}} for tool in tools]
+        assert next(vendors.gemini(PLAIN | {"tools": tools}), None) is None, row["file"]

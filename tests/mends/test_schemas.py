@@ -4,6 +4,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from streamward.mends import schemas
+from streamward.wire.conversation import Tool
 from support.conversations import SCHEMAS
 
 NULLABLE = {"anyOf": [{"$ref": "#/$defs/Point"}, {"type": "null"}], "default": None, "description": "Where."}
@@ -15,7 +16,7 @@ PYDANTIC = {"type": "object", "properties": {"at": NULLABLE, "pattern": {"type":
 
 
 def mended(mend, schema):
-    return mend({"tools": [{"name": "t", "input_schema": schema}]})["tools"][0]["input_schema"]
+    return mend(Tool("t", schema=schema)).schema
 
 
 @pytest.mark.parametrize("mend", [schemas.reshape, schemas.to_subset, schemas.drop_patterns])

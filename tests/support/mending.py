@@ -38,18 +38,21 @@ def run(
     headers=None,
     signatures=None,
     body=None,
+    path="",
 ):
     """`refuses` takes a request, and gives the status and body of its refusal or None."""
     body = json.dumps(request).encode() if body is None else body
     asked = next(one for one in DIALECTS if one.name == dialect).request(body, request)
+    asked.headers, asked.path = {"authorization": caller} | (headers or {}), path
     plan = (config or config_of()).plan(asked.model)
-    mender, target = Mender(asked, plan, lessons or Lessons(), caller, headers or {}), plan.targets[0]
+    mender, target = Mender(asked, plan, lessons or Lessons()), plan.targets[0]
     wordings = [mender.first(target, now)]
     while refusal := refuses(wordings[-1].data):
         status, said = refusal
         said = said.encode() if isinstance(said, str) else json.dumps(said).encode()
         failure = classify(from_http(status, {}, said), plan.rules)
-        if len(wordings) > MOST_MENDS or not (prepared := mender.after(target, wordings[-1], failure)):
+        mender.refused(target, wordings[-1], failure, now)
+        if len(wordings) > MOST_MENDS or not (prepared := mender.after(target, wordings[-1], failure, now)):
             return Run(wordings, refusal)
         wordings.append(prepared)
     mender.answered(target, wordings[-1], signatures or {}, now)

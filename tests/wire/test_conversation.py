@@ -131,7 +131,7 @@ def assert_same(written, request, where):
 
 def typed(value):
     if isinstance(value, Piece):
-        untyped = ("source", "extra", "is_block", "is_partly_read")
+        untyped = ("source", "extra", "is_block", "unread")
         return type(value), {name: typed(field) for name, field in structs.asdict(value).items() if name not in untyped}
     return [typed(item) for item in value] if isinstance(value, tuple) else value
 

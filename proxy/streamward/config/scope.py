@@ -14,7 +14,6 @@ _NAMES_A_CALLER = re.compile(r"key|token|auth|secret|passw|cookie|credential|jwt
 _DIFFERS_EACH_TIME = re.compile(r"idempoten|websocket-key|csrf|xsrf")
 # These turn features on, or tell a gateway where to send the request.
 _CHANGES_THE_SERVICE = re.compile(r"beta|(anthropic|api)-version|provider|deployment|rout|region|config|target")
-_ROUTING_FIELDS = ("provider", "models", "route", "providerOptions", "service_tier", "inference_geo", "anthropic_beta")
 
 
 def scope_of(request: Request, target: Target) -> bytes:
@@ -28,7 +27,7 @@ def scope_of(request: Request, target: Target) -> bytes:
         target.model if target.renamed else request.model,
         (type(request).__name__, request.path),
         _values(request.headers, _CHANGES_THE_SERVICE),
-        [data.get(name) for name in _ROUTING_FIELDS],
+        [data.get(name) for name in request.codec.fields.routing],
         caller_of(request),
     )
 

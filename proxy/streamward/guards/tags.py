@@ -6,7 +6,6 @@ from functools import lru_cache
 from streamward.config.plan import Plan, Target
 from streamward.config.rules import Tag, matches
 from streamward.guards.markers import Markers
-from streamward.wire.jsonio import as_dict
 from streamward.wire.request import Request
 
 # The words before a tag, in the same clause, that forbid it or only ask about it.
@@ -59,12 +58,6 @@ def is_spelled_as(tag: Tag, written: str) -> bool:
     if tag.needs_closer or tag.open.startswith("["):
         return written == tag.open
     return not tag.plain or written in (tag.open, tag.open.upper())
-
-
-def excludes_reasoning(request: Request) -> bool:
-    data = request.data
-    hidden = as_dict(data.get("reasoning")).get("exclude") is True or data.get("include_reasoning") is False
-    return hidden or request.thinking_off
 
 
 def is_the_applications(tag: Tag, request: Request) -> bool:

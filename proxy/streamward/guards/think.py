@@ -7,7 +7,7 @@ from streamward.config.rules import Tag
 from streamward.guards.guard import Context
 from streamward.guards.markdown import Markdown
 from streamward.guards.markers import Markers
-from streamward.guards.tags import endings, excludes_reasoning, is_spelled_as, is_the_applications, vocabulary
+from streamward.guards.tags import endings, is_spelled_as, is_the_applications, vocabulary
 from streamward.guards.textfilter import Scanner, TextFilter
 from streamward.wire.parts import Boundary, Channel, Finish, Fragment, Frame, Opaque, Part, Reason, Text
 
@@ -147,7 +147,7 @@ class ThinkScanner(Scanner):
 
     def _start_answer(self, text: str, final: bool) -> str | None:
         tag, request = self._tags.preopened, self._context.request
-        if tag and not (self._native or self._after_block or excludes_reasoning(request)):
+        if tag and not (self._native or self._after_block or request.excludes_reasoning):
             signs = None if request.asks_for_reasoning else self._tags.thoughts_begin
             found = signs and signs.at_start(text, final)
             if found and found.marker is None and found.start == 0:

@@ -6,61 +6,68 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamward.config.refusal_rules import MendName
-from streamward.mends import calls, pairing, parameters, reasoning, schemas, turns
+from streamward.mends import calls, limits, pairing, parameters, reasoning, schemas, turns
 from streamward.mends.clues import Clue
 from streamward.mends.draft import Draft
-from streamward.mends.history import History, Part
-from streamward.mends.layouts import ChatLayout
-from streamward.mends.paths import get
+from streamward.wire.conversation import Content, Conversation, Tool
 from streamward.wire.jsonio import Json, dumps
+from streamward.wire.losses import Loss
 
-Apply = Callable[[Draft, Any], Json | History | list[str]]
+Apply = Callable[[Draft, Any], Json | Conversation | list[str]]
 Read = Callable[[Draft, Clue], Iterable[Hashable]]
 
 
 @dataclass(frozen=True, slots=True)
 class Remedy:
-    #: For logs and incidents.
+    """How one mend is made."""
+
+    #: What it does, for logs and incidents.
     what: str
-    #: Takes the values that `read` has given for this request or an earlier one.
+    #: Makes the change, from the values that `read` has given for this request or an earlier one.
     apply: Apply
-    #: What the mend needs to know, from the refused request and the error. Nothing, if it cannot help.
+    #: Finds what the mend needs to know in the refused request and the error. It gives nothing if it cannot help.
     read: Read = lambda draft, clue: [None]
-    #: The defect is one whatever the provider, so it is mended even if no rule knows the error.
+    #: What the mend may cost. A rewrite that loses anything else is not sent.
+    loses: tuple[Loss, ...] = ()
+    #: No provider takes this defect, so it is mended whatever the error says.
     certain: bool = False
     #: What was read holds for later turns too.
     lasting: bool = True
 
 
-def _history(what: str, change: Callable[[History], History], certain: bool = False) -> Remedy:
-    return Remedy(what, lambda draft, _: change(draft.history), certain=certain)
+def _of(change: Callable[[Conversation], Conversation]) -> Apply:
+    return lambda draft, _: change(draft.conversation)
 
 
-def _schema(what: str, change: Callable[[Json], Json]) -> Remedy:
-    """An error seldom says which keyword it means, so what it teaches holds only for the same tools."""
-
-    def tools(draft: Draft) -> int:
-        return hash(dumps(draft.data.get("tools")))
-
-    return Remedy(
-        what,
-        lambda draft, refused: change(draft.data) if tools(draft) in refused else draft.data,
-        lambda draft, _: [tools(draft)],
-    )
+def _with(change: Callable[[Conversation, Any], Conversation]) -> Apply:
+    return lambda draft, values: change(draft.conversation, values)
 
 
-def _in_chat(apply: Apply) -> Apply:
-    """For fields that the other dialects do not have."""
-    return lambda draft, values: apply(draft, values) if isinstance(draft.layout, ChatLayout) else draft.data
+def _schema(what: str, change: Callable[[Tool], Tool]) -> Remedy:
+    """Make a mend of tool schemas. An error seldom names a keyword, so its lesson holds only for the same tools."""
+
+    def fingerprint(draft: Draft) -> int:
+        return hash(dumps([tool.source for tool in draft.codec.read_tools(draft.data)]))
+
+    def apply(draft: Draft, refused: Any) -> Json:
+        if fingerprint(draft) not in refused:
+            return draft.data
+        return draft.codec.with_tools(draft.data, [change(tool) for tool in draft.codec.read_tools(draft.data)])
+
+    return Remedy(what, apply, lambda draft, _: [fingerprint(draft)])
 
 
-def _last(anchor_of: Callable[[Part], int | None]) -> Read:
-    return lambda draft, _: [anchor for part in draft.history.parts() if (anchor := anchor_of(part)) is not None][-1:]
+def _last(anchor_of: Callable[[Content], int | None]) -> Read:
+    def read(draft: Draft, _: Clue) -> list[int]:
+        anchors = (anchor_of(piece) for message in draft.conversation.messages for piece in message.content)
+        return [anchor for anchor in anchors if anchor is not None][-1:]
+
+    return read
 
 
 def _signatures(draft: Draft, clue: Clue) -> Iterable[Hashable]:
-    binding = get(draft.data, "thinking.block_binding.prefix_mismatch_behavior")
-    return [] if binding == "error" else _last(reasoning.signature_anchor)(draft, clue)
+    wants_the_error = draft.settings.on_voided_reasoning == "error"
+    return [] if wants_the_error else _last(reasoning.signature_anchor)(draft, clue)
 
 
 def _figure(clue: Clue, name: str) -> int:
@@ -69,113 +76,132 @@ def _figure(clue: Clue, name: str) -> int:
 
 
 def _room(draft: Draft, clue: Clue) -> list[int]:
-    prompt = _figure(clue, "prompt") or _figure(clue, "total") - parameters.token_limit(draft.data)
+    prompt = _figure(clue, "prompt") or _figure(clue, "total") - (draft.settings.max_tokens or 0)
     room = _figure(clue, "window") - prompt
-    return [room] if prompt > 0 and room >= parameters.LEAST_ROOM else []
+    return [room] if prompt > 0 and room >= limits.LEAST_ROOM else []
 
 
-def _path(draft: Draft, clue: Clue) -> list[tuple[str, ...]]:
+def _fields(draft: Draft, clue: Clue) -> list[str | parameters.Note]:
     if "fields" in clue:
-        return [(key,) for key in re.findall(r"\w+", clue["fields"][:200].lower())]
-    keys = re.findall(r"[a-z_]\w*", f"{clue.get('within', '')} {clue.get('field', '')}"[:200].lower())
-    return [path] if (path := tuple(key for key in keys if key != "body")) else []
+        paths = [(key,) for key in re.findall(r"\w+", clue["fields"][:200].lower())]
+    else:
+        keys = re.findall(r"[a-z_]\w*", f"{clue.get('within', '')} {clue.get('field', '')}"[:200].lower())
+        paths = [tuple(key for key in keys if key != "body")]
+    return [field for path in paths if path for field in parameters.fields_named(draft.data, draft.codec, path)]
 
 
 def _unstored(draft: Draft, clue: Clue) -> list[str]:
-    """An error names one call at a time, so one that is `like` others stands for them all."""
-    if "id" not in clue or not draft.history.partial:
+    """Give a pattern for the ids of calls that are not stored. An error names one, which may be `like` others."""
+    if "id" not in clue or not draft.conversation.is_partial:
         return []
     return [clue["like"] if re.fullmatch(clue.get("like", ""), clue["id"]) else re.escape(clue["id"])]
 
 
-def _unthinking(draft: Draft, _: object) -> Json:
-    refused = get(draft.data, "thinking.type") == "enabled" and reasoning.calls_without_thinking(draft.history)
-    return parameters.thinking_off(draft.data) if refused else draft.data
+def _sign_calls(draft: Draft, _: object) -> Json | Conversation:
+    return reasoning.sign_calls(draft.conversation, draft.seen) if draft.codec.has_call_signatures else draft.data
+
+
+def _reshape_reasoning(draft: Draft, forms: Any) -> Json | Conversation:
+    return reasoning.reshape(draft.conversation, forms) if draft.codec.fields.plain_reasoning else draft.data
+
+
+def _thinking_off(draft: Draft, _: object) -> Json:
+    is_refused = draft.settings.thinking == "enabled" and reasoning.calls_without_thinking(draft.conversation)
+    return draft.codec.with_settings(draft.data, thinking="disabled") if is_refused else draft.data
+
+
+def _lower_limit(draft: Draft, figures: Any) -> Json:
+    return limits.lower_limit(draft.data, draft.codec, figures)
 
 
 _OF_HISTORY: dict[MendName, Remedy] = {
     "surrogates": Remedy(
-        "replaced half a surrogate pair", lambda draft, _: turns.replace_surrogates(draft.data), certain=True
+        "replaced half a surrogate pair",
+        lambda draft, _: turns.replace_surrogates(draft.data),
+        loses=("text", "call", "reasoning", "unknown"),
+        certain=True,
     ),
-    "empty_calls": _history("dropped empty tool calls", calls.drop_empty, certain=True),
-    "thought_signatures": Remedy(
-        "put thought signatures back on calls",
-        _in_chat(lambda draft, _: reasoning.sign_calls(draft.history, draft.seen)),
+    "empty_calls": Remedy(
+        "dropped empty tool calls",
+        lambda draft, _: calls.drop_empty(draft.conversation, draft.codec.fields.call_list),
+        loses=("call",),
+        certain=True,
     ),
+    "thought_signatures": Remedy("put thought signatures back on calls", _sign_calls),
     "signatures": Remedy(
-        "dropped reasoning that the provider cannot verify",
-        lambda draft, anchors: reasoning.drop_signed(draft.history, anchors),
-        _signatures,
+        "dropped reasoning that the provider cannot verify", _with(reasoning.drop_signed), _signatures, ("reasoning",)
     ),
-    "lone_reasoning": _history("dropped reasoning that nothing follows", reasoning.drop_lone),
+    "lone_reasoning": Remedy("dropped reasoning that nothing follows", _of(reasoning.drop_lone), loses=("reasoning",)),
     "item_ids": Remedy(
-        "sent items without their ids",
-        lambda draft, anchors: reasoning.drop_item_ids(draft.history, anchors, draft.stored),
-        _last(reasoning.item_anchor),
+        "sent items without their ids", _with(reasoning.drop_item_ids), _last(reasoning.item_anchor), ("reasoning",)
     ),
-    "call_names": _history("replaced characters in the names of past calls", calls.clean_names),
-    "arguments": _history("made the arguments of past calls valid", calls.make_arguments_valid, certain=True),
-    "empty_messages": _history("dropped empty messages", turns.drop_empty_messages, certain=True),
-    "blank_text": _history("dropped blank text", turns.drop_blank_text),
-    "repeated_ids": _history("renamed calls that share an id", pairing.rename_repeated, certain=True),
+    "call_names": Remedy("replaced characters in the names of past calls", _of(calls.clean_names)),
+    "arguments": Remedy(
+        "made the arguments of past calls valid",
+        lambda draft, _: calls.make_arguments_valid(draft.conversation, draft.codec.has_text_arguments),
+        loses=("call",),
+        certain=True,
+    ),
+    "empty_messages": Remedy(
+        "dropped empty messages", _of(turns.drop_empty_messages), loses=("reasoning", "cache mark"), certain=True
+    ),
+    "blank_text": Remedy("dropped blank text", _of(turns.drop_blank_text), loses=("reasoning", "cache mark")),
+    "repeated_ids": Remedy("renamed calls that share an id", _of(pairing.rename_repeated), certain=True),
     "unstored_call": Remedy(
-        "sent results as text, as their calls are not stored",
-        lambda draft, patterns: pairing.unpair_unstored(draft.history, patterns),
-        _unstored,
+        "sent results as text, as their calls are not stored", _with(pairing.unpair_unstored), _unstored
     ),
-    "pairing": _history("paired tool calls with results", pairing.pair, certain=True),
+    "pairing": Remedy("paired tool calls with results", _of(pairing.pair), loses=("cache mark",), certain=True),
     "stored_call": Remedy(
         "added a result for a stored call",
-        lambda draft, ids: pairing.answer_stored_calls(draft.history, ids),
+        _with(pairing.answer_stored_calls),
         lambda draft, clue: [clue["id"]] if "id" in clue else [],
         lasting=False,
     ),
     "call_ids": Remedy(
-        "mapped call ids to ones that fit",
-        lambda draft, limits: pairing.fit_ids(draft.history, limits),
-        lambda draft, clue: [_figure(clue, "most")],
+        "mapped call ids to ones that fit", _with(pairing.fit_ids), lambda draft, clue: [_figure(clue, "most")]
     ),
-    "short_ids": _history("mapped call ids to nine characters", pairing.shorten_ids),
-    "developer_role": _history("sent developer messages as system", turns.rename_developer),
-    "late_system": _history("sent later system messages as user text", turns.demote_late_system),
-    "no_system": _history("sent system messages as user text", turns.demote_system),
-    "after_tool": _history("added an assistant turn after tool results", turns.speak_after_tools),
-    "alternate": _history("made the roles alternate", turns.alternate),
-    "text_parts": _history("joined text parts into strings", turns.join_text_parts),
+    "short_ids": Remedy("mapped call ids to nine characters", _of(pairing.shorten_ids)),
+    "developer_role": Remedy("sent developer messages as system", _of(turns.rename_developer)),
+    "late_system": Remedy("sent later system messages as user text", _of(turns.demote_late_system)),
+    "no_system": Remedy("sent system messages as user text", _of(turns.demote_system)),
+    "after_tool": Remedy("added an assistant turn after tool results", _of(turns.speak_after_tools)),
+    "alternate": Remedy("made the roles alternate", _of(turns.alternate)),
+    "text_parts": Remedy("joined text parts into strings", _of(turns.join_text_parts), loses=("cache mark",)),
     "history": Remedy(
         "sent past reasoning in another form",
-        _in_chat(lambda draft, forms: reasoning.reshape(draft.history, forms)),
+        _reshape_reasoning,
         lambda draft, clue: [clue.get("form", "drop")],
+        ("reasoning",),
     ),
 }
 _OF_SETTINGS: dict[MendName, Remedy] = {
     "effort": Remedy(
         "took the nearest effort level",
-        lambda draft, changes: parameters.change_efforts(draft.data, changes),
-        lambda draft, clue: parameters.nearest_efforts(draft.data, clue.get("levels", "").lower()),
+        lambda draft, changes: limits.change_effort(draft.data, draft.codec, changes),
+        lambda draft, clue: limits.nearest_effort(draft.settings.effort, clue.get("levels", "").lower()),
     ),
     "token_limit": Remedy(
         "lowered the token limit to the model's",
-        lambda draft, figures: parameters.lower_limit(draft.data, figures),
+        _lower_limit,
         lambda draft, clue: [most] if (most := _figure(clue, "most") or _figure(clue, "below") - 1) > 0 else [],
     ),
-    "token_room": Remedy(
-        "lowered the token limit to the room left",
-        lambda draft, figures: parameters.lower_limit(draft.data, figures),
-        _room,
-        lasting=False,
+    "token_room": Remedy("lowered the token limit to the room left", _lower_limit, _room, lasting=False),
+    "thinking_budget": Remedy(
+        "lowered the thinking budget", lambda draft, _: limits.lower_budget(draft.data, draft.codec)
     ),
-    "thinking_budget": Remedy("lowered the thinking budget", lambda draft, _: parameters.lower_budget(draft.data)),
-    "thinking_off": Remedy("turned thinking off until the tool calls end", _unthinking),
+    "thinking_off": Remedy("turned thinking off until the tool calls end", _thinking_off),
     "adaptive_thinking": Remedy(
-        "asked for adaptive thinking", lambda draft, _: parameters.adaptive_thinking(draft.data)
+        "asked for adaptive thinking", lambda draft, _: limits.adaptive_thinking(draft.data, draft.codec)
     ),
     "field": Remedy(
         "dropped or renamed a field that the model lacks",
-        lambda draft, paths: parameters.drop_fields(draft.data, paths),
-        _path,
+        lambda draft, fields: parameters.drop_fields(draft.data, draft.codec, fields),
+        _fields,
+        ("reasoning", "cache mark"),
     ),
-    "no_effort": Remedy("set the effort to none", _in_chat(lambda draft, _: parameters.no_effort(draft.data))),
+    "no_effort": Remedy(
+        "set the effort to none", lambda draft, _: draft.codec.with_settings(draft.data, effort="none")
+    ),
     "beta": Remedy(
         "dropped a beta that the provider lacks",
         lambda draft, names: [beta for beta in draft.betas if beta.lower() not in names],

@@ -2,52 +2,38 @@
 
 from collections.abc import Callable
 
-from streamward.mends.history import History
-from streamward.mends.layouts import Layout
+from streamward.wire.codec import Codec
+from streamward.wire.conversation import Conversation, Settings
 from streamward.wire.jsonio import Json
 
 
 class Draft:
-    """Holds the request as data or as a history, whichever the last mend wanted, and converts only between the two."""
+    """Holds the body, and reads it into a conversation only for the mends that need one."""
 
-    def __init__(self, data: Json, layout: Layout, betas: list[str], seen: Callable[[str], str]) -> None:
-        self._data, self.layout = data, layout
-        self._history: History | None = None
-        self._unwritten = False
-        self.betas = betas
-        #: The thought signature that the target gave a call, by its id.
+    def __init__(self, data: Json, codec: Codec, betas: list[str], seen: Callable[[str], str]) -> None:
+        self.data, self.codec, self.betas = data, codec, betas
+        #: Gives the thought signature that the target put on a call, by the call's id.
         self.seen = seen
-        #: Grows with every change.
-        self.version = 0
+        self._conversation: Conversation | None = None
 
     @property
-    def data(self) -> Json:
-        if self._history and self._unwritten:
-            self._data, self._unwritten = self.layout.write(self._data, self._history), False
-        return self._data
+    def conversation(self) -> Conversation:
+        if self._conversation is None:
+            self._conversation = self.codec.read(self.data)
+        return self._conversation
 
     @property
-    def history(self) -> History:
-        if self._history is None:
-            self._history = self.layout.read(self._data)
-        return self._history
+    def settings(self) -> Settings:
+        return self.codec.read_settings(self.data)
 
-    @property
-    def stored(self) -> bool:
-        return self._data.get("store") is not False
-
-    def take(self, changed: Json | History | list[str]) -> None:
-        """A mend gives back the object that it got, if it found nothing to change."""
-        if isinstance(changed, History):
-            if changed is self._history:
-                return
-            self._history, self._unwritten = changed, True
-        elif isinstance(changed, list):
-            if changed == self.betas:
-                return
-            self.betas = changed
-        elif changed is self._data:
-            return
-        else:
-            self._data, self._history = changed, None
-        self.version += 1
+    def take(self, result: Json | Conversation | list[str]) -> bool:
+        """Take what a mend gave, which is a body, a conversation or the betas, and say whether anything differs."""
+        before = self.data, self.betas
+        if isinstance(result, list):
+            self.betas = result
+        elif isinstance(result, Conversation):
+            if result is not self._conversation and (data := self.codec.write(result)) is not self.data:
+                self.data, self._conversation = data, result.but(body=data)
+        elif result is not self.data:
+            self.data, self._conversation = result, None
+        return (self.data, self.betas) != before

@@ -13,7 +13,7 @@ from streamward.wire.jsonio import dumps
 
 
 def refusal_problem(rule: RefusalRule, example: RefusalExample, failure: Failure, plan: Plan) -> str | None:
-    """`failure` is the example's error, classified by the rules in force. `plan` is any with a target."""
+    """Say what is wrong with an example. `failure` is its error, classified, and `plan` is any that has a target."""
     if not may_be_mended(failure):
         return f"this example is read as {failure.kind.value}, which no mend answers. Give it an `errors` rule."
     if not any(matching([rule], failure)):
@@ -21,12 +21,11 @@ def refusal_problem(rule: RefusalRule, example: RefusalExample, failure: Failure
     if example.request is None:
         return None
     dialect = next(dialect for dialect in DIALECTS if dialect.name == example.dialect)
-    history = {"input" if example.dialect == "responses" else "messages": [{"role": "user", "content": "Hello"}]}
-    data = {"model": "m"} | history | example.request
+    data = dialect.greeting("m", streamed=False) | example.request
     if (request := dialect.request(dumps(data), data)) is None:
         return f"this example's `request` is no {dialect.name} request."
-    mender, target = Mender(request, replace(plan, rules=Rules(refusals=[rule])), Lessons(), "", {}), plan.targets[0]
-    prepared = mender.after(target, mender.first(target, 0), failure)
+    mender, target = Mender(request, replace(plan, rules=Rules(refusals=[rule])), Lessons()), plan.targets[0]
+    prepared = mender.after(target, mender.first(target, 0), failure, 0)
     if not prepared or all(mend.why != rule.name for mend in prepared.mends):
         return f"the mends of rule `{rule.name}` change nothing in this example's `request`."
     return None

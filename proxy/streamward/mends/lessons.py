@@ -1,59 +1,54 @@
-"""What earlier turns taught, in bounded memory. It is a cache: a lesson that is lost costs one more refusal."""
+"""The mends that earlier turns needed. This is a cache: a lesson that is lost costs one more refusal."""
 
-from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple
 
 from streamward.config.refusal_rules import MendName
+from streamward.table import Table
 
-#: From when it was learnt and not from its last use, so that a provider which has changed is asked again.
+#: It runs from when a lesson was learnt and not from its last use, so that a provider which has changed is asked again.
 LIFETIME = 3600.0
-_MOST_LESSONS, _MOST_FOR_ONE_SCOPE = 50_000, 1024
-_SIGNATURE_BYTES, _ENTRY_BYTES = 16_000_000, 200
+#: A history comes back with its calls long after they were made.
+_SIGNATURE_LIFETIME = 86_400.0
+_TABLE_BYTES = 16 << 20
+_MOST_FOR_ONE_KEY, _CHANGE_BYTES = 1024, 300
 
 
-class Step(NamedTuple):
-    """A mend with what it needs to know, such as the field to drop."""
+class Change(NamedTuple):
+    """A mend, with what it needs to know, such as the field to drop."""
 
     mend: MendName
     value: Hashable = None
 
 
 class Lessons:
-    """A scope is one caller at one target. Within it, a lesson holds for requests with the same settings."""
+    """Keeps changes under keys that name all that they depend on, and the thought signatures of recent calls."""
 
     def __init__(self) -> None:
-        self._scopes: OrderedDict[Hashable, dict[tuple[int, Step], float]] = OrderedDict()
-        self._count = 0
-        self._signatures: OrderedDict[int, str] = OrderedDict()
-        self._signature_bytes = 0
+        self._targets: Table[Hashable, bool] = Table(_TABLE_BYTES // 16, LIFETIME)
+        self._changes: Table[Hashable, dict[Change, float]] = Table(_TABLE_BYTES, LIFETIME)
+        self._signatures: Table[tuple[Hashable, int], str] = Table(_TABLE_BYTES, _SIGNATURE_LIFETIME)
 
-    def has(self, scope: Hashable) -> bool:
-        return scope in self._scopes
+    def has_any(self, target: Hashable, now: float) -> bool:
+        """Whether a target has taught anything. This spares healthy turns the making of a key."""
+        return bool(self._targets.get(hash(target), now))
 
-    def recall(self, scope: Hashable, settings: int, now: float) -> list[Step]:
-        known = self._scopes.get(scope, {})
-        return [step for (taught, step), until in known.items() if taught == settings and now < until]
+    def recall(self, key: Hashable, now: float) -> list[Change]:
+        return [change for change, until in (self._changes.get(key, now) or {}).items() if now < until]
 
-    def learn(self, scope: Hashable, settings: int, steps: Iterable[Step], now: float) -> None:
-        old = self._scopes.pop(scope, {})
-        new = dict.fromkeys(((settings, step) for step in steps), now + LIFETIME)
-        kept = [(key, until) for key, until in old.items() if now < until and key not in new]
-        self._scopes[scope] = known = dict([*kept, *new.items()][-_MOST_FOR_ONE_SCOPE:])
-        self._count += len(known) - len(old)
-        while self._count > _MOST_LESSONS:
-            self._count -= len(self._scopes.popitem(last=False)[1])
+    def learn(self, target: Hashable, key: Hashable, changes: Iterable[Change], now: float) -> None:
+        new, old = dict.fromkeys(changes, now + LIFETIME), self._changes.get(key, now) or {}
+        kept = [(change, until) for change, until in old.items() if now < until and change not in new]
+        known = dict([*kept, *new.items()][-_MOST_FOR_ONE_KEY:])
+        self._changes.put(key, known, now, sum(_CHANGE_BYTES + len(str(change.value)) for change in known))
+        self._targets.put(hash(target), True, now)
 
-    def signature(self, scope: Hashable, call_id: str) -> str:
-        return self._signatures.get(hash((scope, call_id)), "")
+    def signature(self, scope: Hashable, call_id: str, now: float) -> str:
+        return self._signatures.get((scope, hash(call_id)), now) or ""
 
-    def keep_signatures(self, scope: Hashable, signatures: Mapping[str, str]) -> None:
+    def keep_signatures(self, scope: Hashable, signatures: Mapping[str, str], now: float) -> None:
         for call_id, signature in signatures.items():
-            if (key := hash((scope, call_id))) in self._signatures:
-                # Two calls with one id: nobody can tell whose signature this is.
-                self._signature_bytes -= len(self._signatures.pop(key)) + _ENTRY_BYTES
-                signature = ""
-            self._signatures[key] = signature
-            self._signature_bytes += len(signature) + _ENTRY_BYTES
-        while self._signature_bytes > _SIGNATURE_BYTES:
-            self._signature_bytes -= len(self._signatures.popitem(last=False)[1]) + _ENTRY_BYTES
+            key = scope, hash(call_id)
+            # If two calls have one id, nobody can tell whose signature this is.
+            kept = signature if self._signatures.get(key, now) is None else ""
+            self._signatures.put(key, kept, now, len(kept))

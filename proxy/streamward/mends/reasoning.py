@@ -1,16 +1,13 @@
-"""Past reasoning that a provider wants, refuses, or cannot verify.
+"""Mends past reasoning that a provider wants, refuses, or cannot verify.
 
-A signature is foreign to one conversation and not to a caller. So those mends take anchors: the hash of the last
-part that was refused. All up to an anchor is mended, and what the provider has made since then is left alone.
+A signature is foreign to one conversation, and not to a caller. So the mends that drop signatures and ids take anchors,
+the hashes of pieces of the refused request. What the provider has made since that request is left alone.
 """
 
 from collections.abc import Callable, Collection
 from functools import partial
 
-from msgspec.structs import replace
-
-from streamward.mends.history import History, Message, Part, text
-from streamward.wire.jsonio import as_str
+from streamward.wire.conversation import Content, Conversation, Message, Reasoning, TextContent, ToolCall, ToolResult
 from streamward.wire.request import as_tagged
 
 #: Google documents it for calls that Gemini did not make.
@@ -19,115 +16,136 @@ PLACEHOLDER = "skip_thought_signature_validator"
 REQUIRE_ALWAYS = "require always"
 
 
-def reshape(history: History, forms: Collection[str]) -> History:
-    """`reasoning_content` in the forms that the `history` setting names."""
+def reshape(conversation: Conversation, forms: Collection[str]) -> Conversation:
+    """Put plain reasoning in each of the forms that the `history` setting names."""
     for form in forms:
-        history = history.map_messages(partial(_reshaped, form))
-    return history
+        conversation = conversation.map_messages(partial(_reshaped, form))
+    return conversation
 
 
 def _reshaped(form: str, message: Message) -> Message:
     if message.role != "assistant":
         return message
-    fields = dict(message.fields)
+    by_form = {piece.form: piece for piece in message.all(Reasoning)}
+    plain, renamed = by_form.get("plain"), by_form.get("renamed")
+    rest = [piece for piece in message.content if piece is not plain]
     if form in ("require", REQUIRE_ALWAYS):
-        if fields.get("reasoning_content") or (form == "require" and not message.all("call")):
+        if (plain and plain.text) or (form == "require" and not message.all(ToolCall)):
             return message
         # Kimi refuses an empty string.
-        return message.but(fields=fields | {"reasoning_content": as_str(fields.get("reasoning")) or " "})
-    if form == "keep" or "reasoning_content" not in fields:
+        return message.with_content([Reasoning((renamed and renamed.text) or " ", form="plain"), *rest])
+    if form == "keep" or not plain:
         return message
-    reasoning, parts, texts = as_str(fields.pop("reasoning_content")), message.parts, message.all("text")
-    if reasoning and form == "rename":
-        fields.setdefault("reasoning", reasoning)
-    elif reasoning and form == "inline" and not (texts and texts[0].value.lstrip().startswith("<think>")):
-        bare = next((part for part in texts if part.raw is None), None)
-        parts = (text(as_tagged(reasoning) + (bare.value if bare else "")), *(p for p in parts if p is not bare))
-    return message.but(fields=fields, parts=parts)
+    if plain.text and form == "rename" and not renamed:
+        rest.insert(0, plain.but(form="renamed"))
+    elif plain.text and form == "inline" and not message.text.lstrip().startswith("<think>"):
+        bare = next((piece for piece in message.all(TextContent) if not piece.is_block), None)
+        rest = [TextContent(as_tagged(plain.text) + (bare.text if bare else "")), *(p for p in rest if p is not bare)]
+    return message.with_content(rest)
 
 
-def sign_calls(history: History, seen: Callable[[str], str]) -> History:
-    """Gemini signs only the first of the calls that it makes together."""
+def sign_calls(conversation: Conversation, seen: Callable[[str], str]) -> Conversation:
+    """Put a thought signature on the first call of each message that has none, as Gemini signs only that one."""
 
     def signed(message: Message) -> Message:
-        calls = message.all("call")
+        calls = message.all(ToolCall)
         if not calls or any(call.signature for call in calls):
             return message
-        first = replace(calls[0], signature=seen(calls[0].id) or PLACEHOLDER)
-        return message.with_parts([first if part is calls[0] else part for part in message.parts])
+        first = calls[0].but(signature=seen(calls[0].id) or PLACEHOLDER)
+        return message.with_content([first if piece is calls[0] else piece for piece in message.content])
 
-    return history.map_messages(signed)
-
-
-def signature_anchor(part: Part) -> int | None:
-    if part.kind == "reasoning":
-        return hash(part.signature or str(part.raw))
-    return hash(part.signature) if part.signature not in ("", PLACEHOLDER) else None
+    return conversation.map_messages(signed)
 
 
-def item_anchor(part: Part) -> int | None:
-    return hash(part.item_id) if part.item_id else None
+def signature_anchor(piece: Content) -> int | None:
+    if isinstance(piece, Reasoning) and piece.is_block:
+        return hash(piece.signature or (piece.item_id, piece.text))
+    return hash(piece.signature) if isinstance(piece, ToolCall) and piece.signature not in ("", PLACEHOLDER) else None
 
 
-def drop_signed(history: History, anchors: Collection[int]) -> History:
+def item_anchor(piece: Content) -> int | None:
+    return hash(piece.item_id) if piece.item_id else None
+
+
+def drop_signed(conversation: Conversation, anchors: Collection[int]) -> Conversation:
+    """Drop the reasoning blocks and thought signatures up to the last anchor."""
+
     def unsigned(message: Message) -> Message | None:
-        calls = [replace(p, signature=PLACEHOLDER) if p.kind == "call" and p.signature else p for p in message.parts]
-        return _without_reasoning(message.with_parts(calls), message.all("reasoning"))
+        signed = {call for call in message.all(ToolCall) if call.signature not in ("", PLACEHOLDER)}
+        content = [piece.but(signature=PLACEHOLDER) if piece in signed else piece for piece in message.content]
+        return _without_reasoning(message.with_content(content), _blocks(message))
 
-    return history.map_messages(unsigned, _end(history, signature_anchor, anchors))
+    return _map_first(conversation, unsigned, _end(conversation, signature_anchor, anchors))
 
 
-def drop_item_ids(history: History, anchors: Collection[int], stored: bool) -> History:
-    """Reasoning that is nothing but an id goes whole. Where nothing is stored, it is a defect anywhere."""
+def drop_item_ids(conversation: Conversation, anchors: Collection[int]) -> Conversation:
+    """Drop the ids of items up to the last anchor, and reasoning that is nothing but an id.
 
-    def bare(part: Part) -> bool:
-        return part.kind == "reasoning" and bool(part.item_id) and not part.signature
+    Where nothing is stored, such reasoning is a defect wherever it stands.
+    """
+
+    def is_bare(piece: Content) -> bool:
+        return isinstance(piece, Reasoning) and bool(piece.item_id) and not piece.signature
 
     def unnamed(message: Message) -> Message | None:
-        return message.without_field("id").map_parts(lambda part: None if bare(part) else _unstored(part))
+        message = message.but(item_id="") if message.item_id else message
+        return message.map_content(lambda piece: None if is_bare(piece) else _unstored(piece))
 
-    everywhere = not stored and any(map(bare, history.parts()))
-    return history.map_messages(unnamed, None if everywhere else _end(history, item_anchor, anchors))
+    everywhere = not conversation.settings.store and any(map(is_bare, conversation.all(Reasoning)))
+    end = len(conversation.messages) if everywhere else _end(conversation, item_anchor, anchors)
+    return _map_first(conversation, unnamed, end)
 
 
-def drop_lone(history: History) -> History:
-    """Reasoning must be followed by what it led to, under the id that this was given."""
+def drop_lone(conversation: Conversation) -> Conversation:
+    """Drop reasoning that is not followed by what it led to, under the id which that was given."""
 
     def attached(message: Message) -> Message | None:
         lone, after = [], None
-        for part in reversed(message.parts):
-            if part.kind != "reasoning":
-                after = part
-            elif after is None or (part.item_id and not after.item_id and after.kind != "other"):
-                lone.append(part)
-        return _without_reasoning(message, lone)
+        for piece in reversed(message.content):
+            if not isinstance(piece, Reasoning):
+                after = piece
+            elif after is None or (piece.item_id and not after.item_id and isinstance(after, TextContent | ToolCall)):
+                lone.append(piece)
+        return _without_reasoning(message, [piece for piece in lone if piece.is_block])
 
-    return history.map_messages(attached)
+    return conversation.map_messages(attached)
 
 
-def calls_without_thinking(history: History) -> bool:
+def calls_without_thinking(conversation: Conversation) -> bool:
     """Whether the turn under way has made calls, and did not begin with reasoning."""
     opening = None
-    for message in reversed(history.messages):
+    for message in reversed(conversation.messages):
         if message.role == "assistant":
             opening = message
-        elif not message.all("result"):
+        elif not message.all(ToolResult):
             break
-    return opening is not None and bool(opening.all("call")) and opening.parts[0].kind != "reasoning"
+    return (
+        opening is not None and bool(opening.all(ToolCall)) and not _blocks(opening.with_content(opening.content[:1]))
+    )
 
 
-def _end(history: History, anchor_of: Callable[[Part], int | None], anchors: Collection[int]) -> int:
-    found = (at for at, m in enumerate(history.messages, 1) if any(anchor_of(part) in anchors for part in m.parts))
-    return max(found, default=0)
+def _blocks(message: Message) -> list[Reasoning]:
+    return [piece for piece in message.all(Reasoning) if piece.is_block]
 
 
-def _without_reasoning(message: Message, dropped: list[Part]) -> Message | None:
+def _end(conversation: Conversation, anchor_of: Callable[[Content], int | None], anchors: Collection[int]) -> int:
+    """Count the messages up to the last that holds an anchor."""
+    numbered = enumerate(conversation.messages, 1)
+    return max((at for at, one in numbered if any(anchor_of(piece) in anchors for piece in one.content)), default=0)
+
+
+def _map_first(conversation: Conversation, change: Callable[[Message], Message | None], end: int) -> Conversation:
+    messages = conversation.messages
+    return conversation.with_messages([*filter(None, map(change, messages[:end])), *messages[end:]])
+
+
+def _without_reasoning(message: Message, dropped: Collection[Reasoning]) -> Message | None:
     if not dropped:
         return message
     # A stored item is refused without the reasoning that led to it.
     gone = set(dropped)
-    return message.map_parts(lambda part: None if part in gone else _unstored(part))
+    return message.map_content(lambda piece: None if piece in gone else _unstored(piece))
 
 
-def _unstored(part: Part) -> Part:
-    return replace(part, item_id="") if part.item_id else part
+def _unstored(piece: Content) -> Content:
+    return piece.but(item_id="") if piece.item_id else piece

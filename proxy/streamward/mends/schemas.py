@@ -1,13 +1,17 @@
-"""Tool schemas, as near to the client's as a provider takes. What is removed is said in the description.
+"""Brings tool schemas as near to the client's as a provider takes. What is removed is said in the description.
 
-Calls are still checked against the client's own schemas, since the guards read the request as it came.
+Calls are still checked against the client's own schemas, since the guards read the request as it came. A malformed
+schema is left alone, as nobody can tell what it was meant to say, and so its author gets the provider's error.
 """
 
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
-from streamward.mends.paths import without
+from streamward.wire.conversation import Tool
+from streamward.wire.fields import without
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_str, dumps
+from streamward.wire.losses import referred
 
 _COMBINATORS = ("anyOf", "oneOf", "allOf")
 _DEFINITIONS = ("$defs", "definitions")
@@ -20,33 +24,59 @@ _SAY_NOTHING = ("$schema", "$id", "$comment", "title", *_DEFINITIONS)
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number"}
 #: The subset has no form for a value of any type. These branches stand for it, as they need no further schema.
 _ANY_TYPE = ("string", "number", "boolean", "object")
+_JSON_TYPES = (*_ANY_TYPE, "integer", "array", "null")
+#: The keywords whose value may be an object.
+_HOLD_OBJECTS = (
+    *("properties", "patternProperties", "additionalProperties", "unevaluatedProperties", "propertyNames", "items"),
+    *("additionalItems", "unevaluatedItems", "contains", "not", "if", "then", "else", "default", "const", "example"),
+    *("dependencies", "dependentRequired", "dependentSchemas", "discriminator", "contentSchema", *_DEFINITIONS),
+)
 _DEEPEST = 40
 #: References can multiply, so a schema may grow by inlining only to this many times its size.
 _GROWTH = 20
 
 
-def reshape(data: Json) -> Json:
-    """One object at the root, and nothing missing that OpenAI or Anthropic asks for."""
-    return _each_tool(data, lambda root: _walk(_object_at_root(root, root), _completed))
+def reshape(tool: Tool) -> Tool:
+    """Give the schema one object at its root, and add what OpenAI or Anthropic needs and it lacks."""
+    return _changed(tool, lambda root: _walk(_object_at_root(root, root), _completed))
 
 
-def to_subset(data: Json) -> Json:
-    return _each_tool(data, lambda root: _walk(_object_at_root(_inlined(root), root), _in_subset))
+def to_subset(tool: Tool) -> Tool:
+    return _changed(tool, lambda root: _walk(_object_at_root(_inlined(root), root), _in_subset))
 
 
-def drop_patterns(data: Json) -> Json:
-    return _each_tool(data, lambda root: _walk(root, lambda node: _described(node, ["pattern", "patternProperties"])))
+def drop_patterns(tool: Tool) -> Tool:
+    return _changed(tool, lambda root: _walk(root, lambda node: _described(node, ["pattern", "patternProperties"])))
 
 
-def _each_tool(data: Json, change: Callable[[Json], Json]) -> Json:
-    def changed(tool: Any) -> Any:
-        if not isinstance(tool, dict):
-            return [changed(member) for member in tool] if isinstance(tool, list) else tool
-        schemas = {key: change(tool[key]) for key in ("parameters", "input_schema") if isinstance(tool.get(key), dict)}
-        return tool | schemas | {key: changed(tool[key]) for key in ("function", "tools") if key in tool}
+def _changed(tool: Tool, change: Callable[[Json], Json]) -> Tool:
+    root, members = tool.schema, tuple(_changed(member, change) for member in tool.members)
+    schema = change(root) if isinstance(root, dict) and _is_sound(root, root) else root
+    return tool if (schema, members) == (root, tool.members) else tool.but(schema=schema, members=members)
 
-    tools = changed(data.get("tools"))
-    return data if tools == data.get("tools") else data | {"tools": tools}
+
+def _is_sound(node: Any, root: Json) -> bool:
+    """Whether a schema is well formed in the keywords that the mends read, and describes an object at its root."""
+    if not isinstance(node, dict):
+        return isinstance(node, bool)
+    kinds = node["type"] if isinstance(node.get("type"), list) else [node["type"]] if node.get("type") else []
+    if any(kind not in _JSON_TYPES for kind in kinds):
+        return False
+    if node is root and ("object" not in kinds if kinds else _evident_type(node) not in (None, "object")):
+        return False
+    # A parameter that stands where a keyword should shows that the `properties` round it were forgotten.
+    strays = (key for key, value in node.items() if isinstance(value, dict) and key not in _HOLD_OBJECTS)
+    if not node.get("properties") and any(node is root or "type" in node[key] for key in strays if key[:2] != "x-"):
+        return False
+    required, properties, items = node.get("required"), node.get("properties") or {}, node.get("items") or []
+    branches = [node.get(key) or [] for key in _COMBINATORS]
+    if not (required is None or isinstance(required, bool) or required == _names(required)):
+        return False
+    if not isinstance(properties, dict) or not all(isinstance(one, list) for one in branches):
+        return False
+    children = [*properties.values(), *(items if isinstance(items, list) else [items]), *chain(*branches)]
+    children += (child for key in _DEFINITIONS for child in as_dict(node.get(key)).values())
+    return all(_is_sound(child, root) for child in children)
 
 
 def _children(node: Json, change: Callable[[Json], Json]) -> Json:
@@ -66,7 +96,7 @@ def _walk(node: Json, change: Callable[[Json], Json]) -> Json:
 
 
 def _described(node: Json, keys: list[str]) -> Json:
-    """`node` without these keywords."""
+    """Move these keywords of a schema into its description."""
     said = [f"{key}: {dumps(node[key]).decode()}" for key in keys if key in node and key not in _SAY_NOTHING]
     kept = without(node, *keys)
     return _noted(kept, "; ".join(said)) if said else kept
@@ -77,11 +107,7 @@ def _noted(node: Json, note: str) -> Json:
 
 
 def _referred(node: Json, root: Json) -> Json:
-    target: Any = root
-    for key in as_str(node.get("$ref")).split("/")[1:]:
-        members = {str(at): item for at, item in enumerate(target)} if isinstance(target, list) else as_dict(target)
-        target = members.get(key.replace("~1", "/").replace("~0", "~"))
-    return as_dict(target)
+    return referred(as_str(node.get("$ref")), root)
 
 
 def _inlined(root: Json) -> Json:
@@ -101,7 +127,7 @@ def _inlined(root: Json) -> Json:
 
 
 def _object_at_root(node: Json, root: Json) -> Json:
-    """The properties of all branches in one object, which requires what every branch does."""
+    """Put the properties of all branches into one object, which requires what every branch does."""
     if "$ref" in node:
         node = _referred(node, root) | without(node, "$ref")
     for key in filter(node.__contains__, _COMBINATORS):

@@ -1,13 +1,21 @@
-"""Blank messages, roles that a provider lacks, and the order of turns."""
+"""Mends blank messages, roles that a provider lacks, and the order of turns."""
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import groupby, zip_longest
 
-from msgspec.structs import replace
-
-from streamward.mends.history import SYSTEM_ROLES, History, Message, Part, content_parts, text
+from streamward.wire.conversation import (
+    SYSTEM_ROLES,
+    Content,
+    Conversation,
+    Media,
+    Message,
+    Reasoning,
+    TextContent,
+    ToolResult,
+    Unknown,
+)
 from streamward.wire.jsonio import Json, as_dict
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -25,109 +33,111 @@ def replace_surrogates(data: Json) -> Json:
     return data
 
 
-def drop_blank_text(history: History) -> History:
-    def filled(part: Part) -> Part:
-        if part.kind != "result":
-            return part
-        content = content_parts(part.value)
-        kept = [one for one in content if not _is_blank(one)]
-        if kept and len(kept) == len(content):
-            return part
-        return replace(part, value=[one.raw for one in kept] or _NO_OUTPUT)
+def drop_blank_text(conversation: Conversation) -> Conversation:
+    def filled(piece: Content) -> Content:
+        if not isinstance(piece, ToolResult):
+            return piece
+        kept = tuple(one for one in piece.content if not _is_blank(one))
+        return piece if kept and kept == piece.content else piece.but(content=kept or (TextContent(_NO_OUTPUT),))
 
     def without_blanks(message: Message) -> Message:
-        return message.with_parts([filled(part) for part in message.parts if not _is_blank(part)])
+        return message.with_content([filled(piece) for piece in message.content if not _is_blank(piece)])
 
-    return drop_empty_messages(history.map_messages(without_blanks))
+    return drop_empty_messages(conversation.map_messages(without_blanks))
 
 
-def drop_empty_messages(history: History) -> History:
-    messages = []
-    for message, following in zip_longest(history.messages, history.messages[1:]):
+def drop_empty_messages(conversation: Conversation) -> Conversation:
+    messages: list[Message] = []
+    for message, following in zip_longest(conversation.messages, conversation.messages[1:]):
         # Some clients send each block of a reply as a message of its own.
         leads_on = following is not None and following.role == "assistant"
-        says_nothing = all(_is_blank(part) or (part.kind == "reasoning" and not leads_on) for part in message.parts)
-        if not says_nothing or any(map(message.fields.get, ("function_call", "audio", "refusal", "prefix", "partial"))):
+        says_nothing = all(
+            _is_blank(piece) or (isinstance(piece, Reasoning) and not (leads_on and piece.is_block))
+            for piece in message.content
+        )
+        if not says_nothing or message.unread or message.role not in ("user", "assistant", *SYSTEM_ROLES):
             messages.append(message)
         elif message.role == "user":  # without it, the answer before it could become a prefill
-            messages.append(message.but(parts=(text(_EMPTY),)))
-        elif message.role != "assistant" and (message.role not in SYSTEM_ROLES or message.fields.keys() - {"type"}):
-            messages.append(message)
-    return history.with_messages(messages)
+            messages.append(message.with_content([TextContent(_EMPTY)]))
+    return conversation.with_messages(messages)
 
 
-def rename_developer(history: History) -> History:
-    return history.map_messages(lambda message: message.but(role="system") if message.role == "developer" else message)
+def rename_developer(conversation: Conversation) -> Conversation:
+    return conversation.map_messages(lambda one: one.but(role="system") if one.role == "developer" else one)
 
 
-def demote_late_system(history: History) -> History:
-    """Later system text stays where it is, as the user's. To move it up would change the prefix on every turn."""
-    messages = history.messages
+def demote_late_system(conversation: Conversation) -> Conversation:
+    """Make later system messages user text where they stand. To move them up would change the prefix on every turn."""
+    messages = conversation.messages
     leading = next((at for at, message in enumerate(messages) if message.role not in SYSTEM_ROLES), len(messages))
-    if history.has_preamble or not leading:
-        return demote_system(history)
-    return history.with_messages([_merged(messages[:leading]), *_demoted(messages[leading:])])
+    if conversation.system or not leading:
+        return demote_system(conversation)
+    return conversation.with_messages([*_merged(messages[:leading]), *_demoted(messages[leading:])])
 
 
-def demote_system(history: History) -> History:
-    return history.with_messages(_demoted(history.messages))
+def demote_system(conversation: Conversation) -> Conversation:
+    return conversation.with_messages(_demoted(conversation.messages))
 
 
-def speak_after_tools(history: History) -> History:
+def speak_after_tools(conversation: Conversation) -> Conversation:
     messages: list[Message] = []
-    for message in history.messages:
+    for message in conversation.messages:
         if messages and messages[-1].role == "tool" and message.role == "user":
-            messages.append(Message("assistant", (text(_FILLER),)))
+            messages.append(Message.saying("assistant", _FILLER))
         messages.append(message)
-    return history.with_messages(messages)
+    return conversation.with_messages(messages)
 
 
-def alternate(history: History) -> History:
+def alternate(conversation: Conversation) -> Conversation:
+    """Merge the turns of one speaker, and add a turn where the other's is missing."""
     messages: list[Message] = []
-    opened = history.partial
-    for (role, _), group in groupby(history.messages, lambda message: (message.role, message.fields.get("name"))):
+    opened = conversation.is_partial
+    for (role, _), group in groupby(conversation.messages, lambda message: (message.role, message.name)):
         if role == "assistant" and not opened:
-            messages.append(Message("user", (text(_FILLER),)))
+            messages.append(Message.saying("user", _FILLER))
         elif role in ("user", "assistant") and messages and messages[-1].role == role:  # two speakers with names
-            messages.append(Message("user" if role == "assistant" else "assistant", (text(_FILLER),)))
+            messages.append(Message.saying("user" if role == "assistant" else "assistant", _FILLER))
         run = list(group)
-        messages += [_merged(run)] if role in ("user", "assistant") else run
+        messages += _merged(run) if role in ("user", "assistant") else run
         opened |= role not in SYSTEM_ROLES
-    return speak_after_tools(history.with_messages(messages))
+    return speak_after_tools(conversation.with_messages(messages))
 
 
-def join_text_parts(history: History) -> History:
-    def joined(part: Part) -> Part:
-        content = content_parts(part.value) if part.kind == "result" and isinstance(part.value, list) else None
-        if content is None or any(one.kind != "text" for one in content):
-            return part
-        return replace(part, value="\n\n".join(one.value for one in content))
+def join_text_parts(conversation: Conversation) -> Conversation:
+    """Turn each list of text blocks into one string. A list with anything else in it stays."""
 
-    def plain(message: Message) -> Message:
-        if message.all("other"):
-            return message
-        return message.with_parts([text(p.value) if p.kind == "text" and p.raw else joined(p) for p in message.parts])
+    def joined(piece: Content) -> Content:
+        if isinstance(piece, TextContent) and piece.is_block:
+            return TextContent(piece.text, item_id=piece.item_id)
+        if isinstance(piece, ToolResult) and (content := plain(piece.content)) != piece.content:
+            return piece.but(content=content)
+        return piece
 
-    return history.map_messages(plain)
+    def plain(content: tuple[Content, ...]) -> tuple[Content, ...]:
+        return content if any(isinstance(one, Media | Unknown) for one in content) else tuple(map(joined, content))
 
-
-def _is_blank(part: Part) -> bool:
-    return part.kind == "text" and not part.value.strip()
+    return conversation.map_messages(lambda message: message.with_content(plain(message.content)))
 
 
-def _demoted(messages: list[Message]) -> list[Message]:
+def _is_blank(piece: Content) -> bool:
+    return isinstance(piece, TextContent) and not piece.text.strip()
+
+
+def _demoted(messages: Sequence[Message]) -> list[Message]:
     kept = []
-    for spoken, group in groupby(messages, lambda message: message.role in ("user", *SYSTEM_ROLES)):
+    for is_spoken, group in groupby(messages, lambda message: message.role in ("user", *SYSTEM_ROLES)):
         run = list(group)
-        if spoken and any(message.role != "user" for message in run):
-            run = [_merged(message.but(role="user") for message in run)]
+        if is_spoken and any(message.role != "user" for message in run):
+            run = _merged(message.but(role="user") for message in run)
         kept += run
     return kept
 
 
-def _merged(group: Iterable[Message]) -> Message:
+def _merged(group: Iterable[Message]) -> list[Message]:
     first, *rest = messages = list(group)
     if not rest:
-        return first
-    fields = {key: value for message in messages for key, value in message.fields.items() if value}
-    return first.but(parts=tuple(part for message in messages for part in message.parts), fields=fields)
+        return messages
+    extra = {key: value for message in messages for key, value in message.extra.items() if value}
+    mark = next((message.cache_mark for message in reversed(messages) if message.cache_mark), None)
+    content = tuple(piece for message in messages for piece in message.content)
+    return [first.but(content=content, extra=extra, cache_mark=mark)]

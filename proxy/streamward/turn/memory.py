@@ -7,7 +7,6 @@ from streamward.config.plan import Target
 from streamward.config.scope import caller_of, identity_of, scope_of
 from streamward.config.settings import Retry
 from streamward.guards.errors import is_opaque
-from streamward.mends.layouts import thought_signature_of
 from streamward.mends.mender import Lessons, Mender
 from streamward.table import Table
 from streamward.turn.attempt import Attempt
@@ -148,6 +147,7 @@ class Memory:
             mender.answered(target, step.prepared, _thought_signatures(attempt), now)
             return
         assert failure
+        mender.refused(target, step.prepared, failure, now)
         self.routing.note_failure(target, failure, now)
         if outcome.reveals_error:  # the 5xx were this request's doing
             self.health.recovered(target)
@@ -161,4 +161,4 @@ class Memory:
 def _thought_signatures(attempt: Attempt) -> dict[str, str]:
     """Gemini's thought signatures in this reply, by call id."""
     calls = attempt.reply.calls.by_choice.get(0, ())
-    return {call.id: signature for call in calls if (signature := thought_signature_of(call.extras))}
+    return {call.id: signature for call in calls if (signature := attempt.dialect.call_signature(call.extras))}

@@ -78,7 +78,11 @@ def _mend(situation: Situation, failure: Failure) -> Step | str | None:
     mends = sum(one.step.purpose is Purpose.MEND and one.step.target is target for one in situation.history)
     if failure.error is None or last.had_output or mends >= _MOST_MENDS or last.step.method is Method.PREFILL:
         return None
-    prepared = None if situation.request.is_signed else situation.mender.after(target, last.step.prepared, failure)
+    prepared = (
+        None
+        if situation.request.is_signed
+        else situation.mender.after(target, last.step.prepared, failure, situation.now)
+    )
     return _attempt_on(situation, target, Purpose.MEND, prepared=prepared) if prepared else None
 
 

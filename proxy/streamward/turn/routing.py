@@ -14,7 +14,6 @@ from streamward.config.plan import Plan, Target
 from streamward.config.scope import identity_of
 from streamward.table import ENTRY_SIZE, Table
 from streamward.wire.failure import ErrorClass, Failure, Origin
-from streamward.wire.jsonio import as_str
 from streamward.wire.request import Request
 
 _OWNERS_KEPT = 100_000
@@ -118,9 +117,7 @@ class Routing:
 
     def _conversation(self, request: Request, now: float) -> bytes:
         """What stays the same from one turn of a conversation to the next."""
-        opening = as_str(request.data.get("prompt_cache_key")) or next(
-            (text for role, text in request.spoken() if role == "user"), ""
-        )
+        opening = request.settings.cache_key or next((text for role, text in request.spoken() if role == "user"), "")
         key = blake2b(opening[-_OPENING_HASHED:].encode(errors="replace"), digest_size=8).digest()
         minute = now // 60
         self._turns.put((key, minute), turns := (self._turns.get((key, minute), now) or 0) + 1, now)

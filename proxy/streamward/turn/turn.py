@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 from streamward.config.plan import Plan
-from streamward.config.scope import caller_of
 from streamward.mends.mender import Mender
 from streamward.turn import events, policy, verdict
 from streamward.turn.attempt import Attempt
@@ -68,7 +67,7 @@ class Turn:
         self._commands: list[Command] = []
         self._client = Client(dialect, request, plan.policy.timeouts, self._commands, now)
         self._delivery = Delivery()
-        self._mender = Mender(request, plan, memory.lessons, caller_of(request), request.headers)
+        self._mender = Mender(request, plan, memory.lessons)
         self._targets = memory.routing.targets_for(plan, request, now)
         self._attempts = Attempts(dialect, request, plan, memory, self.report, self._delivery, self._commands)
         self._notice = min(plan.policy.timeouts.heartbeat, shortest_silence(plan.policy))

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from msgspec import structs
 
+from streamward.wire.api_fields import ApiFields
 from streamward.wire.conversation import Content, Conversation, Message, OutputFormat, Settings, Tool, ToolChoice
 from streamward.wire.fields import MISSING, drop, get, put
 from streamward.wire.jsonio import Json
@@ -30,6 +31,9 @@ class Codec(ABC):
     default_settings: ClassVar[Mapping[str, Any]] = {}
     #: A call's arguments are JSON in a string, and not an object.
     has_text_arguments: ClassVar[bool] = True
+    #: A call can carry a thought signature.
+    has_call_signatures: ClassVar[bool] = False
+    fields: ClassVar[ApiFields] = ApiFields()
 
     def read(self, body: Json) -> Conversation:
         return Conversation(
@@ -82,6 +86,14 @@ class Codec(ABC):
                 written = list(value) if isinstance(value, tuple) else value
                 body = drop(body, path) if value is None else put(body, path, written)
         return body
+
+    def asks_nothing(self, path: str, value: Any) -> bool:
+        """Whether a field with this value means the same as no field."""
+        return value in (None, [], {}) or value == self.fields.defaults.get(path, MISSING)
+
+    def without_field(self, body: Json, path: str) -> Json:
+        """Remove a field, and any other that the API refuses without it."""
+        return drop(body, path)
 
     def read_system(self, body: Json) -> tuple[Content, ...]:
         return ()

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Literal
 
 from streamward.wire.codec import Codec, take, take_flag, take_objects
+from streamward.wire.common_fields import COMMON_FIELDS
 from streamward.wire.conversation import Content, Media, Message, Piece, TextContent, Tool, ToolChoice, Unknown
 from streamward.wire.fields import drop, filled, get, put, without
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_str, dumps, is_filled
@@ -23,12 +24,6 @@ COMMON_SETTINGS = {
     "thinking": ("thinking.type",),
     "thinking_budget": ("thinking.budget_tokens",),
 }
-#: What clients and other providers leave on a message, a block, a call or a tool. None of it is said to the model.
-NOTES = (
-    *("cache_control", "reasoning", "reasoning_content", "reasoning_details", "thinking_blocks", "extra_content"),
-    *("annotations", "provider_specific_fields", "index", "status", "phase", "timestamp", "parsed", "parsed_arguments"),
-    "eager_input_streaming",
-)
 _TEXT_TYPES = ("text", "input_text", "output_text")
 _DATA_URL = re.compile(r"data:([\w.+/-]+);base64,")
 # Anthropic defines these tools and their schemas, but the client runs them.
@@ -43,6 +38,7 @@ _MODES: dict[str, Literal["auto", "none", "required"]] = {
 
 
 class CommonCodec(Codec):
+    fields = COMMON_FIELDS
     messages_key: ClassVar[str] = "messages"
     text_type: ClassVar[str] = "text"
 
@@ -160,30 +156,35 @@ class CommonCodec(Codec):
             del changes["streamed"]
             body = drop(drop(body, "stream"), "stream_options")
         if "thinking" in changes and changes["thinking"] in (None, "disabled"):
-            body = without_thinking(body)
+            body = self.without_field(body, "thinking")
             changes.pop("thinking_budget", None)
         return super().with_settings(body, **changes)
 
+    def asks_nothing(self, path: str, value: Any) -> bool:
+        if path == "context_management":
+            return bool(as_dict(value)) and all(map(_clears_thinking, as_dicts(value.get("edits"))))
+        return super().asks_nothing(path, value)
 
-def without_thinking(body: Json) -> Json:
-    """Remove the `thinking` field, and the edits that clear thinking, which Anthropic refuses without it."""
-    edits = as_dicts(get(body, "context_management.edits"))
-    if any(map(clears_thinking, edits)):
-        kept = [edit for edit in edits if not clears_thinking(edit)]
-        body = put(body, "context_management.edits", kept) if kept else drop(body, "context_management.edits")
-    return drop(body, "thinking")
+    def without_field(self, body: Json, path: str) -> Json:
+        # Anthropic refuses an edit that clears thinking when there is none.
+        edits = as_dicts(get(body, "context_management.edits"))
+        if path == "thinking" and any(map(_clears_thinking, edits)):
+            kept = [edit for edit in edits if not _clears_thinking(edit)]
+            body = put(body, "context_management.edits", kept) if kept else drop(body, "context_management.edits")
+        return drop(body, path)
 
 
-def clears_thinking(edit: Json) -> bool:
+def _clears_thinking(edit: Json) -> bool:
     return as_str(edit.get("type")).startswith("clear_thinking")
 
 
 def message_of(item: Json, rest: Json, content: tuple[Content, ...]) -> Message:
     """Finish reading a message. `rest` holds those fields of `item` that its content has not taken."""
     role, name, item_id, mark = take(rest, "role"), take(rest, "name"), take(rest, "id"), take_cache_mark(rest)
-    is_partly_read = role != "assistant" and item.get("content") is None
-    is_partly_read |= any(key not in NOTES and key != "type" and is_filled(value) for key, value in rest.items())
-    return Message(role, content, name, is_partly_read, source=(item,), extra=rest, cache_mark=mark, item_id=item_id)
+    unread = [key for key, value in rest.items() if key not in (*COMMON_FIELDS.notes, "type") and is_filled(value)]
+    if role != "assistant" and item.get("content") is None:
+        unread.append("content")
+    return Message(role, content, name, tuple(unread), source=(item,), extra=rest, cache_mark=mark, item_id=item_id)
 
 
 def unknown_message(item: Any, role: str = "other") -> Message:

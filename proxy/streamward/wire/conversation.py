@@ -106,12 +106,16 @@ class Message(Piece, frozen=True, eq=False, gc=False):
     content: tuple[Content, ...]
     #: The name of the speaker.
     name: str = ""
-    #: Its `extra` may say something, or the content that its role needs is missing. So it is not simply empty.
-    is_partly_read: bool = False
+    #: The fields that may say something and are not understood, or that the role needs and are missing.
+    unread: tuple[str, ...] = ()
 
     @classmethod
     def saying(cls, role: str, text: str) -> "Message":
         return cls(role, (TextContent(text),))
+
+    @property
+    def is_partly_read(self) -> bool:
+        return bool(self.unread)
 
     @property
     def text(self) -> str:
@@ -184,6 +188,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     #: `enabled`, `adaptive` or `disabled`.
     thinking: str | None = None
     thinking_budget: int | None = None
+    #: `error` if the client wants to hear when a change to the history has voided its signed reasoning.
+    on_voided_reasoning: str | None = None
     effort: str | None = None
     verbosity: str | None = None
     #: Whether the provider keeps the reply. Where the request does not say, this is the API's default.

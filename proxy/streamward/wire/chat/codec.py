@@ -40,6 +40,10 @@ _AUDIO_TYPES = {"mp3": "audio/mpeg"}
 
 class ChatCodec(CommonCodec):
     dialect = "chat"
+    has_call_signatures = True
+    fields = CommonCodec.fields._replace(
+        limit_names=("max_tokens", "max_completion_tokens"), plain_reasoning="reasoning_content", call_list="tool_calls"
+    )
     setting_paths = COMMON_SETTINGS | {
         "max_tokens": ("max_tokens", "max_completion_tokens"),
         "choices": ("n",),

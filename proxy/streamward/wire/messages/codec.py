@@ -28,6 +28,7 @@ class MessagesCodec(CommonCodec):
         "max_tokens": ("max_tokens",),
         "stop": ("stop_sequences",),
         "effort": ("output_config.effort", "reasoning_effort", "reasoning.effort"),
+        "on_voided_reasoning": ("thinking.block_binding.prefix_mismatch_behavior",),
         "previous_reply": ("thread.previous_message_id",),
         "user": ("metadata.user_id",),
     }
