@@ -368,6 +368,8 @@ finish_reasons:
   network-error: transport
   insufficient_system_resource: overloaded
   malformed_function_call: broken_tool_call
+  unexpected_tool_call: broken_tool_call
+  malformed_response: server_error
   sensitive: content_policy
   # Gemini gives its own reason, bare or after the kind of filter.
   "function_call_filter: malformed_function_call": broken_tool_call

@@ -152,6 +152,7 @@ def simulate(
     meant_call="YES",
     leaves_at=math.inf,
     headers=None,
+    path="",
     **settings,
 ):
     """Each upstream request takes the next reply; the last one stays. A reply may be a function of the request.
@@ -160,25 +161,27 @@ def simulate(
     upstream's name. So is the question about a call in the text, which `meant_call` answers unless it is None.
     """
     request = request or ask()
-    asked = dialect.request(json.dumps(request).encode(), request)
+    asked = dialect.request(json.dumps(request).encode(), request, path)
     asked.headers = headers or {}
     plan = (config or config_of(**settings)).plan(asked.model)
     result = Result(Turn("0123456789abcdef", dialect, asked, plan, memory or Memory(), start))
     scripts = itertools.chain(replies, itertools.repeat(replies[-1]))
 
     def provider(order):
-        received = Received("POST", order.base_path or "", order.header_changes, order.body, result.now)
+        received = Received(
+            "POST", order.base_path or (path and order.path), order.header_changes, order.body, result.now
+        )
         upstream = order.target.endpoint.name
         if is_proof_request(order.body):
             result.proofs.append(received)
             return moves(
                 answer_to_proof(
-                    dialect.path, honours_prefill(upstream) if callable(honours_prefill) else honours_prefill
+                    path or dialect.path, honours_prefill(upstream) if callable(honours_prefill) else honours_prefill
                 )
             )
         if meant_call and is_call_question(order.body):
             result.questions.append(received)
-            return moves(answer_to_question(dialect.path, meant_call))
+            return moves(answer_to_question(path or dialect.path, meant_call))
         result.requests.append(received)
         result.upstreams.append(upstream)
         assert len(result.requests) < 30

@@ -11,7 +11,7 @@ from streamward.wire.decoder import Decoder
 from streamward.wire.dialects import DIALECTS
 from support.tellers import TELLERS
 
-DIALECT = {dialect.name: dialect for dialect in DIALECTS}
+DIALECT = {dialect.name: dialect for dialect in DIALECTS if dialect.name in TELLERS}
 ASKED = {
     "chat": {"model": "m", "messages": []},
     "messages": {"model": "m", "messages": [], "max_tokens": 999},
@@ -72,3 +72,18 @@ def text_and_calls(name, reply):
     items = reply["output"]
     text = "".join(part["text"] for item in items if item["type"] == "message" for part in item["content"])
     return text, [(item["name"], json.loads(item["arguments"])) for item in items if item["type"] == "function_call"]
+
+
+ODD_VALUES = [None, True, 0, -1, 7, 1.5, "", "x", "\ud83d", "error", [], [None], [[]], [{}], {}, {"type": []}, 10**30]
+
+
+def mutated(value, rng):
+    """`value` with one thing inside it replaced or removed."""
+    if not (isinstance(value, dict | list) and value) or rng.random() < 0.1:
+        return rng.choice(ODD_VALUES)
+    copy, key = value.copy(), rng.choice(list(value) if isinstance(value, dict) else range(len(value)))
+    if rng.random() < 0.15:
+        del copy[key]
+    else:
+        copy[key] = mutated(value[key], rng)
+    return copy

@@ -6,18 +6,18 @@ import pytest
 
 from streamward.demo.script import HANG, RESET, ChatScript, Reply, body, error, stream
 from streamward.turn.memory import Memory
-from streamward.wire.dialects import DIALECTS
 from streamward.wire.messages import MESSAGES
 from streamward.wire.responses import RESPONSES
 from support.models import obedient
 from support.simulation import HOSTED, ask, chat, config_of, simulate
 from support.tellers import TELLERS, Said
+from support.wire_tools import DIALECT
 
 ANSWER = "The tide turns twice a day. The Moon pulls harder on the near side of the Earth than on the far side."
 TOOLS = [{"type": "function", "name": "run", "function": {"name": "run"}}]
 TWO = {"main": {"url": HOSTED}, "spare": {"url": "https://spare.example/v1"}}
 OK, SILENT = ChatScript("second").answer(ANSWER), stream(chat.opening(), HANG)
-every_dialect = pytest.mark.parametrize("dialect", DIALECTS, ids=lambda dialect: dialect.name)
+every_dialect = pytest.mark.parametrize("dialect", DIALECT.values(), ids=lambda dialect: dialect.name)
 
 
 def request_in(dialect, **fields):

@@ -8,13 +8,12 @@ import pytest
 
 from streamward.demo.script import HANG, RESET, body, stream
 from streamward.wire import sse
-from streamward.wire.dialects import DIALECTS
 from support.simulation import ask, payloads, scattered, simulate
 from support.tellers import TELLERS, Said
+from support.wire_tools import DIALECT, mutated
 
 CASES = int(os.environ.get("FUZZ_CASES", 400))
-ODD_VALUES = [None, True, 0, -1, 7, 1.5, "", "x", "\ud83d", "error", [], [None], [[]], [{}], {}, {"type": []}, 10**30]
-each_dialect = pytest.mark.parametrize("dialect", DIALECTS, ids=lambda dialect: dialect.name)
+each_dialect = pytest.mark.parametrize("dialect", DIALECT.values(), ids=lambda dialect: dialect.name)
 
 
 def data_by_the_standard(wire):
@@ -39,18 +38,6 @@ def test_events_are_cut_as_the_standard_cuts_them_at_any_split():
         events = [event for piece in scattered(wire, rng, rng.choice([1, 4, 99])) for event in splitter.feed(piece)]
         assert wire.startswith(b"".join(events))
         assert [data for event in events if (data := sse.fields(event).data)] == data_by_the_standard(wire), wire
-
-
-def mutated(value, rng):
-    """`value` with one thing inside it replaced or removed."""
-    if not (isinstance(value, dict | list) and value) or rng.random() < 0.1:
-        return rng.choice(ODD_VALUES)
-    copy, key = value.copy(), rng.choice(list(value) if isinstance(value, dict) else range(len(value)))
-    if rng.random() < 0.15:
-        del copy[key]
-    else:
-        copy[key] = mutated(value[key], rng)
-    return copy
 
 
 def some_reply(rng, name):

@@ -19,6 +19,8 @@ from streamward.wire.dialects import DEFAULT, DIALECTS
 from streamward.wire.failure import ErrorClass, Failure
 
 _ANSWER_WITHIN = 10
+#: The others have the model in their path, or a server of their own.
+_ASKED_ABOUT = [dialect for dialect in DIALECTS if dialect.importer]
 _LONGEST_ERROR = 1 << 16
 
 Finding = tuple[Literal["ok", "note", "FAIL"], str]
@@ -78,7 +80,7 @@ async def _ask(
 
 
 async def _reach(endpoint: Endpoint, config: Config, upstreams: Upstreams) -> Finding:
-    dialect = next((one for one in DIALECTS if one.vendor == config.providers[endpoint].name), DEFAULT)
+    dialect = next((one for one in _ASKED_ABOUT if one.vendor == config.providers[endpoint].name), DEFAULT)
     try:
         status, _ = await _ask(endpoint, config, upstreams, "/models", b"", dialect)
         works, words = _verdict(status, endpoint)
@@ -90,7 +92,7 @@ async def _reach(endpoint: Endpoint, config: Config, upstreams: Upstreams) -> Fi
 async def _spoken_by(endpoint: Endpoint, config: Config, upstreams: Upstreams) -> Spoken:
     """Find which APIs a server speaks: it refuses an empty request to those, and the path of any other."""
     spoken = {}
-    for dialect in DIALECTS:
+    for dialect in _ASKED_ABOUT:
         try:
             status, answer = await _ask(endpoint, config, upstreams, dialect.path, b"{}", dialect)
         except UpstreamError:
@@ -105,7 +107,7 @@ def _compare(
 ) -> Iterator[Finding]:
     first = speaks.get(chain[0], {}) if chain else {}
     # Unless told, a route's clients may use any API that its first upstream is not known to lack.
-    possible = list(needed) or [dialect for dialect in DIALECTS if first.get(dialect, True)]
+    possible = list(needed) or [dialect for dialect in _ASKED_ABOUT if first.get(dialect, True)]
     for endpoint in chain if needed else chain[1:]:
         if lacking := [dialect for dialect in possible if not speaks.get(endpoint, {}).get(dialect, True)]:
             paths = " or ".join(dialect.path for dialect in lacking)

@@ -49,7 +49,13 @@ def answer_to_question(path: str, answer: str) -> Reply:
 
 def _short_answer(path: str, text: str, is_cut: bool) -> Reply:
     message = {"id": "msg_side", "type": "message", "role": "assistant"}
-    if "/messages" in path:
+    if "/api/chat" in path or "/api/generate" in path:
+        said = {"response": text} if "generate" in path else {"message": {"role": "assistant", "content": text}}
+        return body(said | {"done": True, "done_reason": "length" if is_cut else "stop"})
+    if "enerateContent" in path:
+        content = {"role": "model", "parts": [{"text": text}]}
+        return body({"candidates": [{"content": content, "finishReason": "MAX_TOKENS" if is_cut else "STOP"}]})
+    if "/messages" in path or "Predict" in path:
         reason = "max_tokens" if is_cut else "end_turn"
         return body(message | {"content": [{"type": "text", "text": text}], "stop_reason": reason})
     if "/responses" in path:

@@ -25,8 +25,10 @@ def upstream_url(
     base = to.url.path
     if base_path:
         base = _unversioned(base).removesuffix(base_path) + base_path
-    if base != home.url.path:
-        path = _moved(asked, home.url.path, base, dialect.adds_version)
+    if rooted := _from_root(asked, home.url.path, base, dialect):
+        path = rooted
+    elif base != home.url.path:
+        path = _moved(asked, home.url.path, base, dialect)
     elif _keeps_base(asked, base):
         path = asked.replace("/v1/v1/", "/v1/", 1)  # a base URL with /v1, given to an SDK that adds its own
     else:
@@ -45,10 +47,25 @@ def _keeps_base(asked: str, base: str) -> bool:
     return f"{asked}/".startswith(f"{_unversioned(base) or base}/")
 
 
-def _moved(asked: str, old_base: str, base: str, adds_version: bool) -> str:
+def _from_root(asked: str, old_base: str, base: str, dialect: Dialect) -> str | None:
+    """Places a path of an API that starts at a server's root, beside the /v1 that a base URL usually ends in.
+
+    Only the API's own paths get there. Any other would take the upstream's key out of its base URL.
+    """
+    root = dialect.root_of(base)
+    if root is None or (own_part := dialect.own_part(asked)) is None:
+        return None
+    if base == old_base and (root or not base) and asked.startswith(f"{root}/"):
+        return asked
+    # A client whose base URL leaves out the version counts on the upstream's to have it.
+    return (base if own_part.startswith("/models/") else root) + own_part
+
+
+def _moved(asked: str, old_base: str, base: str, dialect: Dialect) -> str:
     """Moves the API's own part of a path to another base. A bare host gets /v1 if the path had a version."""
-    own_part = min(filter(None, (dialect.own_part(asked) for dialect in DIALECTS)), key=len, default="")
-    wants_version = adds_version or (not base and _unversioned(asked) != asked)
+    own_parts = (one.own_part(asked) for one in DIALECTS if one.root_of(base) is None)
+    own_part = min(filter(None, own_parts), key=len, default="")
+    wants_version = dialect.adds_version or (not base and _unversioned(asked) != asked)
     return _under(base, own_part or asked.removeprefix(old_base), wants_version)
 
 

@@ -84,7 +84,8 @@ class Exchange:
         target, body, without = order.target, order.body, _NOT_IN_A_REWORDED_TURN
         if body is self.body:
             body, without = self.body_as_sent, _NOT_IN_A_TURN
-        url, headers = self.address(target.endpoint, target.provider, without, order.base_path)
+        to, provider = target.endpoint, target.provider
+        url, headers = self.address(to, provider, without, order.base_path, path=order.path, dialect=order.dialect)
         headers.setdefault("Accept-Encoding", "identity")  # a compressor may hold events back
         for name, value in order.header_changes.items():
             if value is None:

@@ -19,7 +19,6 @@ AnyHeaders = Headers | CIMultiDictProxy[str]
 KEY_HEADERS = (
     "authorization",
     "api-key",
-    "x-goog-api-key",
     *sorted({one.key_header for one in DIALECTS if one.key_header}),
 )
 #: A browser can set no header on a WebSocket, so OpenAI's Realtime API takes the key as a subprotocol, after this.

@@ -15,9 +15,7 @@ class Unguarded(NamedTuple):
 
 _TO_CHAT = "Use an OpenAI-compatible client with"
 _BY_PATH = {
-    r"/api/(chat|generate)": Unguarded("ollama", f"{_TO_CHAT} Ollama's base URL that ends in /v1."),
-    r":(streamG|g)enerateContent": Unguarded("gemini", f"{_TO_CHAT} Gemini's base URL that ends in /v1beta/openai."),
-    r":(streamR|r)awPredict": Unguarded("vertex", "Put a gateway that speaks Messages in front of Vertex AI."),
+    r":(streamR|r)awPredict": Unguarded("vertex", f"{_TO_CHAT} Vertex AI's base URL that ends in /openapi."),
     r"/model/.+/(converse(-stream)?|invoke(-with-response-stream)?)": Unguarded(
         "bedrock", f"{_TO_CHAT} Bedrock's base URL that ends in /openai/v1."
     ),

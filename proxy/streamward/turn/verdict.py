@@ -173,7 +173,7 @@ def _lacks_an_answer(attempt: Attempt, frames: Sequence[Frame], delivery: Delive
     if has_reasoning:  # a stop sequence ends reasoning too
         is_meant = attempt.context.request.has_stop_sequences
     else:
-        is_meant = reply.has_output or bool(reply.usage and reply.usage.output)
+        is_meant = reply.has_output or bool(reply.usage and (reply.usage.output or 0) > reply.usage.reasoning)
     if is_meant or attempt.context.cut_by(0):
         return None
     return Flaw(failure=_NO_ANSWER if has_reasoning else _EMPTY, remark="empty")

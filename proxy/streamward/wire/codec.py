@@ -9,7 +9,7 @@ from msgspec import structs
 from streamward.wire.api_fields import ApiFields
 from streamward.wire.conversation import Content, Conversation, Message, OutputFormat, Settings, Tool, ToolChoice
 from streamward.wire.fields import MISSING, drop, get, put
-from streamward.wire.jsonio import Json
+from streamward.wire.jsonio import Json, is_filled
 
 _NUMBER = (int, float)
 #: A setting that is not listed is a string. One of another type is not understood, and stays in the body.
@@ -95,6 +95,10 @@ class Codec(ABC):
         """Remove a field, and any other that the API refuses without it."""
         return drop(body, path)
 
+    def blank(self, body: Json) -> Json:
+        """Return the fields of a client's body that a request of the proxy's own, to the same model, must have too."""
+        return {}
+
     def read_system(self, body: Json) -> tuple[Content, ...]:
         return ()
 
@@ -155,3 +159,8 @@ def take_objects(rest: Json, key: str) -> list[Json]:
     """Remove and return a field that is a list of objects, and not empty."""
     value = rest.get(key)
     return rest.pop(key) if value and type(value) is list and all(type(item) is dict for item in value) else []
+
+
+def unread(rest: Json) -> tuple[str, ...]:
+    """Return the names of the fields that are left over and not blank."""
+    return tuple(key for key, value in rest.items() if is_filled(value))

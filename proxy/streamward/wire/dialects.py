@@ -5,12 +5,13 @@ from functools import lru_cache
 
 from streamward.wire.chat import CHAT
 from streamward.wire.dialect import Dialect
+from streamward.wire.gemini import GEMINI
 from streamward.wire.messages import MESSAGES
+from streamward.wire.messages.vertex import VERTEX
+from streamward.wire.ollama import OLLAMA
 from streamward.wire.responses import RESPONSES
 
-__all__ = ["DEFAULT", "DIALECTS", "DIALECT_NAMED", "MESSAGES", "dialect_at", "dialect_of_client", "stored_id_in"]
-
-DIALECTS: tuple[Dialect, ...] = (CHAT, RESPONSES, MESSAGES)
+DIALECTS: tuple[Dialect, ...] = (CHAT, RESPONSES, MESSAGES, OLLAMA, GEMINI, VERTEX)
 #: For errors and examples where nothing says which dialect is meant.
 DEFAULT: Dialect = CHAT
 #: By the name that users give in options and rules.

@@ -65,6 +65,14 @@ class Framing(ABC):
         """Whether a client's parser gets anything from these bytes, as it does not from comments or white space."""
         return b"{" in events
 
+    def placed(self, event: bytes, is_first: bool) -> bytes:
+        """Returns the event as it must be written at the start of a stream, or later in one."""
+        return event
+
+    def closing(self, given: bytes) -> bytes:
+        """Returns what the framing itself needs at the end of a stream. `given` is the provider's last event."""
+        return b""
+
     def encode(self, data: Json, name: str = "") -> bytes:
         return self.event(dumps_whole(data), name)
 

@@ -35,6 +35,14 @@ def object_in(data: bytes) -> Json:
         return {}
 
 
+def loads_exactly(text: str) -> Any:
+    """Parse JSON that is only to be written again, so that each number keeps its digits. Other text stays a string."""
+    try:
+        return jiter.from_json(text.encode(errors="replace"), float_mode="lossless-float")
+    except ValueError:
+        return text
+
+
 def loads_partly(data: bytes) -> Any:
     """As much as there is of JSON that was cut, or raise ValueError."""
     return jiter.from_json(data, partial_mode="trailing-strings")

@@ -65,6 +65,9 @@ def _is_half_a_field_name(line: bytes) -> bool:
 
 
 def _split_any_newlines(data: bytes) -> tuple[list[bytes], bytes]:
+    *events, rest = data.split(b"\r\n\r\n")
+    if not any(10 in event or 13 in event for event in (*events, rest)):  # one line each, as Gemini sends them
+        return [event + b"\r\n\r\n" for event in events], rest
     events, start = [], 0
     for blank in _BLANK_LINE.finditer(data):
         if blank.end() == len(data) and blank.group() == b"\r\n\r":

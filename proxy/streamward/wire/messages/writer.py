@@ -24,8 +24,9 @@ _ROLES = {
 _STOP = sse.encode({"type": "message_stop"}, "message_stop")
 _PING = sse.encode({"type": "ping"}, "ping")
 # Claude Code gives up after ten minutes of pings alone. Its SDK passes on an event of this name, and it ignores the
-# type. Another client might take any `message_delta` for the end.
+# type. Other clients that borrow its user agent fail on it, so it is sent only as the ten minutes run out.
 _SIGN_OF_LIFE = sse.encode({"type": "keep_alive"}, "message_delta")
+_NEAR_THE_WATCHDOG = 540.0
 _WORDS = {reason: word for word, reason in STOP_REASONS.items()}
 _ERROR_TYPES = {
     400: "invalid_request_error",
@@ -152,7 +153,7 @@ class MessagesWriter(BlockWriter):
 
     def heartbeat(self, opening: list[Frame], silence: float = 0) -> bytes:
         is_claude_code = self.request.headers.get("user-agent", "").startswith("claude-cli/")
-        return _PING + _SIGN_OF_LIFE if is_claude_code and self.shown_id else _PING
+        return _PING + _SIGN_OF_LIFE if is_claude_code and silence >= _NEAR_THE_WATCHDOG and self.shown_id else _PING
 
 
 def _message_start(id: str, model: str) -> Json:

@@ -1,0 +1,35 @@
+"""What translation needs to know of a client that speaks Gemini's API."""
+
+from base64 import b64encode, urlsafe_b64decode
+
+from streamward.wire.conversation import Content, Conversation, Media, Reasoning
+from streamward.wire.gemini.codec import FIELDS
+from streamward.wire.gemini.spelling import snake
+from streamward.wire.porting import Exporter, Inexpressible, LeftOut
+from streamward.wire.request import Request
+from streamward.wire.seal import OWN_MARK
+
+#: How a seal begins as a thought signature, which the SDKs demand in base64.
+OWN_SIGNATURE = b64encode(OWN_MARK[:9].encode()).decode()
+
+
+class GeminiExporter(Exporter):
+    known_fields = frozenset((*FIELDS, *map(snake, FIELDS)))
+
+    def exported(self, request: Request, left_out: LeftOut) -> Conversation:
+        return request.conversation.map_content(_exported)
+
+
+def as_signature(seal: str) -> str:
+    return b64encode(seal.encode()).decode()
+
+
+def _exported(piece: Content) -> Content:
+    if isinstance(piece, Media) and (piece.url.startswith("gs:") or ".googleapis.com/v1" in piece.url):
+        raise Inexpressible("it names a file that is stored at the provider")
+    if isinstance(piece, Reasoning) and piece.signature.startswith(OWN_SIGNATURE):
+        try:
+            return piece.but(signature=urlsafe_b64decode(piece.signature + "==").decode())
+        except ValueError:
+            return piece
+    return piece
