@@ -102,6 +102,8 @@ limits:
   retained_mb: 4      # what one turn keeps for a client that may reattach
   capture_mb: 256     # the most that the capture folder holds
   open_turns: 4096    # guarded requests in progress
+  wasted_tokens: 1000000  # how many tokens may go on lost races and discarded attempts in a burst
+  wasted_share: 0.1       # and what share of all tokens after that
   drain: 600          # how long open streams may go on after SIGTERM
   drain_notice: 10    # how long new requests are still served after it, while /readyz fails
 

@@ -33,13 +33,15 @@ class Watched:
 
     def turn(self, *replies, leaves_after=math.inf, **details):
         self.now += 1000
-        result = simulate(*replies, start=self.now, leaves_at=self.now + leaves_after, **details)
+        result = simulate(
+            *replies, start=self.now, leaves_at=self.now + leaves_after, memory=self.observer.memory, **details
+        )
         self.observer.closed(result.turn)
         return self.observer.find(result.turn.report.id)
 
     def open(self, at, *chunks, **fields):
         request = CHAT.request(dumps(ask(**fields)), ask(**fields))
-        turn = Turn("1" * 16, CHAT, request, config_of().plan("m"), Memory(), at)
+        turn = Turn("1" * 16, CHAT, request, config_of().plan("m"), self.observer.memory, at)
         turn.handle(events.Started(at))
         turn.handle(events.Answered(at, 0, 200, {"content-type": "text/event-stream"}))
         for chunk in chunks:
@@ -51,7 +53,7 @@ class Watched:
         return status.targets(self.observer, self.observer.snapshots(now), now)
 
     def silences(self, now):
-        return status.silences(self.observer.tally, self.observer.snapshots(now), now)
+        return status.silences(self.observer, self.observer.snapshots(now), now)
 
     @property
     def state(self):
@@ -96,7 +98,7 @@ def test_a_client_that_leaves_a_working_provider_is_no_incident(watched):
     watched.turn(flowing, leaves_after=30.5)
     watched.turn(SILENCE, leaves_after=1)
     watched.turn(pings, leaves_after=50, dialect=MESSAGES, request=ask(max_tokens=999))
-    assert (watched.observer.incidents.newest_first(), watched.state) == ([], "unknown")
+    assert (watched.observer.incidents.newest_first(), watched.state) == ([], "up")
 
 
 def test_open_requests_that_hear_nothing_show_before_any_has_ended(watched):

@@ -116,7 +116,7 @@ def test_a_slow_question_is_not_stored_and_never_shows_in_any_dialect(dialect):
     request = {"model": "m", "stream": True, history: ask()["messages"]}
     request |= {"max_tokens": 99} if dialect is MESSAGES else {"store": True}
     events = teller.events(Said("YES", id="question"))
-    replies = replace(stream(teller.events(Said("ACT"))), delay=50), stream(events[:2], 60, events[2:])
+    replies = replace(stream(teller.events(Said("ACT"))), delay=28), stream(events[:2], 45, events[2:])
     result = simulate(*replies, dialect=dialect, request=request)
     assert not result.requests[1].json.get("store", dialect is RESPONSES)
     assert b"ACT!" in result.wire and b"question" not in result.wire and b"YES" not in result.wire

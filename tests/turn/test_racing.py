@@ -9,7 +9,7 @@ from streamward.turn.memory import Memory
 from streamward.wire.messages import MESSAGES
 from streamward.wire.responses import RESPONSES
 from support.models import obedient
-from support.simulation import HOSTED, ask, chat, config_of, simulate
+from support.simulation import HOSTED, ask, chat, simulate
 from support.tellers import TELLERS, Said
 from support.wire_tools import DIALECT
 
@@ -56,7 +56,8 @@ def test_a_stall_in_mid_answer_with_tools_is_whole_within_35_seconds(dialect):
 def test_a_silent_primary_gives_way_to_the_spare_within_70_seconds(dialect):
     spare = stream(TELLERS[dialect.name].events(Said(ANSWER)))
     result = simulate(Reply([], delay=9999), spare, dialect=dialect, request=request_in(dialect), upstreams=TWO)
-    assert (text_in(result), result.upstreams, result.now) == (ANSWER, ["main", "spare"], 60)
+    waited = 30 if dialect.name in ("messages", "responses") else 60  # these open before the model works
+    assert (text_in(result), result.upstreams, result.now) == (ANSWER, ["main", "spare"], waited)
 
 
 def test_a_call_that_is_buffered_for_330_seconds_arrives_once_and_unmarked():
@@ -84,14 +85,14 @@ def test_the_first_attempt_wins_with_its_own_bytes_and_teaches_a_longer_wait():
     assert (len(first.requests), first.turn.report.outcome) == (2, "clean")
     assert len(simulate(slow(40), hanging, memory=memory).requests) == 1
     assert len(simulate(slow(40), hanging, memory=memory, request=ask(model="other")).requests) == 2
-    for _ in range(100):
+    for _ in range(200):
         simulate(OK, memory=memory)
-    assert simulate(slow(9999), obey, memory=memory).now == 25
+    assert simulate(slow(9999), obey, memory=memory).now == 10
 
 
 def test_races_have_a_budget_but_every_stall_gets_one_before_an_agent_gives_up():
     memory = Memory()
-    ends = [simulate(SILENT, OK, memory=memory).now for _ in range(40)]
+    ends = [simulate(SILENT, OK, memory=memory, request=ask(model=f"m{n}")).now for n in range(40)]
     assert ends[:10] == [60] * 10
     assert ends[20:].count(60) == 2
     assert set(ends) == {60, 240}
@@ -139,12 +140,6 @@ def test_a_racer_that_stalls_too_is_replaced():
     result = simulate(slow(9999), SILENT, obey)
     assert (result.text, len(result.requests)) == (ANSWER, 3)
     assert result.now < 300
-
-
-def test_a_target_that_keeps_losing_races_is_skipped():
-    memory, config = Memory(), config_of(upstreams=TWO)
-    runs = [simulate(SILENT, OK, memory=memory, config=config, start=turn) for turn in range(6)]
-    assert [run.upstreams[0] for run in runs] == ["main"] * 5 + ["spare"]
 
 
 @pytest.mark.parametrize("leaves_at", [10, 30, 61, 100])

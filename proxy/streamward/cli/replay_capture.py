@@ -12,10 +12,11 @@ from streamward.config.plan import Config, Endpoint, Plan, RouteEntry, Target, t
 from streamward.config.rules import Rules
 from streamward.config.scope import scope_of
 from streamward.config.secret import Secret
-from streamward.config.settings import Fields, Policy, Retry, Upstream
+from streamward.config.settings import Fields, Policy, Upstream
 from streamward.config.upstreams import base_url
 from streamward.observe.capture import VERSION, Attempt, Capture, Destination
 from streamward.turn.commands import Open
+from streamward.turn.deadlines import default_race
 from streamward.turn.memory import Memory
 from streamward.turn.resume.proof import is_proof_request
 from streamward.turn.simulator import Move, Status
@@ -74,12 +75,12 @@ def _turn(capture: Capture, config: Config) -> Turn:
     plan, memory = _plan(capture, config, request.model), Memory()
     for target, known in zip(plan.targets, capture.targets, strict=True):
         if known.skipped:
-            memory.health.strike(target, Retry(skip_after=1, skip_for=plan.policy.retry.skip_for), 0)
+            health = memory.health.record(target, 0)
+            health.state, health.skipped_until = "down", plan.policy.retry.skip_for
         if known.honours_prefill is not None:
             memory.proofs.put(scope_of(request, target), known.honours_prefill)
         for clock, seconds in known.patience.items():
-            memory.races.was_work(target, clock, 1)
-            memory.races.was_work(target, clock, seconds / memory.races.learned(target, clock))  # less its margin
+            memory.timings.assume(target, request, clock, seconds / default_race(request, target, clock))
     if capture.is_repeat:
         memory.note_failed(request, 0)
     return Turn(str(capture.incident.get("request_id")), dialect, request, plan, memory, 0, capture.time)

@@ -132,6 +132,8 @@ class Limits(Section, frozen=True):
     held_mb: Megabytes = 128
     total_held_mb: Megabytes = 1024
     open_turns: Count = 4096
+    wasted_tokens: Annotated[int, Meta(ge=0)] = 1_000_000
+    wasted_share: Annotated[float, Meta(ge=0, le=1)] = 0.1
     retained_mb: Megabytes = 4
     capture_mb: Megabytes = 256
     drain: SecondsOrZero = 600

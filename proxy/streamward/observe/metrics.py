@@ -84,7 +84,7 @@ class _Scrape(Collector):
         silent = GaugeMetricFamily(
             "streamward_target_silent_seconds", "How long all its open attempts have been silent.", labels=labels
         )
-        waited = silences(self._tally, self._open, self._now)
+        waited = silences(self._observer, self._open, self._now)
         for target, health in self._observer.targets().items():
             up.add_metric(target, health.state != "down")
             strikes.add_metric(target, health.strikes)

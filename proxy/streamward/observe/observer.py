@@ -7,14 +7,15 @@ from streamward.config.plan import Config
 from streamward.observe import log
 from streamward.observe.account import account, trace_id_of
 from streamward.observe.capture_folder import Captures
-from streamward.observe.health import Health
 from streamward.observe.incidents import Incidents
 from streamward.observe.passed import PassedRequest
 from streamward.observe.results import is_incident
+from streamward.observe.rows import OTHER
 from streamward.observe.summary import summary
 from streamward.observe.tally import Tally
-from streamward.observe.text import printable
+from streamward.observe.text import model_name, printable
 from streamward.observe.tracing import start_tracing
+from streamward.turn.health import TargetHealth
 from streamward.turn.memory import Memory
 from streamward.turn.report import Snapshot
 from streamward.turn.turn import Turn
@@ -100,8 +101,15 @@ class Observer:
     def snapshots(self, now: float) -> dict[Turn, Snapshot]:
         return {turn: turn.snapshot(now) for turn in self.open_turns}
 
-    def targets(self) -> dict[tuple[str, str], Health]:
-        return {key: health for key, health in self.tally.rows.health.items() if key[0] not in self._retired}
+    def targets(self) -> dict[tuple[str, str], TargetHealth]:
+        """Return the health of each target that has figures, under its labels. The worst stands for `OTHER`."""
+        shown, found = {row.target for row in self.tally.rows}, {}
+        for health in sorted(self.memory.health.all(), key=lambda health: health.is_failing):
+            upstream, model = printable(health.upstream), model_name(health.model)
+            key = upstream, model if (upstream, model) in shown else OTHER
+            if key in shown and upstream not in self._retired:
+                found[key] = health
+        return found
 
     def find(self, request_id: str) -> Json | None:
         """Return the account of a request, whether it is open, was an incident, or was a recent one that was not."""

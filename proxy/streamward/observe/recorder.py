@@ -16,6 +16,7 @@ from streamward.observe.credentials import CREDENTIAL
 from streamward.observe.text import printable
 from streamward.turn import events
 from streamward.turn.commands import Command, Open
+from streamward.turn.deadlines import default_race
 from streamward.turn.memory import Memory
 from streamward.turn.runner import Machine
 from streamward.turn.turn import Turn
@@ -106,7 +107,10 @@ class Recorder:
 def _destination(target: Target, turn: Turn, memory: Memory) -> capture.Destination:
     endpoint, given = target.endpoint, target.endpoint.settings
     settings = {"provider": given.provider, "history": given.history, "context_window": target.declared_window}
-    patience = {clock: memory.races.learned(target, clock) for clock in ("first_output", "idle")}
+    request, started = turn.request, turn.report.started
+    shares = {
+        clock: memory.timings.share(target, request, clock, started) for clock in ("opening", "first_output", "idle")
+    }
     return capture.Destination(
         upstream=endpoint.name,
         url=shown(endpoint.url),
@@ -115,9 +119,9 @@ def _destination(target: Target, turn: Turn, memory: Memory) -> capture.Destinat
         fields=list(msgspec.to_builtins(target.fields)),
         has_own_key=endpoint.secret is not None,
         takes_client_key=endpoint.takes_client_key,
-        skipped=memory.health.is_skipped(target, turn.report.started),
-        honours_prefill=memory.proofs.get(scope_of(turn.request, target), turn.report.started),
-        patience={clock: seconds for clock, seconds in patience.items() if seconds},
+        skipped=memory.health.is_skipped(target, started, may_try_suspect=True),
+        honours_prefill=memory.proofs.get(scope_of(request, target), started),
+        patience={clock: share * default_race(request, target, clock) for clock, share in shares.items() if share != 1},
     )
 
 

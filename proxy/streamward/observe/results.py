@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from streamward.observe.catalogue import RECOVERIES
+from streamward.turn.health import UNANSWERED
 from streamward.turn.report import AttemptReport, Report
 from streamward.turn.turn import Turn
 from streamward.wire.failure import ErrorClass, Origin
 
 # A client that leaves sooner than this after the last output has more likely changed its mind than lost patience.
 _SILENCE_GIVEN_UP_ON = 2.0
-UNANSWERED = "unanswered"
 #: The marks of a reply that was passed on though the client can do nothing with it, and the error class of each.
 _UNUSABLE = {"empty": ErrorClass.EMPTY_REPLY, "tool_call_flawed": ErrorClass.BROKEN_TOOL_CALL}
 

@@ -7,7 +7,6 @@ from itertools import product
 from typing import NamedTuple
 
 from streamward.observe.catalogue import COUNTERS, HISTOGRAMS, Counter
-from streamward.observe.health import Health
 from streamward.observe.text import model_name, printable
 
 MOST_ROWS = 40
@@ -42,10 +41,10 @@ class Buckets:
 
 
 class Row:
-    """The figures under one set of labels. The rows of one upstream and model share their `health`."""
+    """The figures under one set of labels."""
 
-    def __init__(self, labels: Labels, health: Health) -> None:
-        self.labels, self.health = labels, health
+    def __init__(self, labels: Labels) -> None:
+        self.labels = labels
         self.target = labels.upstream, labels.model
         self.counts: defaultdict[Series, float] = defaultdict(int)
         for counter in (one for one in COUNTERS if one.mode in (None, labels.mode)):
@@ -66,8 +65,6 @@ class Rows:
         self._rows: dict[tuple[str, ...], Row] = {}
         self._unserved: set[Row] = set()
         self._named = 0
-        #: By upstream and model.
-        self.health: defaultdict[tuple[str, str], Health] = defaultdict(Health)
 
     def __iter__(self) -> Iterator[Row]:
         return iter(self._rows.values())
@@ -95,5 +92,5 @@ class Rows:
 
     def _row(self, labels: Labels) -> Row:
         if labels not in self._rows:
-            self._rows[labels] = Row(labels, self.health[labels.upstream, labels.model])
+            self._rows[labels] = Row(labels)
         return self._rows[labels]

@@ -8,12 +8,12 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from streamward.observe import catalogue as metric
-from streamward.observe.health import Health
 from streamward.observe.observer import Observer
 from streamward.observe.results import mode_of
 from streamward.observe.summary import guarded, observed_models, repairs
-from streamward.observe.tally import Tally, Totals
+from streamward.observe.tally import Totals
 from streamward.observe.text import model_name
+from streamward.turn.health import TargetHealth
 from streamward.turn.report import Snapshot
 from streamward.turn.turn import Turn
 from streamward.wire.jsonio import Json
@@ -69,7 +69,7 @@ def overview(observer: Observer, query: str = "") -> Json:
     }
 
 
-def silences(tally: Tally, open_turns: Mapping[Turn, Snapshot], now: float) -> dict[tuple[str, str], float]:
+def silences(observer: Observer, open_turns: Mapping[Turn, Snapshot], now: float) -> dict[tuple[str, str], float]:
     """Give, for each target that is being waited for, how long it has shown no sign of life to any turn."""
     longest: dict[tuple[str, str], float] = {}
     quiet_for: defaultdict[tuple[str, str], float] = defaultdict(lambda: math.inf)
@@ -77,17 +77,18 @@ def silences(tally: Tally, open_turns: Mapping[Turn, Snapshot], now: float) -> d
         waited = next((one for one in snapshot.attempts if one.ended is None and one.dropped is None), None)
         if waited is None:
             continue
-        row = tally.row_for(waited, turn.report)
-        key = row.target
+        key = observer.tally.row_for(waited, turn.report).target
         if snapshot.silence_excused or waited.output_tokens:
             quiet_for[key] = min(quiet_for[key], 0 if snapshot.silence_excused else snapshot.silence)
         if turn.report.streamed or snapshot.silence >= _USUAL_WAIT_FOR_A_BODY:
-            longest[key] = max(longest.get(key, 0), min(snapshot.silence, now - row.health.last_success))
+            health = snapshot.target and observer.memory.health.of(snapshot.target, now)
+            since_success = now - health.last_success if health else math.inf
+            longest[key] = max(longest.get(key, 0), min(snapshot.silence, since_success))
     return {key: round(min(seconds, quiet_for[key]), 3) for key, seconds in longest.items()}
 
 
 def targets(observer: Observer, open_turns: Mapping[Turn, Snapshot], now: float) -> list[Json]:
-    silent, found = silences(observer.tally, open_turns, now), []
+    silent, found = silences(observer, open_turns, now), []
     for key, health in sorted(observer.targets().items()):
         totals = Totals(row for row in observer.tally.rows if row.target == key)
         found.append({"upstream": key[0], "model": key[1]} | _target(health, totals, silent.get(key, 0), now))
@@ -118,7 +119,7 @@ def _stream(turn: Turn, now: float) -> Json:
     }
 
 
-def _target(health: Health, totals: Totals, silence: float, now: float) -> Json:
+def _target(health: TargetHealth, totals: Totals, silence: float, now: float) -> Json:
     is_silent = silence >= _SILENT_AFTER and health.state in ("up", "unknown")
     since = now - silence if is_silent else health.since
     return {

@@ -60,7 +60,6 @@ class Tally:
             self._count_stand_ins(turn)
         if report.outcome == "clean" and not is_incident:  # nearly every turn, so it takes a short way
             counts[metric.ATTEMPTS, "ok"] += 1
-            row.health.succeeded(report.ended or report.started)
             _count_tokens(counts, report.attempts[0])
             return
         self._count_attempts(turn)
@@ -108,23 +107,19 @@ class Tally:
                 self.stand_ins[pair] += 1
 
     def _count_attempts(self, turn: Turn) -> None:
-        report, prompt_used = turn.report, False
+        report = turn.report
         mended: dict[tuple[Row, str], str] = {}
         for attempt, retry in zip_longest(report.attempts, report.attempts[1:]):
             row, result = self.row_for(attempt, report), result_of(attempt, report)
             counts, delivered = row.counts, attempt.delivered_tokens
-            row.health.note(attempt, turn)
             for mend in attempt.mends:
                 mended[row, mend.name] = "answered" if attempt.output_tokens or result == "ok" else "failed"
             _count_causes(counts, attempt, result)
             _count_tokens(counts, attempt)
-            counts[metric.WASTED_TOKENS, "output", "no"] += attempt.output_tokens - delivered
-            useful = bool(delivered) or result == "ok"
-            if prompt_used or not useful:
-                counts[metric.WASTED_TOKENS, "prompt", "no"] += attempt.prompt_tokens - attempt.cached_tokens
-                if attempt.cached_tokens:
-                    counts[metric.WASTED_TOKENS, "prompt", "yes"] += attempt.cached_tokens
-            prompt_used = prompt_used or useful
+            counts[metric.WASTED_TOKENS, "output", "no"] += attempt.waste.output
+            counts[metric.WASTED_TOKENS, "prompt", "no"] += attempt.waste.uncached
+            if attempt.waste.cached:
+                counts[metric.WASTED_TOKENS, "prompt", "yes"] += attempt.waste.cached
             if retry and retry.raced is None:
                 lost_from = attempt.ended if delivered and attempt.ended else attempt.started
                 counts[(metric.RECOVERY_SECONDS,)] += max(retry.started - lost_from, 0)

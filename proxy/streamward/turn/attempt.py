@@ -15,6 +15,7 @@ from streamward.turn.state import ASKING, CLOSED, OPEN, SCHEDULED, STALLED, move
 from streamward.turn.step import Outcome, Purpose, Step
 from streamward.wire.decoder import MEGABYTE, Decoder, too_large
 from streamward.wire.dialect import Dialect
+from streamward.wire.failure import ErrorClass, Failure
 from streamward.wire.frame_buffer import FrameBuffer
 from streamward.wire.parts import Boundary, Fragment, Frame, Opaque, Text
 from streamward.wire.request import Request
@@ -22,6 +23,13 @@ from streamward.wire.request import Request
 # What a held frame counts beyond its bytes, so that a flood of tiny events meets the limit too.
 _FRAME_OVERHEAD = 256
 _MEASURE_EVERY = 1 << 16
+# No deadline could be as short as a few times this, so a shorter silence is not worth measuring.
+_NOTABLE_SILENCE = 2.0
+# A server with one slot ends a reply within a token or two of another request's arrival.
+_MOST_AFTER_INTERRUPTION = 64
+_INTERRUPTED = Failure(
+    "The server ended the reply when a second request arrived.", ErrorClass.TRANSPORT, rule="one-slot"
+)
 
 
 class Attempt:
@@ -33,7 +41,9 @@ class Attempt:
     #: When any bytes last came, and when the answer last moved on.
     heard_at = progress_at = 0.0
     #: When the provider last said that the request is queued.
-    queued_at = -math.inf
+    _queued_at = -math.inf
+    #: How much output it had when a racer was last sent to the same server.
+    _amount_when_raced = -math.inf
     #: It is not raced until a silence has lasted this long.
     race_postponed = 0.0
     #: Output of this attempt has reached the client.
@@ -53,6 +63,9 @@ class Attempt:
         self.opened_at = opens_at
         self.reply = ReplyState(plan.rules.finish_reasons)
         self.context = Context(request, plan, step.target, turn.id, self.reply, corrects=step.corrects)
+        self.is_streamed = request.streamed and not step.is_unstreamed
+        #: The longest notable silence that has ended, under each clock.
+        self.silences: dict[str, float] = {}
         #: Frames that the guards let go, and that wait for output or for the end.
         self.held = FrameBuffer()
         #: Frames that the guards let go as they closed.
@@ -71,6 +84,31 @@ class Attempt:
     @property
     def is_at_work(self) -> bool:
         return self.decoder is not None and self.decoder.reader.is_at_work
+
+    @property
+    def was_interrupted(self) -> bool:
+        """Whether its stream ended with no finish as soon as a racer reached the server, which thus has one slot."""
+        reply = self.reply
+        return reply.done and not reply.finishes and reply.amount <= self._amount_when_raced + _MOST_AFTER_INTERRUPTION
+
+    def clock(self, heeds_work: bool = True) -> tuple[str, float]:
+        """Which of the watchdog's clocks runs, and since when. A silence at work counts as one before any output."""
+        if not self.is_streamed:
+            return "non_streamed", self.opened_at
+        if self.reply.has_output and not (heeds_work and self.is_at_work):
+            return "idle", self.progress_at
+        queue = self.step.target.provider.queue
+        queued_until = min(self._queued_at, self.opened_at + queue.up_to) if queue else -math.inf
+        return "first_output", max(self.progress_at, queued_until)
+
+    def race_clock(self) -> tuple[str, float]:
+        """As `clock`, for the soft deadline. Pings at work reset it, and a reply that is yet to open has its own."""
+        clock, since = self.clock()
+        if self.is_at_work:
+            return clock, self.heard_at
+        has_opened = self.progress_at > self.opened_at or bool(self.decoder and self.decoder.reader.reply_id)
+        is_due = clock == "first_output" and self.dialect.reader.opens_before_work and not self.step.target.is_local
+        return "opening" if is_due and not has_opened else clock, since
 
     def open(self, now: float) -> None:
         step, self.state = self.step, moved(self.state, OPEN)
@@ -94,6 +132,9 @@ class Attempt:
 
     def unstall(self) -> None:
         self.state = moved(self.state, OPEN)
+
+    def raced_on_its_server(self) -> None:
+        self._amount_when_raced = self.reply.amount
 
     def postpone_race(self, seconds: float) -> None:
         self.race_postponed = seconds
@@ -135,13 +176,17 @@ class Attempt:
         """Take bytes from the provider, and return the frames that may go to the client now."""
         reply, decoder = self.reply, self.decoder
         assert decoder
+        silence = self.race_clock() if now - self.progress_at > _NOTABLE_SILENCE else None
         self.heard_at, reply.progressed = now, False
         read = decoder.feed(chunk)
         frames = self.pipeline.run(reply.noted(read), reply.only_text)
         if reply.progressed or decoder.is_body:
             self.progress_at = now
         elif (queue := self.step.target.provider.queue) and queue.comment.encode() in chunk:
-            self.queued_at = now
+            self._queued_at = now
+        if silence and self.race_clock() != silence:
+            clock, since = silence
+            self.silences[clock] = max(self.silences.get(clock, 0), now - since)
         if self._is_flowing and frames and frames[-1].plain:
             self._undelivered = 0
             return frames
@@ -156,6 +201,8 @@ class Attempt:
 
     def rest(self) -> list[Frame]:
         """Read what is left once no more bytes will come, and return the frames that may go to the client."""
+        if self.was_interrupted:
+            self.reply.noted([Frame.made(_INTERRUPTED)])
         if self.decoder is None or self.is_over:
             return []
         return self._ready(self.pipeline.run(self.reply.noted(self.decoder.end())))

@@ -2,7 +2,7 @@
 
 from copy import copy
 
-from streamward.config.plan import Plan
+from streamward.config.plan import Plan, Target
 from streamward.config.scope import scope_of
 from streamward.guards.reply_state import ReplyState
 from streamward.turn.attempt import Attempt
@@ -24,7 +24,8 @@ class Attempts:
     stalled: Outcome | None = None
     #: The attempt whose guard waits for the model's answer to a question.
     asking: Attempt | None = None
-    _silent_since = 0.0
+    #: A trial that has lost its race, with its outcome. It stays open only to show whether its target has recovered.
+    _trial: tuple[Attempt, Outcome] | None = None
 
     def __init__(
         self,
@@ -54,17 +55,20 @@ class Attempts:
         step, target, join = attempt.step, attempt.step.target, attempt.step.join
         attempt.open(now)
         self._report.attempts.append(attempt.report)
-        self._memory.health.trying(target, self._plan.policy.retry, now)
+        self._memory.health.tried(target, self._plan, now)
+        rival = None if step.rival is None else self.live.get(step.rival)
+        if rival and rival.step.target.endpoint.url == target.endpoint.url:
+            rival.raced_on_its_server()
         model, continuation = target.model if target.renamed else None, join.continuation if join else None
         body = self._request.reworded(step.prepared.data, model, continuation, step.is_unstreamed)
         path = self._dialect.attempt_path(self._request.path, model, step.is_unstreamed)
         base_path = join.base_path if join else None
         self._commands.append(Open(attempt.number, target, body, base_path, step.prepared.headers, path))
 
-    def stall(self, attempt: Attempt, outcome: Outcome, silent_since: float) -> None:
+    def stall(self, attempt: Attempt, outcome: Outcome) -> None:
         """Keep an attempt open past its soft deadline, while decisions take it for one that has timed out."""
         attempt.stall()
-        self.stalled, self._silent_since = outcome, silent_since
+        self.stalled = outcome
         self.history.append(outcome)
 
     def unstall(self, attempt: Attempt) -> None:
@@ -74,33 +78,46 @@ class Attempts:
 
     def revive(self, attempt: Attempt, now: float) -> None:
         """End the race of a stalled attempt that has moved on, whose silence was therefore work."""
-        assert self.stalled and self.stalled.failure
-        self._memory.races.was_work(attempt.step.target, self.stalled.failure.rule, now - self._silent_since, now)
         self.unstall(attempt)
-        self.won_by(attempt.number, now)
+        self.won_by(attempt.number, attempt.step.target, now)
 
     def hold_for_answer(self, attempt: Attempt, unconfirmed: Outcome, now: float) -> None:
         """Close the connection of a whole reply, and keep its guards open until the model has been asked."""
         if attempt.state is not ASKING:
-            self.won_by(attempt.number, now)
+            self.won_by(attempt.number, attempt.step.target, now)
             self._disconnect(attempt)
             attempt.await_answer()
         self._forget(attempt)
         self.asking = attempt
         self.history.append(unconfirmed)
 
-    def won_by(self, winner: int, now: float) -> None:
-        """Close the other attempt, if there is one."""
+    def won_by(self, winner: int, target: Target, now: float) -> None:
+        """End the race, if there is one, in favour of the attempt with this number and target."""
         for loser in [attempt for attempt in self.live.values() if attempt.number != winner]:
             if loser.state is not STALLED:
                 self._drop(loser, now)
                 continue
-            self.close(loser, self.stalled, now)
-            self.stalled = None
+            stalled, self.stalled = self.stalled, None
+            assert stalled
+            if loser.step.is_trial and not loser.reply.has_output:
+                self._trial = self.live.pop(loser.number), stalled
+                continue
+            self._close_loser(loser, stalled, target, now)
             if loser.is_author:
                 self._report.repairs |= loser.context.repairs
-            if self._plan.policy.race == "on":  # an eager race says little against its loser
-                self._memory.health.strike(loser.step.target, self._plan.policy.retry, now)
+
+    def lost_trial(self, number: int) -> Attempt | None:
+        """The attempt with this number, if it is a trial that has lost its race and is still open."""
+        return self._trial[0] if self._trial and self._trial[0].number == number else None
+
+    def end_trial(self, now: float) -> None:
+        if self._trial:
+            (trial, stalled), self._trial = self._trial, None
+            if trial.reply.has_output:
+                self._memory.health.answered(trial, now)
+                self.close(trial, stalled, now)
+            else:
+                self._close_loser(trial, stalled, trial.step.target, now)
 
     def drop_all(self, now: float, is_excused: bool = False) -> None:
         """Close every attempt as no longer needed. `is_excused` says that their silence was not the provider's."""
@@ -136,7 +153,7 @@ class Attempts:
         if not is_open and len(self.live) == 1:
             hard = min(hard, last_deadline(attempt, policy))
         is_alone = is_open and len(self.live) == 1
-        return hard, soft_deadline(attempt, self._request, policy, self._memory.races) if is_alone else NEVER
+        return hard, soft_deadline(attempt, self._request, policy, self._memory.timings) if is_alone else NEVER
 
     def next_time(self, attempt: Attempt) -> float:
         return attempt.opened_at if attempt.state is SCHEDULED else min(self.deadlines(attempt)).at
@@ -171,8 +188,13 @@ class Attempts:
             delivered_tokens=delivered,
         )
 
+    def _close_loser(self, loser: Attempt, stalled: Outcome, winner: Target, now: float) -> None:
+        assert stalled.failure
+        self._memory.lost_race(loser, stalled.failure, winner, now)
+        self.close(loser, stalled, now)
+
     def _disconnect(self, attempt: Attempt) -> None:
-        del self.live[attempt.number]
+        self.live.pop(attempt.number, None)
         self._commands.append(Close(attempt.number, attempt.reply.done))
 
     def _forget(self, attempt: Attempt) -> None:

@@ -10,20 +10,26 @@ from streamward.config.plan import Target
 from streamward.config.rules import Allowance
 from streamward.config.settings import Policy
 from streamward.turn.attempt import Attempt
-from streamward.turn.memory import Races
 from streamward.turn.side_requests import PROOF_SECONDS
+from streamward.turn.timings import Timings
 from streamward.wire.failure import ErrorClass, Failure, Origin
 from streamward.wire.request import Request
 
 _DEFAULTS = {"first_output": 900.0, "idle": 900.0, "non_streamed": 1800.0, "race_first_output": 60.0, "race_idle": 25.0}
 #: Agents give up after 300 s, so a second attempt starts before that, whatever was learned or spent.
 LATEST_RACE = 240.0
+#: A trial of a suspect target is raced after this long.
+TRIAL_SECONDS = 2.5
+# A hosted API that opens a reply before the model works gets this long for it, whatever the request.
+_OPENING = 30.0
+# A target's record shortens a deadline to no less than this share of the default, and these seconds.
+_LEAST_SHARE, _LEAST_SECONDS = 0.25, 10.0
 _WHILE_AT_WORK = 3600.0
 _SDK_TIMEOUT = 600.0
 _RACERS_ROOM = 4
 # Some servers send nothing until a whole tool call is written; one such silence lasted 329 s.
 _BUFFERED_CALL = 360.0
-# How long a reply that has said all it needs to may stay open. Text, a call or an error can still follow a finish.
+# Text, a call or an error can still follow a finish.
 _LINGER, _LINGER_FOR_USAGE, _LINGER_FOR_ERROR, _LINGER_AFTER_END, _LINGER_AFTER_BODY = 5.0, 15.0, 10.0, 0.25, 2.0
 
 
@@ -33,9 +39,10 @@ class Deadline(NamedTuple):
     seconds: float
 
     def failure(self) -> Failure:
-        what = {"first_output": "no output", "idle": "no more output"}.get(self.clock, "no whole reply")
+        clock = "first_output" if self.clock == "opening" else self.clock
+        what = {"first_output": "no output", "idle": "no more output"}.get(clock, "no whole reply")
         message = f"The provider sent {what} in {self.seconds:.4g} s."
-        return Failure(message, ErrorClass.TIMEOUT, origin=Origin.WATCHDOG, rule=self.clock)
+        return Failure(message, ErrorClass.TIMEOUT, origin=Origin.WATCHDOG, rule=clock)
 
 
 NEVER = Deadline(math.inf, "", 0)
@@ -56,6 +63,11 @@ def default_seconds(request: Request, target: Target, clock: str) -> float:
     return max([_DEFAULTS[clock], *granted])
 
 
+def default_race(request: Request, target: Target, clock: str) -> float:
+    """The soft deadline under a clock, for a target that has no record."""
+    return _OPENING if clock == "opening" else default_seconds(request, target, f"race_{clock}")
+
+
 def shortest_silence(policy: Policy) -> float:
     """Until a reply is ending no deadline is nearer than this, so a timer need not follow each event."""
     timeouts, eager = policy.timeouts, None if isinstance(policy.race, str) else policy.race
@@ -64,7 +76,7 @@ def shortest_silence(policy: Policy) -> float:
 
 
 def hard_deadline(attempt: Attempt, request: Request, policy: Policy, is_racer: bool) -> Deadline:
-    """`is_racer`: an earlier attempt is still open, so closing this one loses nothing for good."""
+    """When an attempt is closed. A racer is closed sooner, since the attempt that it races is still open."""
     step, timeouts = attempt.step, policy.timeouts
     if linger := _linger(attempt, request):
         return Deadline(attempt.progress_at + linger, "idle", linger)
@@ -73,20 +85,20 @@ def hard_deadline(attempt: Attempt, request: Request, policy: Policy, is_racer: 
     if not policy.guards.watchdogs:
         return NEVER
     only_idle_is_set = timeouts.idle and not timeouts.first_output
-    clock, since = _clock(attempt, request, heeds_work=not only_idle_is_set)
+    clock, since = attempt.clock(heeds_work=not only_idle_is_set)
     if exact := getattr(timeouts, clock):
         return Deadline(since + exact, clock, exact)
     seconds = default_seconds(request, attempt.step.target, clock)
-    if is_racer and request.streamed and not attempt.is_at_work:  # so that another can take its place
-        usual = default_seconds(request, attempt.step.target, f"race_{clock}")
+    if is_racer and attempt.is_streamed and not attempt.is_at_work:  # so that another can take its place
+        usual = default_race(request, attempt.step.target, clock)
         seconds = min(seconds, max(_RACERS_ROOM * usual, _BUFFERED_CALL * request.has_tools))
-    if attempt.is_at_work and request.streamed:
+    if attempt.is_at_work and attempt.is_streamed:
         seconds = max(seconds, min(attempt.heard_at - since + seconds, _WHILE_AT_WORK))
     return Deadline(since + seconds, clock, seconds)
 
 
 def last_deadline(attempt: Attempt, policy: Policy) -> Deadline:
-    """For a stalled attempt that no other can take over from.
+    """When a stalled attempt is closed if no other can take over from it.
 
     With no proxy, the client's own timer would have fired by then. Heartbeats must not put its retry off for longer.
     """
@@ -95,35 +107,37 @@ def last_deadline(attempt: Attempt, policy: Policy) -> Deadline:
     return Deadline(attempt.heard_at + _SDK_TIMEOUT, "idle", _SDK_TIMEOUT)
 
 
-def soft_deadline(attempt: Attempt, request: Request, policy: Policy, races: Races) -> Deadline:
+def soft_deadline(attempt: Attempt, request: Request, policy: Policy, timings: Timings) -> Deadline:
+    """When a second attempt starts beside this one."""
     step, race = attempt.step, policy.race
-    if race == "off" or not policy.guards.watchdogs or step.side:
+    if race == "off" or not policy.guards.watchdogs or step.side or _linger(attempt, request):
         return NEVER
-    if _linger(attempt, request) or (race == "on" and not request.streamed):
+    clock, since = attempt.race_clock()
+    if step.is_trial and not attempt.reply.has_output:
+        since, seconds = attempt.clock()[1], TRIAL_SECONDS if race == "on" else min(race, TRIAL_SECONDS)
+    elif race != "on" and not attempt.is_at_work:
+        seconds = race
+    elif attempt.is_streamed:
+        seconds = _learnt_seconds(attempt, request, clock, timings)
+    else:
         return NEVER
-    clock, since = _clock(attempt, request, heeds_work=True)
-    if attempt.is_at_work:
-        since = attempt.heard_at
-    elif not isinstance(race, str):
-        seconds = max(race, attempt.race_postponed)
-        return Deadline(since + seconds, clock, seconds)
-    usual = default_seconds(request, step.target, "race_idle" if clock == "idle" else "race_first_output")
-    seconds = max(usual, min(races.learned(step.target, clock), LATEST_RACE), attempt.race_postponed)
+    seconds = max(seconds, attempt.race_postponed)
     return Deadline(since + seconds, clock, seconds)
 
 
-def _clock(attempt: Attempt, request: Request, heeds_work: bool) -> tuple[str, float]:
-    """Which clock runs, and since when."""
-    if not request.streamed:
-        return "non_streamed", attempt.opened_at
-    if attempt.reply.has_output and not (heeds_work and attempt.is_at_work):
-        return "idle", attempt.progress_at
-    queue = attempt.step.target.provider.queue
-    queued_until = min(attempt.queued_at, attempt.opened_at + queue.up_to) if queue else -math.inf
-    return "first_output", max(attempt.progress_at, queued_until)
+def _learnt_seconds(attempt: Attempt, request: Request, clock: str, timings: Timings) -> float:
+    """The silence that is unusual for the attempt's target, within bounds."""
+    target = attempt.step.target
+    default = default_race(request, target, clock)
+    floor = _LEAST_SHARE * default_race(request, target, "idle" if clock == "idle" else "first_output")
+    if target.is_local:  # a racer would share the machine, and a cold cache or another job can slow it at any time
+        floor = default
+    learnt = timings.share(target, request, clock, attempt.opened_at) * default
+    return max(min(learnt, max(LATEST_RACE, default)), min(max(floor, _LEAST_SECONDS), default))
 
 
 def _linger(attempt: Attempt, request: Request) -> float | None:
+    """How long a reply that has said all it needs to may stay open. None if it has more to say."""
     decoder, reply = attempt.decoder, attempt.reply
     if decoder is None:
         return None

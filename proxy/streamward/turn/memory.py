@@ -1,106 +1,40 @@
 """What one turn tells later ones. All of it is bounded and expires, and losing any of it only costs time."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence, Set
+from typing import NamedTuple
 
 from streamward.config.plan import Target
-from streamward.config.scope import caller_of, identity_of, scope_of
-from streamward.config.settings import Retry
+from streamward.config.scope import caller_of, scope_of
 from streamward.guards.errors import is_opaque
 from streamward.mends.mender import Lessons, Mender
 from streamward.table import Table
 from streamward.turn.attempt import Attempt
+from streamward.turn.budget import Budget
+from streamward.turn.deadlines import default_race
+from streamward.turn.health import Health
 from streamward.turn.resume.join import Method
 from streamward.turn.resume.proof import proves
 from streamward.turn.resume.stored import ResumedReplies
 from streamward.turn.routing import Routing
 from streamward.turn.step import Ending, Outcome, Purpose
-from streamward.wire.failure import ErrorClass, Failure, Origin
+from streamward.turn.timings import Timings
+from streamward.wire.failure import ErrorClass, Failure
 from streamward.wire.request import Request
 
 _TABLE_BYTES = 4 << 20
 _HOUR, _DAY = 3600.0, 86_400.0
 _REPEAT_WINDOW = 60.0
-_RACE_BURST = 10.0
-_RACES_PER_TURN = 0.1
-# A silence that proved to be work is given this much more next time. Each quiet turn takes a little of it back.
-_MARGIN, _DECAY = 1.25, 0.99
 _ABOUT_THE_CALLER = (ErrorClass.AUTH, ErrorClass.BILLING, ErrorClass.MODEL_NOT_FOUND)
-_THE_TARGETS_FAULT = (ErrorClass.TRANSPORT, ErrorClass.TIMEOUT, ErrorClass.SERVER_ERROR, ErrorClass.OVERLOADED)
+# A silence that a spare cut short might have ended in output. It counts as work, but not so as to raise the default.
+_LONGEST_CUT_SHORT = 0.8
 
 
-def is_targets_fault(failure: Failure) -> bool:
-    return failure.kind in _THE_TARGETS_FAULT and failure.http_status >= 500 and failure.origin is not Origin.PROXY
+class EarlierFailure(NamedTuple):
+    """A request has just failed, so a client that sends it again is retrying by itself."""
 
-
-@dataclass(slots=True)
-class Failures:
-    #: Failures in a row that were the target's own.
-    strikes: int = 0
-    skipped_until: float | None = None
-
-
-class Health:
-    """Which targets keep failing. Such a target goes to the back of the line, and now and then one turn tries it."""
-
-    def __init__(self) -> None:
-        self._failing: Table[Hashable, Failures] = Table(_TABLE_BYTES, _DAY)
-
-    def strike(self, target: Target, retry: Retry, now: float) -> None:
-        failures = self._failing.get(identity_of(target), now) or Failures()
-        failures.strikes += 1
-        if failures.strikes >= retry.skip_after:
-            failures.skipped_until = now + retry.skip_for
-        self._failing.put(identity_of(target), failures, now)
-
-    def recovered(self, target: Target) -> None:
-        self._failing.discard(identity_of(target))
-
-    def trying(self, target: Target, retry: Retry, now: float) -> None:
-        """Other turns go on skipping a target while one gives it its trial."""
-        failures = self._failing.get(identity_of(target), now)
-        if failures and failures.skipped_until is not None and now >= failures.skipped_until:
-            failures.skipped_until = now + retry.skip_for
-
-    def is_down(self, target: Target, now: float) -> bool:
-        failures = self._failing.get(identity_of(target), now)
-        return failures is not None and failures.skipped_until is not None
-
-    def is_skipped(self, target: Target, now: float) -> bool:
-        failures = self._failing.get(identity_of(target), now)
-        return failures is not None and failures.skipped_until is not None and now < failures.skipped_until
-
-    def in_order(self, targets: Sequence[Target], now: float) -> Sequence[Target]:
-        return sorted(targets, key=lambda target: self.is_skipped(target, now)) if len(targets) > 1 else targets
-
-
-class Races:
-    """The budget for racing, and the silences that have turned out to be work."""
-
-    def __init__(self) -> None:
-        self._budget = _RACE_BURST
-        self._learned: Table[Hashable, dict[str, float]] = Table(_TABLE_BYTES, _DAY)
-
-    @property
-    def is_affordable(self) -> bool:
-        return self._budget >= 1
-
-    def spend(self) -> None:
-        self._budget -= 1
-
-    def learned(self, target: Target, clock: str) -> float:
-        return (self._learned.get(identity_of(target)) or {}).get(clock, 0)
-
-    def was_work(self, target: Target, clock: str, seconds: float, now: float = 0) -> None:
-        known = self._learned.get(identity_of(target), now) or {}
-        self._learned.put(identity_of(target), known | {clock: seconds * _MARGIN}, now)
-
-    def turn_began(self, target: Target, now: float) -> None:
-        if self._budget < _RACE_BURST:
-            self._budget += _RACES_PER_TURN
-        clocks = self._learned.get(identity_of(target), now) or {}
-        for clock in clocks:
-            clocks[clock] *= _DECAY
+    until: float
+    #: The marks of the recoveries that did not help it, such as `resume`.
+    tried: frozenset[str]
 
 
 class Memory:
@@ -109,24 +43,47 @@ class Memory:
     def __init__(self) -> None:
         self.routing = Routing()
         self.health = Health()
-        self.races = Races()
+        self.timings = Timings()
+        self.budget = Budget()
         self.lessons = Lessons()
         self.resumed_replies = ResumedReplies()
         #: Whether a target honours a prefill, by `scope_of`.
         self.proofs: Table[bytes, bool] = Table(_TABLE_BYTES, _HOUR)
         #: The scopes that were probed within `probe.window`.
         self.probed: Table[bytes, bool] = Table(_TABLE_BYTES)
+        #: The URLs of servers that end one reply when they get a second request.
+        self.one_slot: Table[Hashable, bool] = Table(_TABLE_BYTES, _DAY)
         #: Bytes that open attempts hold back.
         self.held = 0
-        self._repeats_until: Table[tuple[bytes, int], float] = Table(_TABLE_BYTES, _DAY)
+        self._failed: Table[tuple[bytes, int], EarlierFailure] = Table(_TABLE_BYTES, _DAY)
 
-    def note_failed(self, request: Request, now: float, retry_after: float = 0) -> None:
-        """Remember that a client was given an error which it may well retry."""
-        self._repeats_until.put((caller_of(request), hash(request.body)), now + retry_after + _REPEAT_WINDOW, now)
+    def note_failed(self, request: Request, now: float, retry_after: float = 0, tried: Set[str] = frozenset()) -> None:
+        """Remember that a request got no answer, and which recoveries were `tried` in vain."""
+        key = caller_of(request), hash(request.body)
+        self._failed.put(key, EarlierFailure(now + retry_after + _REPEAT_WINDOW, frozenset(tried)), now)
+
+    def failed_before(self, request: Request, started: float) -> EarlierFailure | None:
+        """The failure of the same caller's same request, if that was just before `started`."""
+        earlier = self._failed.get((caller_of(request), hash(request.body)), started)
+        return earlier if earlier and started < earlier.until else None
 
     def is_repeat(self, request: Request, started: float) -> bool:
-        """Whether the same caller's same request failed just before `started`, so that the client is retrying."""
-        return started < (self._repeats_until.get((caller_of(request), hash(request.body)), started) or started)
+        return self.failed_before(request, started) is not None
+
+    def lost_race(self, loser: Attempt, timeout: Failure, winner: Target, now: float) -> None:
+        """Keep what it teaches that a stalled attempt was overtaken by one on `winner`."""
+        request, target = loser.context.request, loser.step.target
+        if loser.context.plan.policy.race != "on":  # an eager race says little against its loser
+            return
+        clock, since = loser.race_clock()
+        share = (now - since) / default_race(request, target, clock if loser.is_streamed else "first_output")
+        if loser.step.is_trial and not loser.reply.has_output:
+            if share >= 1:
+                self.health.failed(loser, timeout, now)
+            return
+        self.health.failed(loser, timeout, now)
+        if winner is not target:  # had the target itself been quick the second time, this was no work
+            self.timings.note(target, request, {clock: min(share, _LONGEST_CUT_SHORT)}, now)
 
     def learn(self, attempt: Attempt, outcome: Outcome, earlier: Sequence[Outcome], mender: Mender, now: float) -> None:
         """Keep what the end of an attempt teaches. `earlier` are the turn's other outcomes."""
@@ -140,22 +97,32 @@ class Memory:
             return
         if outcome.decoder and outcome.decoder.reader.state_ids:
             self.routing.note_made(plan, target, outcome.decoder.reader.state_ids, now)
+        self._learn_of_target(attempt, outcome, earlier, now)
         if plan.policy.mode == "observe":  # what is learnt below would change where later requests go
             return
         if outcome.ending is not Ending.FAILED:
-            self.health.recovered(target)
             mender.answered(target, step.prepared, _thought_signatures(attempt), now)
             return
         assert failure
         mender.refused(target, step.prepared, failure, now)
         self.routing.note_failure(target, failure, now)
-        if outcome.reveals_error:  # the 5xx were this request's doing
-            self.health.recovered(target)
-        if is_targets_fault(failure) and plan.policy.guards.errors and not (step.side or step.method is Method.PREFILL):
+
+    def _learn_of_target(self, attempt: Attempt, outcome: Outcome, earlier: Sequence[Outcome], now: float) -> None:
+        step, target, failure, request = outcome.step, outcome.step.target, outcome.failure, attempt.context.request
+        if outcome.had_output and attempt.is_streamed:
+            shares = {clock: took / default_race(request, target, clock) for clock, took in attempt.silences.items()}
+            self.timings.note(target, request, shares, now)
+        if failure is None:
+            self.health.answered(attempt, now, is_whole=True)
+        elif attempt.was_interrupted:
+            self.one_slot.put(target.endpoint.url, True, now)
+        elif outcome.reveals_error:  # the 5xx before it were this request's doing
+            self.health.record(target, now).clear(now)
+        elif step.method is not Method.PREFILL:
             # A request's content can bring on an opaque 5xx every time, so one request is one strike.
             has_struck = any(one.step.target is target and one.failure for one in earlier)
-            if not (is_opaque(failure) and (has_struck or self.is_repeat(request, attempt.turn_started))):
-                self.health.strike(target, plan.policy.retry, now)
+            is_again = is_opaque(failure) and (has_struck or self.is_repeat(request, attempt.turn_started))
+            self.health.failed(attempt, failure, now, is_strike=not is_again)
 
 
 def _thought_signatures(attempt: Attempt) -> dict[str, str]:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from msgspec import Struct, structs
 
-from streamward.config.settings import Policy
 from streamward.guards.errors import is_opaque
 from streamward.turn import side_requests
 from streamward.turn.deadlines import LATEST_RACE
@@ -16,6 +15,7 @@ from streamward.turn.step import Ending, Outcome, Purpose, Step
 from streamward.wire.failure import ErrorClass, Failure, Origin
 from streamward.wire.parts import Text
 
+OVER_BUDGET = "the budget for wasted tokens is spent (`limits.wasted_tokens`)"
 _MOST_RESUMES = 3
 _KEPT_FROM_RACES = 2
 _TURNED_AWAY = (ErrorClass.RATE_LIMIT, ErrorClass.OVERLOADED)
@@ -25,6 +25,8 @@ class Accept(Struct, frozen=True):
     """Deliver this reply, even if it is flawed."""
 
     outcome: Outcome
+    #: Why nothing better is tried.
+    why: str = ""
 
 
 class GiveUp(Struct, frozen=True):
@@ -39,6 +41,8 @@ class GiveUp(Struct, frozen=True):
 
 class Wait(Struct, frozen=True):
     """Start nothing, since the attempt that is still open may yet answer."""
+
+    why: str = ""
 
 
 class Postpone(Struct, frozen=True):
@@ -71,12 +75,14 @@ def decide(situation: Situation) -> Decision:
     if usable and any(one.flaw for one in situation.history[:-1]):  # a flaw gets one more try
         return Accept(usable)
     step = _why_stop(situation) or next_step(situation)
+    if isinstance(step, Step) and _may_waste(situation) and situation.memory.budget.is_spent(situation.plan.limits):
+        step = OVER_BUDGET
     if isinstance(step, Step):
         return _race(situation, situation.stalled, step) if situation.stalled else step
     if usable:
-        return Accept(usable)
+        return Accept(usable, step)
     if situation.stalled:
-        return Wait()
+        return Wait(step)
     return give_up(_error_to_tell(situation), step, situation.history, situation.position)
 
 
@@ -96,11 +102,22 @@ def _has_text(outcome: Outcome) -> bool:
 def _first_step(situation: Situation) -> Step | GiveUp:
     if situation.refusal:
         return GiveUp(situation.refusal, "the provider would go on from half an answer")
-    target = meant = situation.targets[0]
-    if situation.plan.policy.guards.errors:
-        target = situation.memory.health.in_order(situation.targets, situation.now)[0]
-    purpose = Purpose.FIRST if target is meant else Purpose.FAILOVER
-    return Step(target, purpose, situation.mender.first(target, situation.now))
+    request, policy, memory, now = situation.request, situation.plan.policy, situation.memory, situation.now
+    target, is_trial = situation.targets[0], False
+    if policy.guards.errors and len(situation.targets) > 1:
+        # Only a request that a spare can race should have to wait on a suspect. With races off, any request must.
+        can_race = request.can_run_twice_at_once if request.streamed else request.repeatable
+        can_race = can_race and not memory.budget.is_spent(situation.plan.limits)
+        never_races = policy.race == "off" or not policy.guards.watchdogs
+        target, spare, *_ = memory.health.in_order(situation.targets, now, may_try_suspect=can_race or never_races)
+        is_trial = memory.health.is_suspect(target, now) and not memory.health.is_skipped(spare, now)
+    purpose = Purpose.FIRST if target is situation.targets[0] else Purpose.FAILOVER
+    return Step(target, purpose, situation.mender.first(target, now), is_trial=is_trial)
+
+
+def _may_waste(situation: Situation) -> bool:
+    """Whether a further attempt would pay again for work that the provider has done, or is doing."""
+    return situation.stalled is not None or any(one.had_output or one.flaw for one in situation.history)
 
 
 def _ask(situation: Situation) -> Step | None:
@@ -124,18 +141,22 @@ def _usable_reply(situation: Situation) -> Outcome | None:
     return next((one for one in usable if one.position == situation.position), None)
 
 
-def _race(situation: Situation, stalled: Outcome, step: Step) -> Step | Postpone:
-    """Start `step` beside the stalled attempt, unless that would add too much load."""
-    if situation.silence is not None and is_rationed(situation.plan.policy, situation.silence):
+def _race(situation: Situation, stalled: Outcome, step: Step) -> Step | Postpone | Wait:
+    """Start `step` beside the stalled attempt, unless that would hurt it or add too much load."""
+    url = stalled.step.target.endpoint.url
+    if step.target.endpoint.url == url and situation.memory.one_slot.get(url, situation.now):
+        return Wait("the server ends one reply when it gets a second request")
+    if is_rationed(situation):
         multiplies = step.target is stalled.step.target and situation.is_repeat
-        if multiplies or not situation.memory.races.is_affordable:
+        if multiplies or not situation.memory.budget.has_a_race:
             return Postpone(LATEST_RACE)
     return structs.replace(step, rival=stalled.attempt)
 
 
-def is_rationed(policy: Policy, silence: float) -> bool:
-    """Whether a race after so long a silence is paid for from the budget for races."""
-    return policy.race == "on" and silence < LATEST_RACE
+def is_rationed(situation: Situation) -> bool:
+    """Whether a race that begins now is paid for from the budget for races."""
+    is_early = situation.silence is not None and situation.silence < LATEST_RACE
+    return is_early and situation.plan.policy.race == "on" and not situation.last.step.is_trial
 
 
 def _why_stop(situation: Situation) -> str | None:

@@ -23,6 +23,19 @@ REMARKS = frozenset(("repetitive", "empty", "tool_call_flawed", "tool_call_misma
 _REQUEST_ID_HEADERS = ("x-request-id", "request-id", "apim-request-id", "x-amzn-requestid", "x-generation-id", "cf-ray")
 
 
+class Waste(Struct, frozen=True):
+    """The tokens of an attempt that bought nothing."""
+
+    #: Prompt tokens, apart by whether the provider read them from its cache.
+    uncached: int = 0
+    cached: int = 0
+    output: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.uncached + self.cached + self.output
+
+
 class AttemptReport(Struct):
     """What happened to one upstream request."""
 
@@ -40,6 +53,8 @@ class AttemptReport(Struct):
     ended: float | None = None
     #: When it was closed for that reason: it lost a race, or the client left.
     dropped: float | None = None
+    #: When it gave its first output, whether or not that reached the client.
+    first_output: float | None = None
     #: How long it had made no progress when it ended.
     silence: float = 0
     #: The provider showed that it was at work, or the client was not reading.
@@ -62,6 +77,8 @@ class AttemptReport(Struct):
     output_tokens: int = 0
     #: Of those, the ones that reached the client.
     delivered_tokens: int = 0
+    #: Set when the turn ends.
+    waste: Waste = Waste()
 
     @property
     def error(self) -> ErrorClass | None:
@@ -132,6 +149,8 @@ class Report(Struct):
     would_try: list[str] = field(default_factory=list)
     #: In observe mode, the client's connection was broken as the provider's was.
     broken_off: bool = False
+    #: A further attempt was called for, and not made because the budget for wasted tokens was spent.
+    over_budget: bool = False
     guard_faults: list[tuple[str, Exception]] = field(default_factory=list)
 
     @property
@@ -151,6 +170,23 @@ class Report(Struct):
             record.delivered_tokens = min(record.delivered_tokens + rest, record.output_tokens)
         else:
             record.delivered_tokens = record.output_tokens
+
+    def count_waste(self, request: Request) -> None:
+        """Work out each attempt's `waste`: output that no client got, and every prompt but the first useful one."""
+        is_prompt_paid = False
+        raced = {one.raced for one in self.attempts}
+        for number, one in enumerate(self.attempts):
+            is_whole = one.ended is not None and one.failure is None
+            if is_whole and one.purpose in (Purpose.PROOF, Purpose.QUESTION):
+                continue
+            # A provider that loses a race before it reports anything has read the prompt all the same.
+            has_lost = (one.raced is not None and one.dropped) or (number in raced and (one.status or 300) < 300)
+            prompt = one.prompt_tokens or (request.prompt_tokens if has_lost and one.purpose != Purpose.PROOF else 0)
+            output, is_useful = one.output_tokens - one.delivered_tokens, is_whole or one.delivered_tokens > 0
+            if is_useful and not is_prompt_paid:
+                one.waste, is_prompt_paid = Waste(output=output), True
+            else:
+                one.waste = Waste(prompt - one.cached_tokens, one.cached_tokens, output)
 
     def mark_recoveries(self, history: Sequence[Outcome]) -> None:
         """Add the marks for the requests that were made. A race that the first attempt won changed nothing."""

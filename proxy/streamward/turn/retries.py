@@ -36,6 +36,7 @@ def next_step(situation: Situation) -> Step | str:
     if (
         isinstance(step, str)
         and situation.stalled
+        and not situation.failed_despite("race")
         and _has_budget(situation)
         and len(situation.tries_of(situation.stalled.step.target)) == 1
     ):
@@ -90,7 +91,7 @@ def _correction(situation: Situation) -> Step | None:
     last = situation.last
     if not (last.flaw and last.flaw.feedback) or situation.has_made(Purpose.CORRECTION):
         return None
-    if situation.request.choices > 1 or situation.request.is_signed:
+    if situation.request.choices > 1 or situation.request.is_signed or situation.failed_despite("correction"):
         return None
     join = methods.correction_of(situation, last)
     return Step(last.step.target, Purpose.CORRECTION, last.step.prepared, join=join, corrects=last.flaw)
@@ -117,6 +118,8 @@ def _probe(situation: Situation, failure: Failure) -> Step | None:
 def _is_worth_repeating(situation: Situation, failure: Failure) -> bool:
     """Whether the target that has just failed should get another attempt."""
     last, retry = situation.last, situation.plan.policy.retry
+    if situation.is_resuming and situation.failed_despite("resume"):
+        return False
     if last.step.method is Method.PREFILL and (last.is_misfit or last.is_turned_down):
         return True  # it has yet to be asked
     if last.is_misfit:

@@ -75,6 +75,11 @@ class Situation(Struct, frozen=True, kw_only=True):
         """Whether a target is left that has not been tried and is not being skipped."""
         return any(not self.memory.health.is_skipped(target, self.now) for target in self.untried())
 
+    def failed_despite(self, recovery: str) -> bool:
+        """Whether the client is retrying a request that a recovery of this kind, such as `resume`, did not save."""
+        earlier = self.memory.failed_before(self.request, self.started)
+        return earlier is not None and recovery in earlier.tried
+
     def has_made(self, purpose: Purpose) -> bool:
         return any(one.step.purpose is purpose for one in self.history)
 

@@ -55,6 +55,8 @@ class Step(Struct, frozen=True):
     #: The number of the stalled attempt that this one races.
     rival: int | None = None
     side: SideRequest | None = None
+    #: It tests a suspect target, so a spare races it almost at once.
+    is_trial: bool = False
     #: The flaw that a correction shows the model.
     corrects: Flaw | None = None
     #: The reply is asked for as one body, although the client asked for a stream.

@@ -12,13 +12,13 @@ from streamward.turn.attempt import Attempt
 from streamward.turn.attempts import Attempts
 from streamward.turn.client import Client
 from streamward.turn.commands import Command, Wake
-from streamward.turn.deadlines import Deadline, shortest_silence
+from streamward.turn.deadlines import TRIAL_SECONDS, Deadline, shortest_silence
 from streamward.turn.delivery import Delivery
 from streamward.turn.memory import Memory
 from streamward.turn.policy import Accept, Confirm, Decision, GiveUp, Postpone, Wait
 from streamward.turn.report import REMARKS, Report, Result, Snapshot
 from streamward.turn.situation import Situation
-from streamward.turn.state import ANSWERING, BOUND, CLOSED, FINISHED, SCHEDULED, STALLED
+from streamward.turn.state import ANSWERING, BOUND, CLOSED, FINISHED, SCHEDULED, STALLED, WAITING
 from streamward.turn.step import Ending, Outcome, Purpose, Step
 from streamward.wire.decoder import MEGABYTE
 from streamward.wire.dialect import Dialect
@@ -28,8 +28,6 @@ from streamward.wire.request import Request
 
 # Once a reply is ending, its deadline is at least this far off.
 _SHORTEST_LINGER = 0.25
-# A client that leaves after so long a silence has given up on the target.
-_SILENCE_GIVEN_UP_ON = 25.0
 
 
 class Turn:
@@ -93,10 +91,8 @@ class Turn:
     # Events
 
     def _started(self, event: events.Started) -> None:
-        decision = self.decide(self._situation([], None, event.now))
-        if isinstance(decision, Step):
-            self._memory.races.turn_began(decision.target, event.now)
-        self._follow(decision, event.now)
+        self._memory.budget.turn_began()
+        self._follow(self.decide(self._situation([], None, event.now)), event.now)
 
     def _answered(self, event: events.Answered) -> None:
         if attempt := self._attempts.live.get(event.attempt):
@@ -104,10 +100,16 @@ class Turn:
             if event.status < 300 and not attempt.step.is_private:
                 self._client.accepted(event.headers, event.now)
             self._arm(min(self._client.wake_at, event.now + self._notice))
+        elif trial := self._attempts.lost_trial(event.attempt):
+            trial.answered(event.status, event.headers, event.now)
 
     def _received(self, event: events.Received) -> None:
         attempt, now = self._attempts.live.get(event.attempt), event.now
         if attempt is None:
+            if trial := self._attempts.lost_trial(event.attempt):
+                trial.feed(event.data, now)
+                if trial.reply.has_output or trial.is_over:
+                    self._attempts.end_trial(now)
             return
         frames = attempt.feed(event.data, now)
         if attempt.state is STALLED and attempt.reply.progressed:
@@ -127,6 +129,9 @@ class Turn:
     def _ended(self, event: events.Ended) -> None:
         if attempt := self._attempts.live.get(event.attempt):
             self._end(attempt, event.failure, event.now)
+        elif trial := self._attempts.lost_trial(event.attempt):
+            trial.rest()
+            self._attempts.end_trial(event.now)
 
     def _woken(self, event: events.Woken) -> None:
         now, client, attempts, self._wake_at = event.now, self._client, self._attempts, math.inf
@@ -161,12 +166,14 @@ class Turn:
 
     def _client_left(self, event: events.ClientLeft) -> None:
         now, is_blocked = event.now, self._blocked_since is not None
-        for attempt in (one for one in self._attempts.live.values() if one.state is not SCHEDULED):
-            gave_up = self.request.streamed and now - attempt.progress_at >= _SILENCE_GIVEN_UP_ON
-            if gave_up and not (is_blocked or attempt.is_at_work or attempt.step.side or self.report.observed):
-                self._memory.health.strike(attempt.step.target, self.plan.policy.retry, now)
+        for attempt in self._attempts.live.values():
+            if attempt.state is not SCHEDULED and not is_blocked:
+                self._memory.health.abandoned(attempt, now)
+        was_recovering = self._attempts.stalled or (self._attempts.history and not self._delivery.position)
         self._attempts.drop_all(now, is_excused=is_blocked)
         self._wind_up("client_left", now)
+        if was_recovering:  # the client may have timed out, and be about to retry
+            self._note_failed(now)
         self._client.advance(FINISHED)
 
     def _aborted(self, event: events.Aborted) -> None:
@@ -196,14 +203,21 @@ class Turn:
         if has_output and (attempt is not self._author or self._delivery.is_bound or self._attempts.stalled):
             self._author = attempt
             attempt.reached_the_client()
+            self._note_first_output(attempt, now)
             self.report.first_output = self.report.first_output or now
             self._client.advance(BOUND if self._delivery.is_bound else ANSWERING)
-            self._attempts.won_by(attempt.number, now)
+            self._attempts.won_by(attempt.number, attempt.step.target, now)
+
+    def _note_first_output(self, attempt: Attempt, now: float) -> None:
+        if attempt.report.first_output is None and attempt.reply.has_output:
+            attempt.report.first_output = now
+            self._memory.health.answered(attempt, now)
 
     def _note_holding(self, attempt: Attempt, was_heard: bool, now: float) -> None:
         """Keep the client's timers alive while bytes are held back, and hold those bytes to the process's limit."""
         decoder, memory, most = attempt.decoder, self._memory, self.plan.limits.total_held_mb
         assert decoder
+        self._note_first_output(attempt, now)
         if not was_heard and decoder.status < 300:
             self._client.kept_from_hearing(now)
             self._arm(self._client.wake_at)
@@ -217,13 +231,14 @@ class Turn:
     def _stall(self, attempt: Attempt, deadline: Deadline, now: float) -> None:
         """Decide whether to start a second attempt beside one that has passed its soft deadline."""
         stalled = verdict.as_if_closed(attempt, deadline.failure(), self._delivery)
-        decision = self.decide(self._situation([*self._attempts.history, stalled], stalled, now, deadline.seconds))
+        situation = self._situation([*self._attempts.history, stalled], stalled, now, deadline.seconds)
+        decision = self.decide(situation)
         if isinstance(decision, Postpone):
             attempt.postpone_race(decision.seconds)
             return
-        if isinstance(decision, Step) and policy.is_rationed(self.plan.policy, deadline.seconds):
-            self._memory.races.spend()
-        self._attempts.stall(attempt, stalled, now - deadline.seconds)
+        if isinstance(decision, Step) and policy.is_rationed(situation):
+            self._memory.budget.race_began()
+        self._attempts.stall(attempt, stalled)
         self._follow(decision, now)
 
     def _end(self, attempt: Attempt, cause: Failure | None, now: float) -> None:
@@ -300,8 +315,11 @@ class Turn:
     def _follow(self, decision: Decision, now: float) -> None:
         if isinstance(decision, Step):
             self._attempts.schedule(decision, now)
-            self._arm(now + (decision.delay or self._notice))
-        elif isinstance(decision, Accept):
+            self._arm(now + (decision.delay or min(self._notice, TRIAL_SECONDS if decision.is_trial else math.inf)))
+            return
+        if isinstance(decision, Accept | GiveUp | Wait) and decision.why == policy.OVER_BUDGET:
+            self.report.over_budget = True
+        if isinstance(decision, Accept):
             self._accept(decision.outcome, now)
         elif isinstance(decision, GiveUp):
             self._give_up(decision, now)
@@ -317,7 +335,7 @@ class Turn:
         report, request, history = self.report, self.request, self._attempts.history
         assert outcome.decoder
         if self._attempts.live:
-            self._attempts.won_by(outcome.attempt, now)
+            self._attempts.won_by(outcome.attempt, outcome.step.target, now)
         report.repairs |= outcome.repairs
         if outcome.flaw and outcome.flaw.remark:
             report.repairs.add(outcome.flaw.remark)
@@ -335,18 +353,35 @@ class Turn:
 
     def _give_up(self, decision: GiveUp, now: float) -> None:
         failure, report = decision.failure, self.report
-        if failure.is_retryable:
-            self._memory.note_failed(self.request, now, failure.retry_after or 0)
         if self.request.streamed and (outcome := decision.salvage):
             self._client.send(outcome.attempt, list(outcome.frames), now)
             report.count_delivery(outcome)
         report.error, report.gave_up_because = failure.kind, decision.why
         self._attempts.drop_all(now)
         self._wind_up("failed", now)
+        if failure.is_retryable or failure.http_status >= 500 or self._client.state is not WAITING:
+            self._note_failed(now, failure.retry_after or 0)
         self._client.fail(failure, report.mark())
+
+    def _note_failed(self, now: float, retry_after: float = 0) -> None:
+        """Remember what was tried in vain, so that the client's own retries do not multiply it."""
+        report, earlier = self.report, self._memory.failed_before(self.request, self.report.started)
+        tried = report.repairs | ({"race"} if any(one.raced is not None for one in report.attempts) else set())
+        self._memory.note_failed(self.request, now, retry_after, tried | (earlier.tried if earlier else set()))
 
     def _wind_up(self, result: Result, now: float) -> None:
         report, history = self.report, self._attempts.history
+        self._attempts.end_trial(now)
         if len(history) > 1 or any(one.step.prepared.mends or one.step.purpose is not Purpose.FIRST for one in history):
             report.mark_recoveries(history)
         report.outcome, report.ended = result, now
+        tokens = wasted = 0
+        if len(report.attempts) > 1 or result != "clean":
+            report.count_waste(self.request)
+        for one in report.attempts:
+            tokens, wasted = (
+                tokens + max(one.prompt_tokens + one.output_tokens, one.waste.total),
+                wasted + one.waste.total,
+            )
+        # What a lone attempt wastes would be wasted with no proxy too.
+        self._memory.budget.turn_ended(tokens, wasted if len(report.attempts) > 1 else 0, self.plan.limits)

@@ -20,6 +20,8 @@ class Reader(ABC):
     """Reads the events, or the JSON body, of one attempt."""
 
     shape: ClassVar[Shape[Any]]
+    #: The API opens a reply, with its `reply_id`, before the model begins to work.
+    opens_before_work: ClassVar[bool] = False
     #: The reader has made up, moved or dropped events that the provider got wrong.
     filled_gaps = False
     #: The first text that was no event at all: perhaps an error in plain words, or a web page.

@@ -59,6 +59,7 @@ class Event(Struct, gc=False):
 
 class MessagesReader(Reader):
     shape = Shape(Event)
+    opens_before_work = True
     _starts = 0
     #: How many blocks the client's message holds, which is the index that the next must have.
     _count = 0

@@ -62,6 +62,7 @@ _BODY = Shape(Response)
 
 class ResponsesReader(Reader):
     shape = Shape(Event)
+    opens_before_work = True
     _created = 0
 
     def __init__(self, framing: Framing) -> None:
