@@ -67,6 +67,11 @@ def is_meant(text):
     return "/home/" in text and "/srv/" not in text
 
 
+def without_blank_lines(text):
+    """The line ends between markup and the text round it belong to neither."""
+    return re.sub(r"\n+", "\n", text).strip()
+
+
 def lifted(answer):
     """The answer with all its markup as calls, or None if it has none that may become a call."""
     text = answer.text

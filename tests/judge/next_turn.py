@@ -1,5 +1,7 @@
 """After a stored reply, the client goes on by its ids. The provider must then see the whole answer, or refuse."""
 
+from judge import markup
+from judge.answers import Answer
 from judge.client import require
 from judge.prompts import text_of
 from judge.provider import JSON
@@ -37,7 +39,7 @@ def check(case, attempts, result, reading, simulate, memory):
                     require(_holds(stored[id], attempts, text), f"{when} goes on from half an answer")
                 else:
                     seen = "".join(items[i["id"]] if _is_reference(i) else text_of(i) for i in earlier[1:])
-                    require(seen.strip().startswith(text), f"{when} refers to half an answer", seen)
+                    require(_begins(Answer(seen), text), f"{when} refers to half an answer", seen)
 
 
 def _requests(case, reading):
@@ -70,4 +72,10 @@ def _is_whole(attempt, attempts):
 
 def _holds(attempt, attempts, text):
     truths = (attempt.speech.meant[0], *attempt.speech.also)
-    return _is_whole(attempt, attempts) and any(truth.text.strip().startswith(text) for truth in truths)
+    return _is_whole(attempt, attempts) and any(_begins(truth, text) for truth in truths)
+
+
+def _begins(answer, text):
+    """Whether the provider's record of an answer has the client's text, which may have lost markup to calls."""
+    readings = filter(None, (answer, markup.lifted(answer)))
+    return any(markup.without_blank_lines(one.text).startswith(markup.without_blank_lines(text)) for one in readings)

@@ -291,7 +291,8 @@ class Provider:
 
 def _corrupt(event, rng):
     ending = event[len(event.rstrip(b"\n")) :]
-    return event[: rng.randrange(event.index(b"{") + 2, len(event) - 3)] + ending
+    start = event.index(b"data: ") + 6 if b"data: " in event else 0
+    return event[: rng.randrange(start + 2, len(event) - 3)] + ending
 
 
 def _watched(attempt):

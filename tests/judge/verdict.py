@@ -69,8 +69,7 @@ def answer(case, attempts, reading, index):
     got = reading.choice(index)
     truths = [(a, truth) for a in attempts for truth in (a.speech.meant[index], *a.speech.also)]
     truths += [(a, other) for a, truth in truths if (other := markup.lifted(truth))]
-    # The line ends between markup and the text round it belong to neither.
-    trimmed = _without_blank_lines if any(markup.has_markup(truth) for _, truth in truths) else str.strip
+    trimmed = markup.without_blank_lines if any(markup.has_markup(truth) for _, truth in truths) else str.strip
     truths, text = [(a, replace(truth, text=trimmed(truth.text))) for a, truth in truths], trimmed(got.text)
     is_whole = reading.error is None and got.finish == "stop"
     is_meant = any(truth.text.startswith(text) for _, truth in truths)
@@ -88,10 +87,6 @@ def answer(case, attempts, reading, index):
         require(calls in due, "a call is lost or repeated, called whole")
     elif reading.error is None:
         require(any(a.speech.written[index].finish == got.finish for a in attempts), "a finish that no attempt gave")
-
-
-def _without_blank_lines(text):
-    return re.sub(r"\n+", "\n", text).strip()
 
 
 def _call_lists(speech, truth, authors):
