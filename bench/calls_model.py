@@ -1,7 +1,6 @@
 """Tool tasks for a small model behind llama.cpp with its parser off, with and without the proxy."""
 
 import argparse
-import asyncio
 import hashlib
 import json
 import tempfile
@@ -15,8 +14,7 @@ from aiohttp.test_utils import TestServer
 from jsonschema import Draft202012Validator
 from openai import APIError, AsyncOpenAI
 
-from rig import command, proxies
-from rig.process import free_port, running
+from rig import command, llama_server, proxies
 
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
 TOOLS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -116,38 +114,24 @@ async def outcome(client: AsyncOpenAI, task: Task) -> str:
 
 
 async def main(options: argparse.Namespace, folder: Path) -> None:
-    port, asked, rows = free_port(), list[str](), []
-    llama = [options.server, "-m", options.model, "--host", "127.0.0.1", "--port", str(port), "--skip-chat-parsing"]
-    async with running([*llama, "-c", "2048", "-np", "1", "-t", str(options.threads)], port, {}, {}):
-        await _loaded(port)
-        async with remembering(f"http://127.0.0.1:{port}", folder, asked) as upstream:
-            direct = str(upstream.make_url("/v1"))
-            async with proxies.streamward(direct, {"race": "off"}) as proxy:
-                for side, url in (("direct", direct), ("streamward", proxy.url)):
-                    asked.clear()
-                    async with AsyncOpenAI(base_url=url, api_key=proxies.KEY, max_retries=0) as client:
-                        got = Counter([await outcome(client, task) for task in TASKS[: options.tasks]])
-                    counts = (got["right"] + got["other"], got["right"], got["unusable"], got["text"], got["error"])
-                    rows.append([side, *map(str, (got.total(), *counts, len(asked)))])
+    asked, rows = list[str](), []
+    async with llama_server.without_parser(options) as server, remembering(server, folder, asked) as upstream:
+        direct = str(upstream.make_url("/v1"))
+        async with proxies.streamward(direct, {"race": "off"}) as proxy:
+            for side, url in (("direct", direct), ("streamward", proxy.url)):
+                asked.clear()
+                async with AsyncOpenAI(base_url=url, api_key=proxies.KEY, max_retries=0) as client:
+                    got = Counter([await outcome(client, task) for task in TASKS[: options.tasks]])
+                counts = (got["right"] + got["other"], got["right"], got["unusable"], got["text"], got["error"])
+                rows.append([side, *map(str, (got.total(), *counts, len(asked)))])
     head = ["", "Tasks", "Usable call", "Exactly right", "Unusable call", "Text only", "Error", "Upstream requests"]
     command.print_table(head, rows)
 
 
-async def _loaded(port: int) -> None:
-    for _ in range(360):
-        async with aiohttp.request("GET", f"http://127.0.0.1:{port}/health") as response:
-            if response.ok:
-                return
-        await asyncio.sleep(0.5)
-    raise SystemExit("The model did not load.")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("server", type=Path, help="llama-server")
-    parser.add_argument("model", type=Path, help="SmolLM2-1.7B-Instruct, as GGUF")
+    llama_server.add_options(parser, "SmolLM2-1.7B-Instruct")
     parser.add_argument("--replies", type=Path, help="a folder that keeps the model's replies for the next run")
-    parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--tasks", type=int, help="only the first so many")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -37,7 +37,9 @@ class CallFormat(Section, frozen=True):
     call: list[Name]
     parameter: list[Name] = field(default_factory=list)
     wrappers: list[Wrapper] = field(default_factory=list)
-    #: One newline at each end of a value belongs to the markup.
+    #: A call counts only inside one of the `wrappers`.
+    needs_wrapper: bool = False
+    #: A value may stand on lines of its own, and those two line breaks belong to the markup.
     trim: bool = False
     #: Other ways in which a piece of the templates is written.
     spellings: dict[Name, list[str]] = field(default_factory=dict)
@@ -50,6 +52,8 @@ class CallFormat(Section, frozen=True):
     def __post_init__(self) -> None:
         if not self.call:
             raise ValueError("`call` needs a template")
+        if self.needs_wrapper and not any(wrapper.open.strip() for wrapper in self.wrappers):
+            raise ValueError("`needs_wrapper` is set, but no wrapper has an `open`")
         for template in self.call:
             slots = _slots(template)
             if slots != ["$object"] and not (len(slots) == 2 and slots[0] == "$name" and slots[1] in _ARGUMENTS):

@@ -78,6 +78,11 @@ def test_wrapped_parameters_in_markup_are_unwrapped(family, key):
     assert lifted([FAMILIES[family]([("pay", {key: {"sum": 5}})])], REQUEST) == ("", [("pay", {"sum": 5})])
 
 
+def test_a_list_that_a_template_printed_as_python_is_read_where_no_string_fits():
+    markup = FAMILIES["qwen3-coder"]([("pay", {"sum": 1, "tags": "['a', {'b': True}]", "note": "['a']"})])
+    assert lifted([markup], REQUEST)[1] == [("pay", {"sum": 1, "tags": ["a", {"b": True}], "note": "['a']"})]
+
+
 @pytest.mark.parametrize("streamed", [True, False])
 def test_blank_arguments_become_an_empty_object_where_clients_parse_them(streamed):
     for dialect in ("chat", "responses"):

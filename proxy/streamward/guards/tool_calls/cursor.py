@@ -31,7 +31,7 @@ class Cursor:
         return self.text[self.at]
 
     def accept(self, *words: str) -> bool:
-        """Moves only if all the words are there."""
+        """Move past the words if they are all there, and say whether they were."""
         text, at = self.text, self.at
         for word in words:
             at = space_after(text, at)
@@ -57,7 +57,7 @@ class Cursor:
         return found[0]
 
     def until(self, end: re.Pattern[str]) -> str:
-        """The text from here, with its white space, up to `end`."""
+        """Read the text from here up to `end`, with its white space."""
         if not (found := end.search(self.text, self.at)):
             raise Short
         text, self.at = self.text[self.at : found.start()], found.start()

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from streamward.guards.strings import space_after
 from streamward.guards.tool_calls.arguments import LENIENT, with_controls_escaped, written
 from streamward.guards.tool_calls.defects import Defect
+from streamward.guards.tool_calls.keywords import WORDS
 from streamward.guards.tool_calls.schema import Check, Findings, Path
-from streamward.guards.tool_calls.values import WORDS, WRAPPER_KEYS, non_string_in
+from streamward.guards.tool_calls.values import WRAPPER_KEYS, non_string_in
 from streamward.wire.jsonio import as_dict
 
 #: How often arguments may have been encoded or wrapped, one inside the other.

@@ -23,9 +23,9 @@ T = TypeVar("T")
 
 _NAME = re.compile(r"[\w./-]{1,256}")
 _KEY = re.compile(r'[^<>"&/\s](?:[^<>"&\n]{0,255})')
-_SKIPPED = re.compile(r"[\w-]{1,64}")
+_SKIP = re.compile(r"(\$skip)")
 _NAMED_OBJECT = re.compile(r'[\[\s]*\{\s*"(?:name|tool_name)"\s*:\s*"([^"]{1,256})"')
-_NAME_KEYS, _ARGUMENT_KEYS = ("name", "tool_name"), ("arguments", "parameters")
+_NAME_KEYS, _ARGUMENT_KEYS = ("name", "tool_name"), ("arguments", "parameters", "args")
 _OTHER_KEYS = {"id", "tool_call_id", "type"}
 
 
@@ -72,16 +72,18 @@ class Grammar:
         self.rule = rule
         self.calls = [_compiled(spelt(template)) for template in rule.call]
         self.parameters = [_compiled(spelt(template)) for template in rule.parameter]
-        self.wrappers = [(tuple(spelt(w.open).split()), tuple(spelt(w.close).split())) for w in rule.wrappers]
-        #: A call needs a wrapper if nothing else marks its start.
-        self.unwrapped = [template for template in self.calls if rule.models or not isinstance(template[0], str)]
-        starts = [template[0] for template in self.unwrapped] + [start for start, _ in self.wrappers if start]
-        runs = [*(step for steps in self.calls for step in steps), *(end for ends in self.wrappers for end in ends)]
-        words = (word for run in runs if isinstance(run, tuple) for word in run)
-        #: The tags and tokens in it, which ordinary text does not have.
-        self.tags = {word for word in words if len(word) > 2 and not set(word).isdisjoint("<>[")}
+        self.wrappers = [(_compiled(spelt(w.open), _SKIP), _compiled(spelt(w.close), _SKIP)) for w in rule.wrappers]
+        #: The calls that may come with no wrapper, since something else marks their start.
+        self.unwrapped = [
+            template
+            for template in self.calls
+            if not rule.needs_wrapper and (rule.models or not isinstance(template[0], str))
+        ]
+        starts = [template[0] for template in (*self.unwrapped, *(start for start, _ in self.wrappers if start))]
         #: What its markup can begin with.
         self.openers = {"{" if isinstance(start, str) else start[0] for start in starts}
+        #: The tags and tokens in it, which ordinary text does not have. One that only ends a message is not among them.
+        self.tags = _tags_in([*self.calls, *(end for ends in self.wrappers if ends[0] for end in ends)])
 
     def read(self, text: str, start: int) -> Reading:
         """Read as many blocks of calls as follow one another. A format that stands `alone` must reach the end."""
@@ -104,13 +106,19 @@ class Grammar:
 
 
 def grammars_of(rule: CallFormat) -> Iterator[Grammar]:
+    """Compile a format in each of its spellings."""
     yield Grammar(rule)
     yield from (Grammar(rule, usual, other) for usual, others in rule.spellings.items() for other in others)
 
 
-def _compiled(template: str) -> Template:
-    steps = (piece if SLOT.fullmatch(piece) else tuple(piece.split()) for piece in SLOT.split(template))
+def _compiled(template: str, slot: re.Pattern[str] = SLOT) -> Template:
+    steps = (piece if slot.fullmatch(piece) else tuple(piece.split()) for piece in slot.split(template))
     return tuple(filter(None, steps))
+
+
+def _tags_in(templates: list[Template]) -> set[str]:
+    words = (word for template in templates for step in template if isinstance(step, tuple) for word in step)
+    return {word for word in words if len(word) > 2 and not set(word).isdisjoint("<>[")}
 
 
 @lru_cache(maxsize=256)
@@ -118,7 +126,13 @@ def _pattern(words: str | Words) -> re.Pattern[str]:
     return re.compile(r"\s*+".join(map(re.escape, words)))
 
 
+class _Unclosed(Mismatch):
+    """A value runs into the next parameter. No other template may read it either, or two values would become one."""
+
+
 class _Reader(Cursor):
+    """Reads one text by one grammar, and adds the calls that it finds to `reading`."""
+
     __slots__ = ("_grammar", "reading")
 
     def __init__(self, grammar: Grammar, text: str, at: int) -> None:
@@ -128,14 +142,14 @@ class _Reader(Cursor):
     def block(self) -> None:
         """Read one call, or a wrapper with all the calls in it."""
         grammar = self._grammar
-        closer = next((end for start, end in grammar.wrappers if start and self.accept(*start)), None)
+        closer = next((end for start, end in grammar.wrappers if start and self._accepts(start)), None)
         self._first_of(grammar.unwrapped if closer is None else grammar.calls, self._call)
         while closer is not None and not self._closes(closer):
             self.separator()
             self._first_of(grammar.calls, self._call)
         for _, end in grammar.wrappers:
             if not self.is_at_end():
-                self.accept(*end)
+                self._accepts(end)
 
     def is_at_end(self) -> bool:
         return space_after(self.text, self.at) == len(self.text)
@@ -143,21 +157,44 @@ class _Reader(Cursor):
     def separator(self) -> bool:
         return self.accept(",") or self.accept(";")
 
-    def _closes(self, closer: Words) -> bool:
+    def _closes(self, closer: Template) -> bool:
         """Move past a wrapper's closer. A wrapper that has none goes on while separators follow."""
         if closer:
-            return self.accept(*closer)
+            return self._accepts(closer)
         return not self.text.startswith((",", ";"), space_after(self.text, self.at))
 
+    def _accepts(self, template: Template) -> bool:
+        """Move past a wrapper's opener or closer, if all of it is there."""
+        start = self.at
+        try:
+            for step in template:
+                self._pass(step)
+        except Mismatch:
+            self.at = start
+            return False
+        return True
+
     def _first_of(self, templates: Sequence[Template], read: Callable[[Template], T]) -> T:
+        """Read by the first template that fits. One that might yet fit gives way only to one that ends the text."""
         start = furthest = self.at
+        unended: str | None = None
         for template in templates:
             try:
-                return read(template)
+                found = read(template)
+                if unended is None or self.is_at_end():
+                    return found
+            except Short:
+                unended = unended or self.reading.unended
+            except _Unclosed:
+                raise
             except Mismatch:
-                furthest, self.at = max(furthest, self.at), start
+                pass
+            furthest, self.at = max(furthest, self.at), start
         self.at = furthest
-        raise Mismatch
+        if unended is None:
+            raise Mismatch
+        self.reading.unended = unended
+        raise Short
 
     def _call(self, template: Template) -> None:
         start, name = self.at, ""
@@ -180,7 +217,7 @@ class _Reader(Cursor):
 
     def _pass(self, step: str | Words) -> None:
         if step == "$skip":
-            self.token(_SKIPPED)
+            self.token(_NAME)
         else:
             self.expect(*step)
 
@@ -235,7 +272,7 @@ class _Reader(Cursor):
     def _text(self, opener: str | Words, closer: str | Words) -> str:
         text = self.until(_pattern(closer))
         if _pattern(opener).search(text):
-            raise Mismatch  # a closer may be missing, and two values would become one
+            raise _Unclosed
         return _unpadded(text) if self._grammar.rule.trim else text
 
 

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from streamward.guards.tool_calls.arguments import LENIENT
+from streamward.guards.tool_calls.keywords import WORDS, literal_in
 from streamward.guards.tool_calls.schema import Check, Path
 from streamward.wire.jsonio import Json
 
-# Chat templates are Jinja, which prints these as Python does.
-WORDS = {"True": True, "False": False, "None": None}
 #: Models sometimes put all their arguments under one of these.
-WRAPPER_KEYS = ("arguments", "input", "parameters")
+WRAPPER_KEYS = ("arguments", "input", "parameters", "properties")
 
 
 class Bare(str):
@@ -33,13 +32,15 @@ def typed(arguments: Json, check: Check) -> Json | None:
     bare = dict(_bare_values(arguments))
     if not bare:
         return arguments
-    readings = {path: value for path, text in bare.items() if (value := non_string_in(text)) is not text}
+    readings = {path: value for path, text in bare.items() if (value := _other_reading(text)) is not text}
     if (as_text := check(arguments)) is None:
         return None if readings else arguments
-    if len(arguments) == 1 and as_text.missing and arguments.keys() <= {*WRAPPER_KEYS}:
-        return arguments  # the gate unwraps them, or tells the model
+    if len(arguments) == 1 and as_text.missing and (key := next(iter(arguments))) in WRAPPER_KEYS:
+        return {key: readings.get((key,), arguments[key])}  # the gate unwraps them, or tells the model
     if any(path[:depth] in as_text.mistyped for path in bare for depth in range(1, len(path))):
         return None  # nested tags do not show whether they are a list or an object
+    if _allowed(arguments, {path[:1]: "" for path in bare if len(path) > 1}, check):
+        return None  # nor whether they are a string's own text
     wanted = _allowed(arguments, readings, check)
     if wanted is None or wanted.keys() - as_text.mistyped:
         return None
@@ -48,6 +49,11 @@ def typed(arguments: Json, check: Check) -> Json | None:
         wanted |= _allowed(arguments, dict.fromkeys(blanks, empty()), check) or {}
     result: Json = _replaced(arguments, wanted)
     return result
+
+
+def _other_reading(text: str) -> Any:
+    value = non_string_in(text)
+    return literal_in(text) if value is text else value
 
 
 def _allowed(arguments: Json, readings: dict[Path, Any], check: Check) -> dict[Path, Any] | None:
@@ -67,8 +73,10 @@ def _bare_values(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
 
 
 def _replaced(value: Any, by: dict[Path, Any], path: Path = ()) -> Any:
+    if path in by:
+        return by[path]
     if isinstance(value, dict):
         return {key: _replaced(inner, by, (*path, key)) for key, inner in value.items()}
     if isinstance(value, list):
         return [_replaced(inner, by, (*path, at)) for at, inner in enumerate(value)]
-    return by.get(path, value)
+    return value
