@@ -1,7 +1,7 @@
 groups:
   - name: streamward
     rules:
-      # Errors that a request brings on itself are left out, since nobody on call can mend them.
+      # Unusable answers count as failures. Errors that a request brings on itself do not, as nobody on call can mend them.
       - alert: StreamwardTurnsFailing
         expr: |
           (sum by (job) (increase(streamward_failures_total{error!~"bad_request|context_overflow|content_policy|too_large"}[10m])) >= 5)
@@ -87,6 +87,14 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of the tokens for {{ $labels.model }} go on discarded work."
           runbook: docs/runbook.md#streamwardtokenswasted
+
+      - alert: StreamwardWasteBudgetSpent
+        expr: streamward_waste_budget_tokens == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The proxy at {{ $labels.instance }} has spent its budget for wasted tokens, and mends less."
+          runbook: docs/runbook.md#streamwardwastebudgetspent
 
       # The series is born with the first fault, which `increase` alone would miss.
       - alert: StreamwardGuardFault

@@ -172,6 +172,29 @@ tests:
               summary: The repetition guard threw at a.
               runbook: docs/runbook.md#streamwardguardfault
 
+  - name: a guard's count of zero is no fault, though its series is new
+    interval: 1m
+    input_series:
+      - series: 'streamward_guard_faults_total{job="j", instance="a", guard="proxy"}'
+        values: 0x5
+    alert_rule_test:
+      - {eval_time: 2m, alertname: StreamwardGuardFault, exp_alerts: []}
+
+  - name: a spent budget alerts until it refills
+    interval: 1m
+    input_series:
+      - series: 'streamward_waste_budget_tokens{job="j", instance="a"}'
+        values: 1000000x5 0x10 4000x5
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: StreamwardWasteBudgetSpent
+        exp_alerts:
+          - exp_labels: {job: j, instance: a, severity: warning}
+            exp_annotations:
+              summary: The proxy at a has spent its budget for wasted tokens, and mends less.
+              runbook: docs/runbook.md#streamwardwastebudgetspent
+      - {eval_time: 19m, alertname: StreamwardWasteBudgetSpent, exp_alerts: []}
+
   - name: dropped log lines alert until they stop
     interval: 1m
     input_series:

@@ -20,7 +20,8 @@ TARGETS_FAULT = f'result!~"{"|".join(NO_FAULT + CALLERS_FAULT)}"'
 WHOLE, ENDED = 'outcome=~"clean|mended"', 'outcome!="client_left"'
 # In observe mode nothing is mended, so those turns have a row of their own.
 GUARDED, OBSERVED = 'mode!="observe"', 'mode="observe"'
-COLOURS = {"clean": "green", "mended": "blue", "failed": "red", "client_left": "text"}
+CACHED = 'cached="yes"'
+COLOURS = {"clean": "green", "mended": "blue", "unusable": "orange", "failed": "red", "client_left": "text"}
 
 
 # Rates are taken for each series and then summed, so sidecars can come, go and restart.
@@ -37,13 +38,13 @@ def total(name, *filters, **how):
 
 
 def events(name, *filters, **how):
-    """For each minute. A series with no event in the time shown stays out of the legend."""
+    """Query the events for each minute. A series with no event in the time shown stays out of the legend."""
     seen = summed("increase", "$__range", f"streamward_{name}_total", *filters, **how).replace("]))", "] @ end()))")
     return f"60 * {rate(name, *filters, **how)} and {seen} > 0"
 
 
 def tile(title, description, query, unit, *steps, decimals=0):
-    """`steps`: a colour, then each threshold with the colour from there up."""
+    """Make a panel with one figure. `steps` are a colour, then each threshold with the colour from there up."""
     first, *rest = steps or ("text",)
     thresholds = [model.Threshold(None, first), *(model.Threshold(value, colour) for value, colour in rest)]
     return (
@@ -103,6 +104,7 @@ def health():
         outcomes.override_by_name(outcome, [model.DynamicConfigValue("color", {"mode": "fixed", "fixedColor": colour})])
     unanswered = f"({total('unanswered_turns', GUARDED)} or vector(0))"
     ended, clean = f"({total('turns', ENDED, GUARDED)} + {unanswered} > 0)", 'outcome="clean"'
+    state = f"streamward_target_failing{{{TARGET}}} + 1 - streamward_target_up{{{TARGET}}}"
     grades = ("red", (0.95, "orange"), (0.99, "green"))
     return [
         tile(
@@ -129,7 +131,7 @@ def health():
         ),
         tile(
             "Failed",
-            "Turns that ended in an error, or were given up on in silence.",
+            "Turns that ended in an error or an unusable answer, or were given up on in silence.",
             f"{total('failures', GUARDED)} + {unanswered}",
             "short",
             "green",
@@ -144,7 +146,14 @@ def health():
             (1, "red"),
         ),
         tile("Open streams", "Turns in progress now.", f"sum(streamward_open_streams{{{TARGET}}})", "short"),
-        outcomes,
+        outcomes.span(12),
+        graph(
+            "State, by target",
+            "0 is up, 1 is failing, and 2 is down, so that turns start on a spare. The worst sidecar counts.",
+            "short",
+            {"{{upstream}} {{model}}": f"max by (upstream, model) ({state})"},
+            span=12,
+        ),
         graph(
             "Share of attempts that fail, by target",
             "Errors inside a 200 count. Errors that the request brought on do not.",
@@ -153,12 +162,14 @@ def health():
                 "{{upstream}} {{model}}": f"{rate('attempts', TARGETS_FAULT, by='upstream, model')}"
                 f" / ({rate('attempts', by='upstream, model')} > 0)"
             },
+            span=12,
         ),
         graph(
             "Silence, by target",
             "How long requests have waited with no sign of life from the target.",
             "s",
             {"{{upstream}} {{model}}": f"max by (upstream, model) (streamward_target_silent_seconds{{{TARGET}}})"},
+            span=12,
         ),
     ]
 
@@ -194,7 +205,8 @@ def latency_and_cost():
     tokens = {
         "generated": rate("generated_tokens"),
         "delivered": rate("delivered_tokens"),
-        "wasted {{kind}}": rate("wasted_tokens", by="kind"),
+        "wasted {{kind}}, uncached": rate("wasted_tokens", 'cached!="yes"', by="kind"),
+        "wasted prompt, cached": f"{rate('wasted_tokens', CACHED)} or vector(0)",
         "spent on races": rate("race_tokens"),
     }
     extra = {
@@ -205,21 +217,27 @@ def latency_and_cost():
         latency("Time to first token", FIRST_TOKEN),
         latency("Time per output token", PER_TOKEN),
         latency("Turn duration", DURATION),
-        graph("Tokens a second", "Estimated until the provider reports them.", "short", tokens, span=6),
-        graph("What mending costs", "As a share of all tokens, and of all turns.", "percentunit", extra, span=6),
+        graph("Tokens a second", "Estimated until the provider reports them.", "short", tokens),
+        graph("What mending costs", "As a share of all tokens, and of all turns.", "percentunit", extra),
+        graph(
+            "Budget for wasted tokens",
+            "What is left to each proxy. At zero it starts no attempt that may be wasted.",
+            "short",
+            {"{{instance}}": f"streamward_waste_budget_tokens{{{PROXY}}}"},
+        ),
         graph(
             "Delay from recovery, a turn",
             "Time in discarded attempts and backoff, spread over all turns.",
             "s",
             {"mean": f"{rate('recovery_seconds')} / {turns}"},
-            span=6,
+            span=12,
         ),
         graph(
             "Fullest context window",
             "Of the open turns. Zero where the window is not known.",
             "percentunit",
             {"{{model}}": f"max by (model) (streamward_context_fill_ratio{{{TARGET}}})"},
-            span=6,
+            span=12,
         ),
     ]
 

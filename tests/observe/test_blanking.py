@@ -76,6 +76,7 @@ def test_keys_and_short_messages_are_blanked_wherever_they_came_from():
     [
         "Unsupported value: 'temperature' does not support 0.2 with this model. It must be a whole number.",
         "The model `gpt-4o-2024-08-06` does not exist or you don't have access to it.",
+        "<400> InvalidParameter: `tool calling` is not supported here",
         "messages.0: role 'user' cannot come here. Quote req_011CSHoEeqs5C35K2UUqR7Fy to support.",
     ],
 )

@@ -154,7 +154,7 @@ async def test_an_old_failure_is_found_and_linked_and_all_is_legible_at_any_widt
     observer, long_name = watcher.server.observer, "vendor/" + "long-model-name_" * 5
     provider.play(error(503, "The cluster " + "is-still-overloaded/" * 9, "busy", x_request_id="req_" + "9" * 60))
     failed = await watcher.turn(model=long_name)
-    observer.closed(simulate(stream(chat.opening(), chat.text("Cut sh")), mode="observe").turn)
+    observer.closed(simulate(stream(chat.opening(), chat.text("Cut sh")), mode="observe", memory=observer.memory).turn)
     observer.reloaded(False)
     provider.play(chat.answer("<think>Hm.</think>Hi"))
     await watcher.turn(model=long_name)
@@ -162,7 +162,7 @@ async def test_an_old_failure_is_found_and_linked_and_all_is_legible_at_any_widt
     hanging = asyncio.create_task(watcher.turn(model=long_name))
     await page.goto(f"{watcher.server.url}/streamward/")
     await expect(page.locator(".stream")).to_have_count(1)
-    await expect(page.locator(".notice")).to_contain_text(["reload failed"])
+    await expect(page.locator(".notice", has_text="reload failed")).to_be_visible()
     await expect(page.locator("#target-count")).to_have_text("2")
     await expect(page.locator(".model dd")).to_contain_text(["1 in 1 turn: 1 transport", "1 came", "1 resume", "more"])
     await expect(page.locator(".badge")).to_have_text(["mended", "observed", "failed"])
@@ -196,7 +196,8 @@ async def test_an_old_failure_is_found_and_linked_and_all_is_legible_at_any_widt
 
 
 async def test_an_outage_and_a_drain_raise_banners_and_signing_in_raises_none(browser, provider, http, start_proxy):
-    server = await start_proxy({"STREAMWARD_TOKEN": TOKEN}, retry={"skip_after": 2})
+    upstreams = {"main": {"url": provider.url, "api_key_env": "KEY"}}
+    server = await start_proxy({"STREAMWARD_TOKEN": TOKEN, "KEY": "k"}, upstreams=upstreams, retry={"skip_after": 2})
     http.headers["X-Streamward-Token"] = TOKEN
     watcher, page = Watcher(http, server), await signed_in(browser, server)
     assert TOKEN not in await page.evaluate("[...document.links].map((link) => link.href).join()")
@@ -210,7 +211,9 @@ async def test_an_outage_and_a_drain_raise_banners_and_signing_in_raises_none(br
     for _ in range(2):
         await watcher.turn()
     banner = page.locator(".notice")
-    await expect(banner).to_have_text(re.compile(r"main \(m\), since [\d:]+: billing\."))
+    await expect(banner).to_have_text(
+        re.compile(r"main \(m\) has been down since [\d:]+: billing\. Last tried \S+ s ago")
+    )
     await banner.get_by_role("link").click()
     await expect(page.locator(".incident q")).to_have_text(["Insufficient Balance"] * 2)
     provider.play(chat.answer("Hi"))

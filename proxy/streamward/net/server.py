@@ -36,7 +36,7 @@ class Server:
         """
         verify()
         memory = Memory()
-        self.observer = Observer(memory)
+        self.observer = Observer(memory, config.settings.limits)
         self.gateway = Gateway(config, self.observer, memory)
         self.host, self.port = config.host, config.port
         self._home, self._sock = home, sock

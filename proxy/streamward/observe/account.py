@@ -110,6 +110,8 @@ def _cause(report: Report) -> str:
         return "bug"
     if report.outcome == "open":
         return "open"
+    if report.over_budget:
+        return "budget"
     if is_unanswered(report):
         return "unanswered"
     if report.error:

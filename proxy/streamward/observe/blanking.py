@@ -37,10 +37,10 @@ _LITERAL = re.compile(
 )
 #: The name of a field, a type or a model, as in `max_tokens`, `NoneType` and `gpt-4o`.
 _IDENTIFIER = re.compile(r"(?=.*(?:[A-Za-z][_\[/]|[a-z][A-Z]|[a-z][-.][a-z\d]))[\w.\[\]/:$*-]{1,80}", re.ASCII)
-#: One value of a setting, as in `auto`, `0.2` and `{`.
-_SETTING = re.compile(r"[a-z\d_.$-]{0,20}|[A-Z_]{2,20}|\W{1,2}")
+#: One value of a setting, as in `auto`, `0.2`, `tool calling` and `{`.
+_SETTING = re.compile(r"[a-z\d_.$ -]{0,20}|[A-Z_]{2,20}|\W{1,2}")
 #: A model's markup, or a position in its output and then the output from there.
-_UNREAD_OUTPUT = re.compile(r"(?<=\bpos)(\w* \d+: ).+|<(?!/?(?:html|head|body|h\d|center|p|pre|hr|br)>)[^\s<>]+>.*")
+_UNREAD_OUTPUT = re.compile(r"(?<=\bpos)(\w* \d+: ).+|<(?!/?(?:html|head|body|h\d|center|p|pre|[hb]r|\d+)>)[^\s<>]+>.*")
 
 
 class Blanker:

@@ -79,7 +79,8 @@ class _Scrape(Collector):
 
     def _targets(self) -> Iterator[Metric]:
         labels = ("upstream", "model")
-        up = GaugeMetricFamily("streamward_target_up", "0 from a run of failures to the next success.", labels=labels)
+        up = GaugeMetricFamily("streamward_target_up", "0 while turns start on a spare, if any.", labels=labels)
+        failing = GaugeMetricFamily("streamward_target_failing", "1 from a failure to the next output.", labels=labels)
         strikes = GaugeMetricFamily("streamward_target_strikes", "The target's failures in a row.", labels=labels)
         silent = GaugeMetricFamily(
             "streamward_target_silent_seconds", "How long all its open attempts have been silent.", labels=labels
@@ -87,9 +88,10 @@ class _Scrape(Collector):
         waited = silences(self._observer, self._open, self._now)
         for target, health in self._observer.targets().items():
             up.add_metric(target, health.state != "down")
+            failing.add_metric(target, health.is_failing)
             strikes.add_metric(target, health.strikes)
             silent.add_metric(target, waited.get(target, 0))
-        yield from (up, strikes, silent)
+        yield from (up, failing, strikes, silent)
 
     def _proxy(self) -> Iterator[Metric]:
         info = GaugeMetricFamily("streamward_build_info", "The running version.", labels=["version"])
@@ -105,6 +107,9 @@ class _Scrape(Collector):
             not self._tally.last_reload_failed,
         )
         yield GaugeMetricFamily("streamward_held_bytes", "What open attempts hold back.", self._observer.memory.held)
+        yield GaugeMetricFamily(
+            "streamward_waste_budget_tokens", "Tokens that may still be wasted.", self._observer.waste_budget
+        )
         yield CounterMetricFamily(
             "streamward_log_lines_dropped", "Lines that nobody read in time.", log.dropped_lines()
         )

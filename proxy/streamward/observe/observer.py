@@ -4,6 +4,7 @@ import heapq
 import time
 
 from streamward.config.plan import Config
+from streamward.config.settings import Limits
 from streamward.observe import log
 from streamward.observe.account import account, trace_id_of
 from streamward.observe.capture_folder import Captures
@@ -28,8 +29,8 @@ _OPEN_INCIDENTS = 5
 class Observer:
     """All that one server knows of its own traffic."""
 
-    def __init__(self, memory: Memory) -> None:
-        self.memory = memory
+    def __init__(self, memory: Memory, limits: Limits | None = None) -> None:
+        self.memory, self._limits = memory, limits or Limits()
         self.open_turns: set[Turn] = set()
         self.tally = Tally()
         self.incidents = Incidents()
@@ -89,6 +90,7 @@ class Observer:
         self.tally.last_reload_failed = not ok
 
     def reconfigured(self, old: Config, new: Config) -> None:
+        self._limits = new.settings.limits
         self._retired |= {endpoint.name for endpoint in old.endpoints}
         self._retired -= {endpoint.name for endpoint in new.endpoints}
 
@@ -98,13 +100,18 @@ class Observer:
         if self._traces:
             self._traces.close()
 
+    @property
+    def waste_budget(self) -> int:
+        """How many more tokens may be wasted now."""
+        return self.memory.budget.remaining(self._limits)
+
     def snapshots(self, now: float) -> dict[Turn, Snapshot]:
         return {turn: turn.snapshot(now) for turn in self.open_turns}
 
     def targets(self) -> dict[tuple[str, str], TargetHealth]:
         """Return the health of each target that has figures, under its labels. The worst stands for `OTHER`."""
         shown, found = {row.target for row in self.tally.rows}, {}
-        for health in sorted(self.memory.health.all(), key=lambda health: health.is_failing):
+        for health in sorted(self.memory.health.all(), key=lambda health: (health.is_failing, health.state == "down")):
             upstream, model = printable(health.upstream), model_name(health.model)
             key = upstream, model if (upstream, model) in shown else OTHER
             if key in shown and upstream not in self._retired:

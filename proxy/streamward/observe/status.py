@@ -23,6 +23,8 @@ _SILENT_AFTER = 10.0
 # A reply that is not streamed says nothing until it is whole.
 _USUAL_WAIT_FOR_A_BODY = 120.0
 _REFUSALS_SHOWN_FOR = 60.0
+# A banner is not raised for a failure that a retry makes good at once, nor kept for a target that nobody uses.
+_BRIEF_FAILURE, _UNUSED_AFTER = 2.0, 900.0
 _REQUEST_ID = re.compile(r"(?<![0-9a-f])[0-9a-f]{16}(?![0-9a-f])")
 _WORST_FIRST = ("down", "failing", "silent", "up", "unknown")
 
@@ -59,6 +61,7 @@ def overview(observer: Observer, query: str = "") -> Json:
         "race_tokens": totals.sum(metric.RACE_TOKENS),
         "delivered_tokens": everything.sum(metric.DELIVERED_TOKENS),
         "wasted_tokens": totals.waste(),
+        "waste_budget_spent": not observer.waste_budget,
         "recent_refusals": observer.incidents.refusals_since(time.time() - _REFUSALS_SHOWN_FOR),
         "unguarded": dict(+tally.unguarded),
         "last_reload_failed": tally.last_reload_failed,
@@ -88,6 +91,7 @@ def silences(observer: Observer, open_turns: Mapping[Turn, Snapshot], now: float
 
 
 def targets(observer: Observer, open_turns: Mapping[Turn, Snapshot], now: float) -> list[Json]:
+    """Describe each target, the worst first."""
     silent, found = silences(observer, open_turns, now), []
     for key, health in sorted(observer.targets().items()):
         totals = Totals(row for row in observer.tally.rows if row.target == key)
@@ -122,10 +126,12 @@ def _stream(turn: Turn, now: float) -> Json:
 def _target(health: TargetHealth, totals: Totals, silence: float, now: float) -> Json:
     is_silent = silence >= _SILENT_AFTER and health.state in ("up", "unknown")
     since = now - silence if is_silent else health.since
+    has_lasted = health.state == "down" or (health.is_failing and now - (health.since or 0) >= _BRIEF_FAILURE)
     return {
         "state": "silent" if is_silent else health.state,
-        "since": None if since is None else round(time.time() - (now - since), 3),
-        "needs_attention": is_silent or health.state in ("down", "failing"),
+        "since": _unix_time(since, now),
+        "last_tried": _unix_time(health.last_tried, now),
+        "needs_attention": is_silent or (has_lasted and (silence > 0 or now - health.last_tried < _UNUSED_AFTER)),
         "cause": health.cause,
         "strikes": health.strikes,
         "attempts": totals.sum(metric.ATTEMPTS),
@@ -133,3 +139,7 @@ def _target(health: TargetHealth, totals: Totals, silence: float, now: float) ->
         "call_defects": totals.by(metric.CALL_DEFECTS),
         "mends": totals.by(metric.MENDS),
     }
+
+
+def _unix_time(at: float | None, now: float) -> float | None:
+    return None if at is None or math.isinf(at) else round(time.time() - (now - at), 3)

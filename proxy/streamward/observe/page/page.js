@@ -52,7 +52,7 @@ function noticeOf(target, now) {
   const tried = target.last_tried && `Last tried ${duration(Math.max(Math.round(now - target.last_tried), 1))} ago.`;
   const text = `${name} has been ${target.state} since ${clock(target.since)}: ${words(target.cause)}.`;
   const tone = target.state === "down" ? "bad" : "warn";
-  return { key: name, tone, text: joined([text, tried, target.is_skipped && "Turns start on a spare, where they have one."], " "), search: `${target.upstream} ${target.cause}` };
+  return { key: name, tone, text: joined([text, tried, target.state === "down" && "Turns start on a spare, where they have one."], " "), search: `${target.upstream} ${target.cause}` };
 }
 
 function noticesOf(status) {
@@ -64,7 +64,7 @@ function noticesOf(status) {
     ...ailing.slice(0, TARGETS_NAMED).map((target) => noticeOf(target, status.now)),
     notice("more", "warn", unnamed > 0 && `${counted(unnamed, "more target")} in trouble: see the list below.`),
     notice("budget", "warn", status.waste_budget_spent
-      && "The budget for wasted tokens is spent, so no attempt is started that may be wasted. It refills as tokens are delivered."),
+      && "The budget for wasted tokens is spent, so no attempt is started that may be wasted. Healthy traffic refills it."),
     notice("reload", "bad", status.last_reload_failed && "The last reload failed, so an older config is in force. The log says why."),
     notice("refusals", "warn", status.recent_refusals.length
       && `In the last minute streamward itself refused requests: ${words(status.recent_refusals.join(", "))}.`, "refusal"),
