@@ -82,7 +82,7 @@ class Gateway:
         response: web.StreamResponse | None
         pools.users += 1
         try:
-            # On an intercepted host every path is the provider's, and the front door has checked who is asking.
+            # On an intercepted host every path is the provider's, and the forward proxy has checked who is asking.
             if intercepted or (response := self._answer_here(exchange)) is None:
                 if self.readiness.is_draining:
                     self.readiness.admit(request)
@@ -91,6 +91,9 @@ class Gateway:
                     _bind(exchange, pools, home, intercepted)
                 response = await self._send_on(exchange, dialect)
         except Refusal as refusal:
+            if intercepted and not dialect and isinstance(refusal, passthrough.Unreachable) and request.transport:
+                request.transport.close()  # this is no turn, and it fails as it would have without the proxy
+                return web.Response(status=refusal.status)
             is_signing_in = "WWW-Authenticate" in refusal.headers and "Authorization" not in request.headers
             if not is_signing_in:
                 self.observer.refused(request_id, refusal.status, refusal.code, refusal.message)
