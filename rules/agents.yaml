@@ -34,6 +34,9 @@ agents:
         files: {local.json: '{"env": {"ANTHROPIC_BASE_URL": "http://localhost:8080"}}'}
         guarded: ["http://localhost:8080/v1/messages"]
         unguarded: ["http://localhost:8081/v1/messages"]
+      - command: claude
+        environment: {CLAUDE_CODE_USE_VERTEX: "1"}
+        guarded: ["https://us-east5-aiplatform.googleapis.com/v1/projects/p/locations/us-east5/publishers/anthropic/models/m:streamRawPredict"]
       - {command: claude --bg hello, unguarded: ["https://api.anthropic.com/v1/messages"]}
 
   - name: Codex
@@ -151,7 +154,10 @@ agents:
     ca_variables: [NODE_EXTRA_CA_CERTS]
     examples:
       - command: gemini
-        environment: {OPENAI_BASE_URL: "https://llm.example/v1"}
+        environment: {OPENAI_BASE_URL: "https://llm.example/v1", GOOGLE_GEMINI_BASE_URL: "http://localhost:4000"}
+        guarded:
+          - https://generativelanguage.googleapis.com/v1beta/models/gemini-3-pro:streamGenerateContent
+          - http://localhost:4000/v1beta/models/gemini-3-pro:streamGenerateContent
         unguarded: ["https://llm.example/v1/chat/completions", "https://api.openai.com/v1/responses"]
 
   - name: pi

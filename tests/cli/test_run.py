@@ -16,7 +16,7 @@ from streamward.config.binding import base_at, bound_for
 from streamward.config.load import load
 from streamward.config.upstreams import base_url
 from streamward.demo.script import body, error
-from support.processes import PATIENCE, STREAMWARD, environment, finished, started
+from support.processes import PATIENCE, STREAMWARD, environment, finished, has_ended, started, until
 from support.simulation import chat
 
 needs_mitmproxy = pytest.mark.skipif(sys.version_info < (3, 12), reason="mitmproxy needs Python 3.12")
@@ -128,12 +128,12 @@ async def test_the_start_says_what_is_guarded_what_is_not_and_where_the_status_p
 async def test_an_api_that_is_not_guarded_is_told_of_while_the_command_runs(tmp_path, provider):
     provider.play(body({"done": True}))
     script = f"""{POST}
-send("OLLAMA_HOST", "/api/chat", {{}}, asking)
+send("OLLAMA_HOST", "/v1/completions", {{}}, asking)
 import time; time.sleep(60)
 """
     arguments = "run", "--log-file", "incidents", sys.executable, "-c", script
     async with started(tmp_path, *arguments, OLLAMA_HOST=provider.url.removesuffix("/v1")) as run:
-        await run.says("^streamward: .*Ollama's base URL that ends in /v1", on="stderr")
+        await run.says("^streamward: .*Use /chat/completions instead", on="stderr")
 
 
 async def test_a_proxy_that_cannot_start_ends_the_command_and_says_why(tmp_path):
@@ -204,6 +204,7 @@ signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 print("<screen>", all(map(os.isatty, range(3))), flush=True)
 signal.sigwait([signal.SIGINT])
 send("OPENAI_BASE_URL", "/chat/completions", {{}}, asking)
+send("OPENAI_BASE_URL", "/completions", {{}}, asking)
 print("typed", input(), "second interrupt", signal.SIGINT in signal.sigpending(), "</screen>")
 """
     ours, theirs = pty.openpty()
@@ -232,5 +233,50 @@ print("typed", input(), "second interrupt", signal.SIGINT in signal.sigpending()
         os.close(ours)
     during, _, after = screen[screen.index("<screen>") :].partition("</screen>")
     assert " ".join(during.replace("^C", "").split()) == "<screen> True hello typed hello second interrupt False"
-    assert "1 mended" in after
+    assert "1 mended" in after and "Use /chat/completions instead" in after
     assert "503" in Path(re.search(r"Incidents: (\S+)", after)[1]).read_text()
+
+
+@needs_mitmproxy
+async def test_an_agent_is_guarded_what_it_runs_is_not_and_what_outlives_it_keeps_its_network(tmp_path, provider):
+    """The agent's child is started with no shell, so it keeps the proxy's variables, and it posts to the same URL."""
+    provider.play(error(503, "Overloaded"), body(chat.completion("Hi")), error(503, "Overloaded"))
+    (tmp_path / "child.py").write_text(f"""{POST}
+import time
+def status():
+    try:
+        send("OPENAI_BASE_URL", "/chat/completions", {{}}, asking)
+    except urllib.error.HTTPError as failure:
+        return failure.code
+print(status(), flush=True)
+while not os.path.exists("go"):
+    time.sleep(0.01)
+open("late", "w").write(f"{{status()}} {{os.path.exists(os.environ['SSL_CERT_FILE'])}}")
+""")
+    (tmp_path / "aider").write_text(f"""{POST}
+from subprocess import DEVNULL, PIPE, Popen
+send("OPENAI_BASE_URL", "/chat/completions", {{}}, asking)
+print(Popen([sys.executable, "child.py"], stdout=PIPE, stderr=DEVNULL, start_new_session=True).stdout.readline())
+""")
+    try:
+        status, out, err = await finished(tmp_path, "run", sys.executable, "aider", OPENAI_BASE_URL=provider.url)
+        assert (status, out, len(provider.requests)) == (0, "b'503\\n'\n", 3)
+        assert "guarded 1 turn: 1 mended" in err
+        proxy = int(re.search(r"Still running: .* The proxy \(pid (\d+)\)", err)[1])
+    finally:
+        (tmp_path / "go").touch()
+    await until(lambda: has_ended(proxy))
+    assert ((tmp_path / "late").read_text(), len(provider.requests)) == ("503 True", 4)
+
+
+async def test_a_command_keeps_its_proxy_when_run_is_killed(tmp_path, provider):
+    provider.play(error(503, "Overloaded"), body(chat.completion("Hi")))
+    script = f"""{POST}
+send("OPENAI_BASE_URL", "/chat/completions", {{}}, asking)
+os.kill(os.getppid(), 9)
+print(send("OPENAI_BASE_URL", "/chat/completions", {{}}, asking))
+"""
+    status, out, _ = await finished(
+        tmp_path, "run", "--no-intercept", sys.executable, "-c", script, **loopback(provider)
+    )
+    assert status == -9 and "Hi" in out

@@ -22,6 +22,7 @@ from streamward.config.load import load
 from streamward.demo.provider import Provider
 from streamward.demo.script import HANG, Reply, body, error, stream
 from streamward.net.intercept.interceptor import intercepting
+from streamward.net.intercept.request_head import url_at
 from streamward.net.server import Server
 from support.processes import PATIENCE, finished, gated, invoke, started, until
 from support.simulation import ask, chat, payloads
@@ -399,3 +400,101 @@ async def test_tunnels_and_guarded_requests_both_leave_by_the_users_own_proxy(op
     listener.close()
     assert [head.split()[1] for head in heads] == [f"127.0.0.1:{tls.port}", f"localhost:{tls.port}"]
     assert all("Basic bWU6cHc=" in head for head in heads)
+
+
+@needs_mitmproxy
+async def test_an_unnamed_messages_route_is_guarded_only_once_its_reply_has_shown_a_models_api(
+    open_door, provider, http
+):
+    proxy, own_format = (await open_door()).through["proxy"], b'data: {"type": "message_start", "row": 1}\n\n'
+    reply = {"type": "message", "content": [{"type": "text", "text": "Hi"}], "stop_reason": "end_turn"}
+
+    async def posted(path, *replies):
+        provider.play(*replies)
+        response = await http.post(provider.url + path, json=ask() | {"stream": False}, proxy=proxy)
+        return response.status, await response.read(), len(provider.requests)
+
+    assert (await posted("/messages", body(reply)))[::2] == (200, 1)
+    assert (await posted("/messages", error(503, "Overloaded"), body(reply)))[::2] == (200, 2)
+    for _ in range(2):
+        assert await posted("/threads/1/messages", stream(own_format)) == (200, own_format, 1)
+
+
+@needs_mitmproxy
+async def test_requests_of_every_framing_are_relayed_byte_for_byte_on_one_connection(open_door):
+    heard, port = bytearray(), (await open_door()).port
+    requests = [
+        b"POST %b/a?b=%%2F HTTP/1.1\r\nhOsT:  x\r\nTransfer-Encoding: chunked\r\n\r\n2;x\r\n\r\n\r\n0\r\nA: b\r\n\r\n",
+        b"PUT %b/ HTTP/1.1\r\nContent-Length: 22\r\n\r\nGET http://a/ HTTP/1.1",
+        b"GET %b/refused HTTP/1.1\r\nUpgrade: h2c\r\n\r\n",
+        b"GET %b/socket HTTP/1.1\r\nUpgrade: websocket\r\n\r\n",
+    ]
+    statuses = b"200", b"200", b"200", b"101"
+
+    async def serve(reader, writer):
+        for request, status in zip(requests, statuses, strict=True):
+            heard.extend(await reader.readexactly(len(request % b"")))
+            writer.write(b"HTTP/1.1 %b OK\r\n\r\n" % status)
+        writer.write(await reader.read())  # until the client has closed its side
+        writer.close()
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server, asyncio.timeout(PATIENCE):
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        for request, status in zip(requests, statuses, strict=True):
+            writer.write(request % (b"http://127.0.0.1:%d" % server.sockets[0].getsockname()[1]))
+            assert status in await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"\x81no HTTP")
+        writer.write_eof()
+        assert await reader.read() == b"\x81no HTTP"
+        writer.close()
+    assert heard == b"".join(request % b"" for request in requests)
+
+
+@pytest.mark.parametrize(
+    ("authority", "netloc"),
+    [
+        ("[::1]:8000", "[::1]:8000"),
+        ("::1:8000", "[::1]:8000"),
+        ("[::1]", "[::1]"),
+        ("::1", "[::1]"),
+        ("[fe80::1:2]", "[fe80::1:2]"),
+        ("me:pw@Dev.Example:80", "dev.example"),
+        ("a.example#.b.example", "malformed.invalid"),
+        ("a.example:99999", "malformed.invalid"),
+    ],
+)
+def test_an_address_is_read_as_clients_write_it(authority, netloc):
+    assert url_at("http", authority).netloc == netloc
+
+
+@needs_mitmproxy
+@pytest.mark.parametrize("status", [403, 407])
+async def test_the_refusal_of_the_users_own_proxy_reaches_the_client(open_door, http, monkeypatch, status):
+    async def refuse(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 %d Policy\r\nContent-Length: 0\r\n\r\n" % status)
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as corporate:
+        monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{corporate.sockets[0].getsockname()[1]}")
+        with pytest.raises(aiohttp.ClientHttpProxyError, match=f"{status}.*Policy"):
+            await http.get("https://127.0.0.1:9/", **(await open_door()).through)
+
+
+@needs_mitmproxy
+async def test_a_request_that_is_no_turn_fails_as_its_own_when_a_decrypted_host_is_down(open_door, http):
+    door = await open_door()
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"https://localhost:{closed.getsockname()[1]}"
+        with pytest.raises(aiohttp.ClientConnectionError):
+            await http.get(f"{url}/backend-api/models", **door.through)
+    assert door.server.observer.summary() == "streamward saw no LLM turns."
+
+
+@needs_mitmproxy
+async def test_requests_which_would_refuse_the_ca_loses_no_request_under_run(tmp_path, tls):
+    tls.play(body(b"its own"))
+    script = f"import requests; print(requests.get('{tls.listed_url}', verify='{tls.roots}').text)"
+    status, out, err = await finished(tmp_path, "run", "--guard-host", "localhost", sys.executable, "-c", script)
+    assert (status, out) == (0, "its own\n") and "To guard it, set REQUESTS_CA_BUNDLE" in err

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from subprocess import DEVNULL, PIPE
 
+import psutil
 from click.testing import CliRunner
 
 from streamward.cli import main
@@ -87,3 +88,10 @@ def gated(first, rest, gate: asyncio.Event):
     while not gate.is_set():
         yield 0.05
     yield from rest
+
+
+def has_ended(pid):
+    """Whether a process that is no child of this one has exited. Nothing need have reaped it."""
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    return True

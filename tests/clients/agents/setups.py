@@ -17,9 +17,9 @@ _PROCESSOR = "arm64" if platform.machine() == "aarch64" else "x64"
 
 @dataclass(frozen=True)
 class Setup:
-    """`{installed}` in the command is the folder of the pinned agents. Files are relative to the scratch home.
+    """One way to set an agent up. `{installed}` in the command is the folder of the pinned agents.
 
-    The one named `typed` is the standard input.
+    Files are relative to the scratch home, which is `{home}` in them. The one named `typed` is the standard input.
     """
 
     name: str
@@ -30,9 +30,11 @@ class Setup:
     variables: dict[str, str]
     files: dict[str, str] = field(default_factory=dict)
     has_tools: bool = True
+    #: `run` knows the agent, and so gives its shell commands their old variables back.
+    is_known: bool = True
 
 
-def _claude(name, base_url=None):
+def claude(name, base_url=None):
     command = f"{{installed}}/node_modules/@anthropic-ai/claude-code-linux-{_PROCESSOR}/claude", "-p", PROMPT
     quiet = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1", "DISABLE_TELEMETRY": "1"}
     settings = {"permissions": {"allow": ["Bash"], "defaultMode": "default"}, "env": {"ANTHROPIC_API_KEY": KEY}}
@@ -41,8 +43,10 @@ def _claude(name, base_url=None):
     return Setup(name, "@anthropic-ai/claude-code", url, command, quiet, files)
 
 
-def _codex(name, base_url=None, built_in=False):
-    features = "apps daemon_auto_start daemon_updates in_app_updates plugins remote_plugin shell_snapshot"
+def codex(name, base_url=None, built_in=False, with_daemon=False):
+    features = "apps daemon_updates in_app_updates plugins remote_plugin" + (
+        "" if with_daemon else " daemon_auto_start"
+    )
     lines = ['model = "tides"', 'approval_policy = "never"', 'sandbox_mode = "danger-full-access"']
     lines += ["check_for_update_on_startup = false", "analytics.enabled = false", "feedback.enabled = false"]
     lines += ['otel.metrics_exporter = "none"', *(f"features.{feature} = false" for feature in features.split())]
@@ -91,19 +95,40 @@ def _qwen(name, base_url):
     return Setup(name, "@qwen-code/qwen-code", f"{base_url}/chat/completions", command, {}, files)
 
 
+def _pi(name, base_url=None):
+    command = "{installed}/node_modules/.bin/pi", "--print", "--model"
+    variables = {"PI_OFFLINE": "1", "PI_TELEMETRY": "0"}
+    package = "@earendil-works/pi-coding-agent"
+    if not base_url:
+        command += ("anthropic/claude-sonnet-4-5", PROMPT)
+        return Setup(name, package, f"https://{ANTHROPIC}/v1/messages", command, variables | {"ANTHROPIC_API_KEY": KEY})
+    ours = {"baseUrl": base_url, "api": "openai-completions", "apiKey": KEY, "models": [{"id": "tides"}]}
+    files = {".pi/agent/models.json": json.dumps({"providers": {"ours": ours}})}
+    return Setup(name, package, f"{base_url}/chat/completions", (*command, "ours/tides", PROMPT), variables, files)
+
+
+def _continue(name, base_url):
+    model = {"name": "Tides", "provider": "openai", "model": "tides", "apiBase": base_url, "apiKey": KEY}
+    config = {"name": "Ours", "version": "1.0.0", "schema": "v1", "models": [model | {"capabilities": ["tool_use"]}]}
+    command = "{installed}/node_modules/.bin/cn", "--config", "../.continue/config.yaml", "--auto", "--print", PROMPT
+    quiet = {"CONTINUE_METRICS_ENABLED": "0", "CONTINUE_CLI_ENABLE_TELEMETRY": "0", "CONTINUE_CLI_AUTO_UPDATED": "true"}
+    files = {".continue/config.yaml": json.dumps(config)}
+    return Setup(name, "@continuedev/cli", f"{base_url}/chat/completions", command, quiet, files)
+
+
 def _script(name, package, url, script, *arguments, has_tools=True, **variables):
     command = "{installed}/venv/bin/python", f"{{installed}}/{script}", *arguments
-    return Setup(name, package, url, command, variables, has_tools=has_tools)
+    return Setup(name, package, url, command, variables, has_tools=has_tools, is_known=False)
 
 
 SETUPS = (
-    _claude("claude-default"),
-    _claude("claude-https", f"https://{COMPANY}"),
-    _claude("claude-local", LOCAL),
-    _codex("codex-default"),
-    _codex("codex-https", f"https://{COMPANY}/v1"),
-    _codex("codex-local", f"{LOCAL}/v1"),
-    _codex("codex-base-url", f"{LOCAL}/v1", built_in=True),
+    claude("claude-default"),
+    claude("claude-https", f"https://{COMPANY}"),
+    claude("claude-local", LOCAL),
+    codex("codex-default"),
+    codex("codex-https", f"https://{COMPANY}/v1"),
+    codex("codex-local", f"{LOCAL}/v1"),
+    codex("codex-base-url", f"{LOCAL}/v1", built_in=True),
     _opencode("opencode-default"),
     _opencode("opencode-https", f"https://{COMPANY}/v1"),
     _opencode("opencode-local", f"{LOCAL}/v1"),
@@ -111,6 +136,10 @@ SETUPS = (
     _aider("aider-local", f"{LOCAL}/v1"),
     _qwen("qwen-https", f"https://{COMPANY}/v1"),
     _qwen("qwen-local", f"{LOCAL}/v1"),
+    _pi("pi-default"),
+    _pi("pi-local", f"{LOCAL}/v1"),
+    _continue("continue-https", f"https://{COMPANY}/v1"),
+    _continue("continue-local", f"http://127.0.0.1:{LOCAL_PORT}/v1"),  # it would write localhost so itself
     _script(
         "pydantic-ai-openai",
         "pydantic-ai-slim",

@@ -22,7 +22,7 @@ ANSWER = "The tide turns twice a day because the Moon pulls harder on the near s
 THOUGHT = "One line is left to write."
 #: What the agent's file must hold in the end, if it ran each command once.
 NOTES = "high\nlow\n"
-_COMMANDS = "echo high | tee -a tides.txt", "echo low | tee -a tides.txt"
+_COMMANDS = "echo high | tee -a tides.txt; env > variables.txt", "echo low | tee -a tides.txt"
 _SHELLS = ("Bash", "bash", "exec_command", "run_shell_command", "shell")
 _RESULT = re.compile(r'"role": "tool"|"type": "(?:tool_result|function_call_output)"')
 _BAD_SIGNATURE = "messages.3.content.0: Invalid `signature` in `thinking` block"
@@ -92,7 +92,13 @@ class Task:
 
     def _call(self, shell: dict, command: str) -> tuple[str, str]:
         schema = shell.get("parameters") or shell["input_schema"]
-        known = {"command": command, "cmd": command, "description": "Note a tide", "is_background": False}
+        known = {
+            "command": command,
+            "cmd": command,
+            "description": "Note a tide",
+            "is_background": False,
+            "timeout": 60,
+        }
         if self.call_seconds:  # a long call has many pieces, so that the provider is never silent for long
             known["command"] = known["cmd"] = f"{command} # " + " ".join(map(str, range(1000, 1200)))
         return shell["name"], json.dumps({name: known[name] for name in schema["required"]})
@@ -112,3 +118,31 @@ class Task:
         if not self.has_tools and any(message["role"] == "system" for message in messages):
             return error(400, "System role not supported")
         return None
+
+
+class Chat:
+    """The provider's script for a conversation in a terminal: one answer to each prompt that is expected."""
+
+    def expect(self, prompt: str, is_cut: bool) -> str:
+        """Waits for this prompt, whose first answer is cut if `is_cut`."""
+        self._prompt, self._is_cut, self._is_answered = prompt, is_cut, False
+        return prompt
+
+    async def has_answered(self) -> bool:
+        return self._is_answered
+
+    def __call__(self, request: Received) -> Reply:
+        teller = next((one for one in TELLERS.values() if request.path.partition("?")[0].endswith(one.path)), None)
+        if teller is None or request.method != "POST":
+            return error(404, "No such page")
+        history = json.dumps(conversation(request))
+        if self._prompt not in history or not any(f'"{shell}"' in request.body.decode() for shell in _SHELLS):
+            aside = Said("Tides", id="aside")
+            return stream(teller.events(aside)) if request.json.get("stream") else body(teller.whole(aside))
+        events = teller.events(Said(obedient(ANSWER, request)))
+        was_cut, self._is_cut, self._is_answered = self._is_cut, False, True
+        return (
+            stream(events[: _pieces_before(events, ANSWER) + len(split(ANSWER[:_PART]))], RESET)
+            if was_cut
+            else stream(events)
+        )

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import ssl
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import trustme
@@ -19,24 +19,38 @@ from support.processes import STREAMWARD, environment
 _PATIENCE = 180
 
 
-async def try_agent(setup: Setup, task: Task, installed: Path, home: Path, direct: bool) -> list[str]:
-    """What went wrong. What the agent and the proxy printed is left in `home`."""
-    (work := home / "work").mkdir(parents=True)
+def settle_in(setup: Setup, installed: Path, home: Path):
+    """Writes the scratch home. Returns the agent's command, its variables, and the provider's TLS settings."""
+    (home / "work").mkdir(parents=True)
     for name, text in ({"typed": ""} | setup.files).items():
         (home / name).parent.mkdir(parents=True, exist_ok=True)
-        (home / name).write_text(text)
+        (home / name).write_text(text.replace("{home}", str(home)))
     authority, roots = trustme.CA(), home / "roots.pem"
     authority.cert_pem.write_to_path(roots)
     authority.issue_cert(*HOSTS).configure_cert(tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
     trust = dict.fromkeys(("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"), str(roots))
+    usual = {"DO_NOT_TRACK": "1", "NO_PROXY": "localhost,127.0.0.1", "SHELL": "/bin/bash", "SHLVL": "1"}
     command = [word.replace("{installed}", str(installed)) for word in setup.command]
-    async with Provider(task, tls=tls, port=443) as hosted, Provider(task, port=LOCAL_PORT) as local:
+    return command, environment(home, **usual, **trust, **setup.variables), tls
+
+
+@asynccontextmanager
+async def providers(script, tls):
+    """Plays the script as the hosted providers and as a local server."""
+    async with Provider(script, tls=tls, port=443) as hosted, Provider(script, port=LOCAL_PORT) as local:
+        yield hosted, local
+
+
+async def try_agent(setup: Setup, task: Task, installed: Path, home: Path, direct: bool) -> list[str]:
+    """Returns what went wrong. What the agent and the proxy printed is left in `home`."""
+    command, variables, tls = settle_in(setup, installed, home)
+    async with providers(task, tls) as (hosted, local):
         with (home / "typed").open() as typed, (home / "out").open("w") as out, (home / "err").open("w") as err:
             process = await asyncio.create_subprocess_exec(
                 *(() if direct else (*STREAMWARD, "run", "--")),
                 *command,
-                env=environment(home, DO_NOT_TRACK="1", NO_PROXY="localhost,127.0.0.1", **trust, **setup.variables),
-                cwd=work,
+                env=variables,
+                cwd=home / "work",
                 stdin=typed,
                 stdout=out,
                 stderr=err,
@@ -59,7 +73,12 @@ async def try_agent(setup: Setup, task: Task, installed: Path, home: Path, direc
 def _faults_of_agent(setup: Setup, task: Task, status: int | None, home: Path):
     notes = home / "work/tides.txt"
     last_history = json.dumps(conversation(task.turns[-1])) if task.turns else ""
+    inherited = (home / "work/variables.txt").read_text() if setup.is_known and notes.exists() else ""
     compared = {
+        "variables of run in its shell": (
+            re.findall(r"^(\w+)=.*(?://127.0.0.1:|/streamward/run/)", inherited, re.M),
+            [],
+        ),
         "exit status": (status, 0),
         "faults played": (task.played, task.faults),
         "answers shown whole": (" ".join((home / "out").read_text().split()).count(ANSWER), 1),
@@ -76,11 +95,15 @@ def _faults_of_agent(setup: Setup, task: Task, status: int | None, home: Path):
 
 
 def _faults_of_proxy(task: Task, home: Path):
-    """Agents retry too. Only the proxy's own count shows that none of them had to."""
+    """Checks the proxy's own count. Agents retry too, and only that shows that none of them had to."""
     said = (home / "err").read_text()
     summary = re.search(r"streamward guarded \d+ turns?: (.*)\.", said)
     outcomes = {name: int(count) for count, name in re.findall(r"(\d+) ([a-z ]+)", summary[1])} if summary else {}
     due = len({"stall" if fault == "refusal" else fault for fault in task.faults})
     if not summary or outcomes.keys() - {"clean", "mended"} or outcomes.get("mended", 0) != due:
         yield f"the summary: {outcomes}, expected {due} mended and the rest clean"
-    yield from (line for line in said.splitlines() if re.search("Traceback|unguarded|Not guarded", line))
+    yield from (
+        line
+        for line in said.splitlines()
+        if re.search("Traceback|unguarded|Not guarded|Still running|Refused by", line)
+    )
