@@ -86,7 +86,7 @@ probe:
 
 rules: []    # your own rule files, consulted before the built-in ones (docs/rules.md)
 
-# capture: incidents    # a folder that keeps each incident, with its prompt and answer, as a file for `replay`
+# capture: incidents    # a folder that keeps each incident, with its prompt and answer, for `replay`; by default `off`
 
 access:
   # token_env: MY_TOKEN     # the variable that holds the access token; by default STREAMWARD_TOKEN, if it is set

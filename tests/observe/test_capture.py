@@ -9,6 +9,7 @@ import pytest
 
 from streamward.demo.script import HANG, RESET, Reply, error, stream
 from streamward.observe.capture_folder import Folder
+from support.native import FORMS
 from support.processes import invoke, started, until
 from support.simulation import ask, chat, payloads
 from support.tellers import TELLERS, Said
@@ -90,6 +91,15 @@ async def test_a_failover_in_another_dialect_is_played_on_its_own_targets(provid
         wire, file = await turn(ask(max_tokens=99), "/messages")
         assert payloads(wire)[-1]["streamward"]["attempts"] == attempts
         assert replayed(file, "--wire").stdout_bytes == wire
+
+
+@pytest.mark.parametrize("form", FORMS, ids=repr)
+async def test_a_dialect_that_reads_its_path_is_replayed_without_the_key_in_it(form, provider, capturing):
+    provider.play(error(503, "Overloaded."), form.reply(Said(text=REST)))
+    turn = await capturing(upstreams={"main": provider.url.removesuffix("/v1")})
+    wire, file = await turn(form.request(), f"{form.path}{'&' if '?' in form.path else '?'}key=hush")
+    assert "hush" not in file.read_text()
+    assert replayed(file, "--wire").stdout_bytes == wire
 
 
 async def test_a_failover_that_the_clients_key_allowed_is_played_too(provider, spare, capturing):

@@ -54,7 +54,7 @@ async def test_counters_add_up_exactly_for_a_mix_of_faults(http):
     assert metrics.by("streamward_turns_total", "outcome") == {"clean": 1, "mended": 11, "failed": 3}
     assert metrics.by("streamward_failures_total", "error") == {"context_overflow": 1, "repetition": 1, "transport": 1}
     assert metrics.by("streamward_attempts_total", "upstream", "result") == {
-        "main ok": 11,
+        "main ok": 12,  # one of them asks the model whether it meant a call
         "spare ok": 4,
         "main transport": 2,
         "main rate_limit": 1,

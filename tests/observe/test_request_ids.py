@@ -33,10 +33,10 @@ async def test_the_error_that_a_user_pastes_finds_its_turn(reply, provider, http
                 pass
     await until(lambda: not watcher.server.observer.open_turns)
     [incident] = watcher.server.observer.incidents.newest_first()
-    if reply.status == 200:
-        assert incident["request_id"] in str(raised.value.body)
-    else:
+    if reply.status != 200:
         assert raised.value.request_id == incident["request_id"]
+    elif RESET in reply.steps:  # a provider's own error stays as it is, and is found by its words
+        assert incident["request_id"] in str(raised.value)
     is_json = isinstance(raised.value.body, dict)  # of any other error the SDK prints only the status
     pasted = repr(raised.value) if is_json else raised.value.request_id
     async with http.get(f"{watcher.server.url}/streamward/incidents", params={"q": pasted}) as found:

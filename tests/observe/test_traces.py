@@ -90,6 +90,23 @@ async def test_a_turn_and_its_attempts_are_spans_under_the_clients_and_hold_no_c
     assert provider.requests[-1].headers["traceparent"] == headers["traceparent"]
 
 
+@pytest.mark.parametrize(
+    ("provider", "name"),
+    [
+        ("azure", "azure.ai.openai"),
+        ("gemini", "gcp.gemini"),
+        ("xai", "x_ai"),
+        ("mistral", "mistral_ai"),
+        ("groq", "groq"),
+    ],
+)
+async def test_a_provider_has_the_name_that_the_conventions_require(provider, name, receiver, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.url)
+    (observer := Observer(Memory())).closed(simulate(chat.answer("Hi"), provider=provider).turn)
+    await asyncio.to_thread(observer.close)
+    assert attributes(receiver.spans[0])["gen_ai.provider.name"] == name
+
+
 def test_grpc_a_service_name_and_the_clients_sampling_are_honoured(monkeypatch):
     receiver, server = Receiver(), grpc.server(ThreadPoolExecutor(1))
     grpc_service.add_TraceServiceServicer_to_server(receiver, server)

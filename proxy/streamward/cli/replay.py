@@ -81,7 +81,9 @@ def replay(
     recording = _recording(content, status, saved)
     dialect = DIALECT_NAMED[dialect_name] if dialect_name else recording.dialect
     streamed = recording.is_stream or recording.status >= 300
-    request = _request(asked, dialect) if asked else plain_request(dialect, model or recording.model, streamed)
+    request = plain_request(dialect, model or recording.model, streamed)
+    if asked:
+        request = _request(asked, dialect, request.path)
     plan = plan_for(config, model or request.model, provider)
     chunks = [recording.body[start : start + _CHUNK] for start in range(0, len(recording.body), _CHUNK)]
     head = Status(recording.status, recording.headers)
@@ -180,10 +182,10 @@ def _recording(content: bytes, status: int | None, saved: BinaryIO) -> Recording
     return recording
 
 
-def _request(asked: BinaryIO, dialect: Dialect) -> Request:
+def _request(asked: BinaryIO, dialect: Dialect, path: str) -> Request:
     body = asked.read()
     try:
-        request = dialect.request(body, as_dict(loads(body)))
+        request = dialect.request(body, as_dict(loads(body)), path)
     except ValueError as error:
         raise ConfigError(f"{asked.name}: not valid JSON ({error}).") from None
     if request is None:

@@ -68,7 +68,7 @@ def play_capture(capture: Capture, config: Config) -> Playback:
 def _turn(capture: Capture, config: Config) -> Turn:
     dialect = DIALECT_NAMED.get(capture.dialect)
     body = capture.request.read()
-    request = dialect and dialect.request(body, as_dict(loads(body)))
+    request = dialect and dialect.request(body, as_dict(loads(body)), capture.path)
     if not (dialect and request and capture.targets):
         raise ValueError("it holds no request that this release guards, or no target")
     request.headers, request.is_signed = capture.headers, capture.is_signed

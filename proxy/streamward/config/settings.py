@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from msgspec import Meta, Struct, field
 
 from streamward.wire.porting import Api
+from streamward.wire.private_text import ESSENTIAL_FIELDS
 from streamward.wire.request import History
 
 Seconds = Annotated[float, Meta(gt=0, le=86_400 * 7)]
@@ -81,7 +82,7 @@ class Fields(Section, frozen=True):
 
     def __post_init__(self) -> None:
         named = {path.partition(".")[0] for path in (*self.set, *self.drop, *self.rename, *self.rename.values())}
-        if fixed := sorted(named & {"model", "stream", "messages", "input"}):
+        if fixed := sorted(named & ESSENTIAL_FIELDS):
             raise ValueError(f"cannot change `{fixed[0]}`, on which the proxy relies. A route can rename a model")
 
 

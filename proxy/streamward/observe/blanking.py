@@ -13,7 +13,8 @@ from streamward.observe.credentials import secrets_of
 from streamward.observe.text import printable, shortened
 from streamward.turn.turn import Turn
 from streamward.wire.failure import ErrorClass, Failure, told_in_bytes
-from streamward.wire.jsonio import as_dict, as_str, is_json
+from streamward.wire.jsonio import is_json
+from streamward.wire.private_text import private_and_public
 
 BLANK = "[…]"
 _LONGEST_MESSAGE = 400
@@ -27,8 +28,6 @@ _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|([nrt])|(?=[\"'/]))")
 _QUOTED = re.compile(r"(?<!\w)(?=(['\"`])(.+?)(?:\1(?!\w)|\.\.\.|$))")
 _ADDRESS = re.compile(r"[\w.+-]*[@/][\w.@/+-]+|\d[\d -]{4,}\d")
 _KEY = re.compile(r"\bsk-[\w*.-]+|[\w-]*\*{3}[\w*-]*|\b(?!req_)(?=[\w-]*[A-Za-z]\d)(?=[\w-]*\d[A-Za-z])[\w-]{24,}")
-#: The values of these fields are the API's vocabulary, without which an error about the request could not be read.
-_VOCABULARY = frozenset(("model", "role", "type", "tool_choice", "effort", "reasoning_effort", "service_tier"))
 
 #: A string literal, which may be cut short, and the name of the field that holds it, if that is a nested error's own.
 _LITERAL = re.compile(
@@ -61,12 +60,7 @@ class Blanker:
         """Return the provider's message, fit to be shown. `stray` is any text of a 200 that was no event."""
         if stray and not is_json(stray) and failure.message == told_in_bytes(stray).message:
             return f"{BLANK} (the reply was plain text, which may be the answer)"
-        words = failure.message
-        if raw := as_str(
-            as_dict(as_dict(failure.error).get("metadata")).get("raw")
-        ):  # OpenRouter's own message says nothing
-            words += f": {told_in_bytes(raw.encode(errors='replace')).message}"
-        words = re.sub(r"\s+", " ", words[: 4 * _LONGEST_MESSAGE].strip(), flags=re.ASCII)
+        words = re.sub(r"\s+", " ", failure.full_message[: 4 * _LONGEST_MESSAGE].strip(), flags=re.ASCII)
         is_refusal = failure.is_http and failure.http_status < 500 and failure.kind is not ErrorClass.BROKEN_TOOL_CALL
         words = _ESCAPE.sub(_unescaped, self._without_quotations(words, is_refusal))
         return self._without_shared_text(_UNREAD_OUTPUT.sub(lambda found: (found[1] or "") + BLANK, words))
@@ -111,9 +105,10 @@ class _PrivateText:
     """All the text of a request and of its replies, and its keys, ready to be searched."""
 
     def __init__(self, request: Any, others: list[str], models: Iterable[str]) -> None:
+        private, public = private_and_public(request)
         #: Words that may be shown: the names of models and fields, and the API's vocabulary.
-        self.names = set(map(str.lower, models))
-        self._texts = texts = [*self._strings(request), *others]
+        self.names = public | set(map(str.lower, models))
+        self._texts = texts = private + others
         self.size = sum(map(len, texts))
         self._short_texts = {text.strip(" \n.!?").lower() for text in texts if len(text) < 80} - self.names
 
@@ -138,27 +133,6 @@ class _PrivateText:
                 if message[first.start() : last.end()].lower() in self._short_texts:
                     yield first.start(), last.end()
         yield from (key.span() for key in _KEY.finditer(message) if key[0].lower() not in self.names)
-
-    def _strings(self, request: Any) -> Iterator[str]:
-        """Yield every private string of a request, and add its fields' names and its vocabulary to `names`."""
-        waiting: list[tuple[str, Any]] = [("", request)]
-        while waiting:
-            name, value = waiting.pop()
-            self.names.add(name)
-            if isinstance(value, dict):
-                # The keys of a tool's arguments are data, and may be any word.
-                waiting += [("", str(value))] if name in ("input", "args", "metadata") else value.items()
-            elif isinstance(value, list):
-                waiting += [("" if name == "input" else name, item) for item in value]
-            elif isinstance(value, str) and name in _VOCABULARY:
-                self.names.add(value.lower())
-            elif isinstance(value, str):
-                yield value[:1000] if _is_attachment(value) else value
-
-
-def _is_attachment(value: str) -> bool:
-    """Whether a string is a long one in base64, which nobody could read in an error."""
-    return len(value) > 4000 and re.match(r"(data:[^,]*,)?[\w+/-]{900}", value, re.ASCII) is not None
 
 
 def _normalised(text: str) -> bytes:

@@ -96,6 +96,8 @@ class Capture(Record, kw_only=True):
     #: The client had just seen this same request fail.
     is_repeat: bool = False
     is_signed: bool = False
+    #: With its query. Some dialects name the model there, and say whether the reply is streamed.
+    path: str = ""
     headers: dict[str, str] = {}
     request: Payload
     attempts: list[Attempt]

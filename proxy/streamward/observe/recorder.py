@@ -2,8 +2,9 @@
 
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from io import BytesIO
+from urllib.parse import parse_qsl, urlencode
 
 import msgspec
 
@@ -22,7 +23,8 @@ from streamward.turn.runner import Machine
 from streamward.turn.turn import Turn
 from streamward.wire.jsonio import Json, dumps_whole, loads
 
-_REQUEST_HEADERS = ("anthropic-beta", "anthropic-version", "openai-beta", "user-agent", "originator")
+#: Besides those that choose a dialect's version and betas, these are all of the client's headers that are kept.
+_CLIENT_HEADERS = ("user-agent", "originator")
 _EVENT_OVERHEAD = 160
 
 
@@ -57,6 +59,7 @@ class Recorder:
             self._targets.sort(key=lambda one: tried.index(one.upstream) if one.upstream in tried else len(tried))
         for target in self._targets:
             target.fields = loads(mask(dumps_whole(target.fields)))
+        kept = (*turn.dialect.option_headers, *_CLIENT_HEADERS)
         whole = capture.Capture(
             streamward_capture=capture.VERSION,
             streamward_version=version("streamward"),
@@ -67,7 +70,8 @@ class Recorder:
             targets=self._targets,
             is_repeat=self._is_repeat,
             is_signed=request.is_signed,
-            headers=_safe({name: request.headers[name] for name in _REQUEST_HEADERS if name in request.headers}, mask),
+            path=_with_options_only(request.path, turn.dialect.option_parameters),
+            headers=_safe({name: request.headers[name] for name in kept if name in request.headers}, mask),
             request=_payload(mask(request.body)),
             attempts=[self._attempt(opened, order, mask) for opened, order in self._orders],
             client_left=next(left, None) if turn.report.outcome == "client_left" else None,
@@ -131,6 +135,13 @@ def _masker(secrets: list[str]) -> Callable[[bytes], bytes]:
     forms = [form.encode(errors="replace") for one in secrets for form in (one, one.replace("/", "\\/"))]
     pattern = re.compile(b"|".join(map(re.escape, forms)))
     return lambda data: pattern.sub(lambda found: b"*" * len(found[0]), data) if forms else data
+
+
+def _with_options_only(path: str, options: Collection[str]) -> str:
+    """Leave out of a path's query all that is not one of the dialect's options, as any of it may be a key."""
+    path, _, query = path.partition("?")
+    query = urlencode([(name, value) for name, value in parse_qsl(query) if name in options])
+    return f"{path}?{query}" if query else path
 
 
 def _payload(data: bytes) -> capture.Payload:

@@ -124,6 +124,12 @@ class Failure:
     def http_status(self) -> int:
         return self.status or _STATUS.get(self.kind, 502)
 
+    @property
+    def full_message(self) -> str:
+        """The message, and that of any error which a router has wrapped in it, as OpenRouter's own says nothing."""
+        raw = as_str(as_dict(as_dict(self.error).get("metadata")).get("raw"))
+        return f"{self.message}: {told_in_bytes(raw.encode(errors='replace')).message}" if raw else self.message
+
     def wording(self) -> str:
         """All that the provider said, but not the fields in which it quotes the request or the model back."""
         said = (
@@ -141,13 +147,10 @@ class Failure:
 
 
 def with_request_id(failure: Failure, request_id: str) -> Failure:
-    """Returns a failure whose error names the turn, since users paste what their SDK raised and not the mark.
-
-    A provider's own message stays as it is, and the id goes beside it.
-    """
-    if failure.error is None:
-        return replace(failure, message=f"{failure.message} (streamward request id {request_id})")
-    return replace(failure, error=failure.error | {"streamward_request_id": request_id})
+    """Names the turn in a message of the proxy's own, since an SDK shows no more of an error in a stream."""
+    if failure.error is not None or failure.origin is Origin.CONNECT:
+        return failure
+    return replace(failure, message=f"{failure.message} (streamward request id {request_id})")
 
 
 def request_id_headers(request_id: str, given: Mapping[str, str]) -> dict[str, str]:
