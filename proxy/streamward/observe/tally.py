@@ -116,7 +116,7 @@ class Tally:
                 mended[row, mend.name] = "answered" if attempt.output_tokens or result == "ok" else "failed"
             _count_causes(counts, attempt, result)
             _count_tokens(counts, attempt)
-            counts[metric.WASTED_TOKENS, "output", "no"] += attempt.waste.output
+            counts[metric.WASTED_TOKENS, "output", "no"] += attempt.output_tokens - delivered
             counts[metric.WASTED_TOKENS, "prompt", "no"] += attempt.waste.uncached
             if attempt.waste.cached:
                 counts[metric.WASTED_TOKENS, "prompt", "yes"] += attempt.waste.cached
