@@ -102,6 +102,13 @@ class Guard:
         """Append to `out` whatever may go on now."""
         raise NotImplementedError
 
+    def recovers_from(self, error: Failure) -> bool:
+        """Whether it may finish a stream that the provider ended with this error.
+
+        If so, the guards close as for a whole reply. This one then supplies the ending, or halts with the error.
+        """
+        return False
+
     def question(self) -> str | None:
         """A question that the model must answer with YES or NO before the guard can close, if there is one.
 

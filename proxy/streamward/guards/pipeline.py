@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from streamward.guards.guard import Guard, Halt
+from streamward.wire.failure import Failure
 from streamward.wire.parts import Frame
 
 
@@ -66,6 +67,10 @@ class Pipeline:
                 out += waiting
             frames = out
         return frames
+
+    def recovers_from(self, error: Failure) -> bool:
+        """Whether a guard may finish a stream that the provider ended with this error."""
+        return not self.is_mid_block and any(guard.recovers_from(error) for guard in self._guards)
 
     def paused_frames(self) -> list[Frame]:
         """The frames that wait for the answer to `question`, in the order in which they came."""

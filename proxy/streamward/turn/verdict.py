@@ -35,6 +35,10 @@ def close_guards(attempt: Attempt, cause: Failure | None) -> Failure | None:
     halt = pipeline.halt
     failure = halt.failure if halt else _failure_of(attempt, cause)
     supplied = [] if halt or failure or attempt.reply.finished else _missing_finishes(attempt)
+    # Only a stream from its start shows that nothing which the model wrote before the error has been lost.
+    is_seen_whole = not (halt or attempt.decoder.is_body or attempt.step.join or attempt.reply.finishes)
+    if failure and failure.error and is_seen_whole and pipeline.recovers_from(failure):
+        failure = None
     attempt.last_frames.extend(pipeline.run(supplied, closing=True, whole=failure is None))
     return failure
 

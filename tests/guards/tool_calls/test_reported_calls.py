@@ -26,6 +26,12 @@ WANTED = {
     **dict.fromkeys(["tool-finish-no-call", "tool-finish-no-content"], ([LS], 2)),
     "args-raw-newline": ([("write", {"path": "n.txt", "text": "one\ntwo"})], 1),
     "args-stringified-array": ([("edit", {"path": "a.py", "edits": [{"old": "x", "new": "y"}]})], 1),
+    "args-object-for-string": (
+        [("write", {"path": "package.json", "content": '{"name": "game", "version": "1.1.0"}'})],
+        1,
+    ),
+    "args-empty-string": ([("read_graph", {})], 1),
+    "call-inside-parse-error": ([("write", {"content": "hello", "path": "note.txt"})], 1),
     "args-two-objects": ([LS, ("shell", {"command": "ls docs"})], 1),
 }
 shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the shared folder")
@@ -36,7 +42,7 @@ def rows(path):
 
 
 def played(name):
-    case = next(case for case in rows("field/cases.jsonl") if case["name"] == name)
+    case = next(case for case in (*rows("field/cases.jsonl"), *rows("field/cases-2.jsonl")) if case["name"] == name)
     replies = [Reply([reply["body"].encode()], reply["status"]) for reply in case["upstream"]]
     return case["dialect"], simulate(*replies, request=case["request"], dialect=DIALECT[case["dialect"]])
 

@@ -2,22 +2,22 @@
 
 from typing import NamedTuple
 
-from streamward.guards.guard import Context, Guard
+from streamward.guards.errors import classify
+from streamward.guards.guard import Context, Guard, Halt
 from streamward.guards.strings import Pieces
-from streamward.guards.tool_calls.arguments import canonical, written
+from streamward.guards.tool_calls.arguments import canonical
 from streamward.guards.tool_calls.assembly import Call
-from streamward.guards.tool_calls.copies import is_copied
 from streamward.guards.tool_calls.corrections import BatchCall, Standing
 from streamward.guards.tool_calls.defects import Defect
 from streamward.guards.tool_calls.flaws import set_flaw
 from streamward.guards.tool_calls.gate import goes_live
-from streamward.guards.tool_calls.grammar import Reading, State, Written
+from streamward.guards.tool_calls.grammar import State
+from streamward.guards.tool_calls.markup import Markup, markup_kept_by, markup_that_ends
 from streamward.guards.tool_calls.placing import Span, answer_size, with_calls, with_text_only
 from streamward.guards.tool_calls.scanner import scanner_for
 from streamward.guards.tool_calls.tools import Tools, call_id
-from streamward.guards.tool_calls.values import typed
-from streamward.wire.conversation import SYSTEM_ROLES
-from streamward.wire.parts import Channel, Fragment, Frame, Opaque, Part, Text
+from streamward.wire.failure import ErrorClass, Failure
+from streamward.wire.parts import Channel, Finish, Fragment, Frame, Opaque, Part, Reason, Text
 
 QUESTION = (
     "Your last message contains a tool call written as text. It has not been run. Did you intend it to be run now? "
@@ -25,17 +25,18 @@ QUESTION = (
     "Answer with one word: YES or NO."
 )
 _ANSWER = Channel.ANSWER
+_PARSE_ERRORS = (ErrorClass.BROKEN_TOOL_CALL, ErrorClass.SERVER_ERROR)
 
 
 class _Lift(NamedTuple):
-    """The calls that the kept text would become."""
+    """Markup that will become calls, once any proof that it needs has come."""
 
-    calls: list[Fragment]
+    markup: Markup
     #: For each call, the one that the server sent in the usual way too, if it did.
     twins: list[Call | None]
-    #: What stays of the kept text.
-    text: list[Span]
     needs_proof: bool
+    #: The error that quoted the markup, if it did not come in the answer.
+    error: Failure | None = None
 
 
 class Lifter(Guard):
@@ -114,82 +115,68 @@ class Lifter(Guard):
         for frame in reversed(waiting):
             self.hold(frame)
 
+    def recovers_from(self, error: Failure) -> bool:
+        """A server whose parser fails on a call may quote all of it in its error."""
+        context = self.context
+        kind = classify(error, context.plan.rules, context.target.provider.name.lower()).kind
+        if kind not in _PARSE_ERRORS or context.reply.calls.by_choice or not self._scanner.has_seen_no_call:
+            return False
+        for said in (error.error or {}).values():
+            if isinstance(said, str) and (markup := markup_that_ends(said, context, self._tools)):
+                self._lift = _Lift(markup, [None] * len(markup.calls), needs_proof=True, error=error)
+                return True
+        return False
+
     def question(self) -> str | None:
-        self._lift = self._possible_lift() if self._scanner.kept and not self.context.cut_by(0) else None
+        if self._lift:  # the model is shown what is held as its reply
+            self.held.append(
+                Frame.made(Text("\n".join(dict.fromkeys(one.markup for one in self._lift.markup.written))))
+            )
+        elif self._scanner.kept and not self.context.cut_by(0):
+            self._lift = self._possible_lift()
         return QUESTION if self._lift and self._lift.needs_proof else None
 
     def close(self, whole: bool, out: list[Frame]) -> None:
         context, lift, reading = self.context, self._lift, self._scanner.scan()
+        self.held.clear()
         if not whole:  # the next attempt goes on from before the markup, and can bring it whole
             out += self._frames_with([])
         elif lift and (self.is_confirmed or not lift.needs_proof):
             self.repairs.add(self.name)
             context.call_defects.append(Defect.LEAKED)
-            out += with_calls(self._frames_with(lift.text), self._filed(lift), context.request.stops_after_calls)
+            frames = (
+                [*self.drain(), Frame.made(Finish(Reason.STOP))]
+                if lift.error
+                else self._frames_with(lift.markup.other_text)
+            )
+            out += with_calls(frames, self._filed(lift), context.request.stops_after_calls)
+        elif lift and lift.error:
+            self.release(out)
+            raise Halt(lift.error)
         elif self._scanner.is_blank and not (reading or context.reply.calls.by_choice or context.cut_by(0)):
             self._check_reasoning()
         self.release(out)
 
     def _possible_lift(self) -> _Lift | None:
-        context, scanner = self.context, self._scanner
-        found = scanner.readings()
-        readings = self._after_reasoning(found)
-        if not (calls := self._calls_in(readings, scanner.text)):
+        context = self.context
+        if (markup := markup_kept_by(self._scanner, context, self._tools)) is None:
             return None
-        twins = _twins_of(calls, context.reply.calls.by_choice.get(0, []))
+        twins = _twins_of(markup.calls, context.reply.calls.by_choice.get(0, []))
         if (self._is_followed and not all(twins)) or (any(twins) and goes_live(context)):
             return None
-        drafts = [] if readings[0] is found[0] else [(0, readings[0].start)]
-        text = drafts + _text_between(readings, scanner.text)
-        return _Lift(calls, twins, text, needs_proof=not all(twins) and self._needs_proof(readings, bool(text)))
+        return _Lift(markup, twins, needs_proof=not all(twins) and self._needs_proof(markup))
 
-    def _after_reasoning(self, readings: list[Reading]) -> list[Reading]:
-        """Leave out the markup that a closing tag shows to have been a draft in the model's reasoning."""
-        text, closers = self._scanner.text, [tag.close for tag in self.context.target.tags if tag.close]
-        for start, end in reversed(_text_between(readings, text)):
-            if any(closer in text[start:end] for closer in closers):
-                return [reading for reading in readings if reading.start >= end]
-        return readings
-
-    def _needs_proof(self, readings: list[Reading], has_more_text: bool) -> bool:
+    def _needs_proof(self, markup: Markup) -> bool:
         """Whether the markup could be anything but a call, given what was asked for and what the upstream can do."""
-        context, conversation = self.context, self.context.request.conversation
+        context = self.context
         is_asked_for = self._tools.are_demanded or (context.corrects is not None and self._scanner.is_blank)
-        if not (is_asked_for or (not context.target.endpoint.settings.confirm_calls and not has_more_text)):
-            return True
-        prompts = (message.content for message in conversation.messages if message.role in SYSTEM_ROLES)
-        return is_copied(_written_in(readings), [conversation.system, *prompts])
-
-    def _calls_in(self, readings: list[Reading], text: str) -> list[Fragment]:
-        """Return all the calls in the markup, or none."""
-        if not readings or any(reading.state is not State.WHOLE for reading in readings):
-            return []
-        tags = {tag for reading in readings for tag in reading.grammar.tags}
-        if any(tag in text[start:end] for start, end in _text_between(readings, text) for tag in tags):
-            return []  # a value may have held a closing tag, and gone on after it
-        calls = [self._call_for(one, reading) for reading in readings for one in reading.calls]
-        if not all(calls) or (len(calls) > 1 and not self._tools.allow_several):
-            return []
-        messages = self.context.request.conversation.messages
-        read = (message.content for message in messages if message.role not in ("assistant", *SYSTEM_ROLES))
-        return [] if is_copied(_written_in(readings), read) else [*filter(None, calls)]
-
-    def _call_for(self, call: Written, reading: Reading) -> Fragment | None:
-        tool = self._tools.find(call.name)
-        if not (tool and self._tools.may_lift_to(tool)):
-            return None
-        if (arguments := typed(call.arguments, check := self._tools.check_for(tool))) is None:
-            return None
-        if reading.grammar.rule.models:  # with no markup to vouch for it, it must be right in every way
-            findings = check(arguments)
-            if self.context.request.structured or (findings and not findings.fits):
-                return None
-        return Fragment(None, name=tool.name, arguments=written(arguments))
+        is_trusted = not (context.target.endpoint.settings.confirm_calls or markup.other_text)
+        return not (is_asked_for or is_trusted) or markup.is_in_system_prompt(context)
 
     def _filed(self, lift: _Lift) -> list[Fragment]:
         """Add the calls to those of the reply, and return those that the server has not sent too."""
         assembler, fragments = self.context.reply.calls, []
-        for call, twin in zip(lift.calls, lift.twins, strict=True):
+        for call, twin in zip(lift.markup.calls, lift.twins, strict=True):
             if twin is None:
                 call.index = len(assembler.by_choice.get(0, ()))
                 call.id = call_id(self.context.turn_id, "lifted", call.index)
@@ -205,24 +192,11 @@ class Lifter(Guard):
 
     def _check_reasoning(self) -> None:
         """A call that ends the reasoning may be only a draft, so it is never lifted. The model is told of it."""
-        scanner = scanner_for(self.context, self._tools)
-        scanner.feed(self._thoughts.text)
-        last = scanner.readings()[-1:]
-        if last and not scanner.text[last[0].end :].strip() and (calls := self._calls_in(last, scanner.text)):
+        if markup := markup_that_ends(self._thoughts.text, self.context, self._tools):
             self.context.call_defects.append(Defect.IN_REASONING)
             mistake = "You wrote your tool call inside your reasoning, where it has no effect."
-            drafts = [BatchCall(call, Standing.DISPENSABLE, has_known_name=True) for call in calls]
+            drafts = [BatchCall(call, Standing.DISPENSABLE, has_known_name=True) for call in markup.calls]
             set_flaw(self.context, Defect.IN_REASONING, mistake, drafts)
-
-
-def _written_in(readings: list[Reading]) -> list[Written]:
-    return [call for reading in readings for call in reading.calls]
-
-
-def _text_between(readings: list[Reading], text: str) -> list[Span]:
-    """Find the stretches between the readings, and after them, that are more than white space."""
-    ends = [*(reading.start for reading in readings[1:]), len(text)]
-    return [(one.end, end) for one, end in zip(readings, ends, strict=False) if text[one.end : end].strip()]
 
 
 def _twins_of(calls: list[Fragment], native: list[Call]) -> list[Call | None]:

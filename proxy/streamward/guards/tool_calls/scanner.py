@@ -92,6 +92,11 @@ class Scanner:
         """The text that it keeps back."""
         return self._kept.text
 
+    @property
+    def has_seen_no_call(self) -> bool:
+        """Whether it neither keeps markup nor has let any go."""
+        return self.scan() is None and not self._has_given_up
+
     def passes(self, text: str) -> bool:
         """Take the text if a glance shows that none of it need be kept."""
         if self.kept or (self.is_blank and (not text[:1].strip() or self._formats.at_start.could_be_in(text[0]))):
