@@ -96,6 +96,7 @@ agents:
     [
         ("claude", {"CLAUDE_CODE_USE_BEDROCK": "1"}, {}, "Not guarded: bedrock-runtime.*.amazonaws.com"),
         ("gemini", {}, {".gemini/settings.json": '{"selectedType": "oauth-personal"}'}, "Not guarded: cloudcode-pa."),
+        ("claude", {"ANTHROPIC_BASE_URL": "http://10.0.0.7", "NO_PROXY": "10.0.0.0/8"}, {}, "May not be guarded: http"),
         ("./gradlew run", {}, {}, "has nothing to guard"),
         ("claude attach 7", {}, {}, "guards nothing here: with `attach`"),
         ("codex --remote=ws://localhost:1", {}, {}, "guards nothing here: with `--remote`"),

@@ -123,7 +123,7 @@ def proxy_exemptions(
     `caught` are the patterns of the hosts to guard, or None without interception. `direct` are hosts that need not pass
     the proxy. They are added only if the user has no proxy, since they would then go round that too.
     """
-    given = (environ.get("no_proxy") or environ.get("NO_PROXY") or "").replace(",", " ").split()
+    given = no_proxy_entries(environ)
     proxies = {name.lower() for name, value in environ.items() if value} & {"https_proxy", "http_proxy", "all_proxy"}
     if caught is not None:  # the proxy honours the user's own list when it calls out
         exempt = [entry for entry in given if entry in direct or not _hides(entry, caught)]
@@ -133,6 +133,11 @@ def proxy_exemptions(
     else:
         return {}
     return dict.fromkeys(("NO_PROXY", "no_proxy"), ",".join(dict.fromkeys(exempt)))
+
+
+def no_proxy_entries(environ: Mapping[str, str]) -> list[str]:
+    """Returns the hosts and ranges that the user exempts from any proxy."""
+    return (environ.get("no_proxy") or environ.get("NO_PROXY") or "").replace(",", " ").split()
 
 
 def _hides(entry: str, caught: Sequence[str]) -> bool:

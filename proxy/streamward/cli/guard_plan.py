@@ -1,13 +1,15 @@
 """Works out what `run` guards for a command, and says so. It opens no port and starts nothing."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 from urllib.parse import SplitResult, urlsplit
 
 from streamward.cli.agent_names import agent_running, program_position
 from streamward.cli.agent_settings import CommandSettings
-from streamward.cli.child_environment import Destination, redirection
+from streamward.cli.child_environment import Destination, no_proxy_entries, redirection
 from streamward.config.agents import Agent, merged
 from streamward.config.binding import intercepted_hosts, origin
 from streamward.config.plan import Config
@@ -51,7 +53,7 @@ class GuardPlan:
         self.left_out = self.agent and self._reason_to_leave_out(self.agent, command)
         apis = (api for api in (self.agent.apis if self.agent else ()) if not api.when or settings.mention(api.when))
         self._apis = [urlsplit(api.url) for api in apis]
-        self._own = settings.urls()
+        self._own, self._no_proxy = settings.urls(), no_proxy_entries(environ)
         self.redirection = redirection(environ, config.endpoints, self._own, intercepting=not self.obstacle)
         self.coverage = Coverage(self._named(), choices.exclude_hosts, self.is_narrow)
         for name, (to, _) in list(self.redirection.variables.items()):
@@ -86,8 +88,8 @@ class GuardPlan:
                 missed.append(f"Not guarded: {where}. Only interception can guard it.")
             elif not self.coverage.names(self.config, own.url):
                 missed.append(f"Not guarded: {where}. Add --guard-host {own.url.netloc}.")
-            elif self._apis and not any(dialect_at(api.path) for api in self._apis):
-                missed.append(f"Not guarded: {where}, whose API streamward does not read.")
+            elif exempt := self._exempt_range(own.url):
+                missed.append(f"May not be guarded: {where}. Write that host in NO_PROXY in place of {exempt}.")
             else:
                 guarded.append(where)
         if self.obstacle:
@@ -103,6 +105,8 @@ class GuardPlan:
         if self.agent and self.is_narrow and guarded and not self.obstacle:
             head = f"streamward guards {self.agent.name}'s requests to {'; '.join(guarded)}."
             missed.append(f"Other hosts, and the programs that {self.agent.name} runs, are left alone.")
+        elif not (self.agent or self.obstacle):
+            missed.append("A program that ignores HTTPS_PROXY and HTTP_PROXY is guarded only by a base URL variable.")
         return [head, *self.redirection.notes, *missed]
 
     def _named(self) -> list[str]:
@@ -132,14 +136,21 @@ class GuardPlan:
 
     def _hosts_in_words(self) -> list[str]:
         listed = self.config.settings.intercept.hosts
-        known = (
-            [] if listed or (self.agent and self.is_narrow and not self.agent.any_provider) else ["the known providers"]
-        )
-        own = (api.netloc for api in self._apis if self.guards(api) and not (known and api.scheme == "https"))
-        hosts = ", ".join(dict.fromkeys([*own, *self.choices.guard_hosts, *listed, *known]))
-        if self.is_narrow:
-            return [hosts] if hosts else []
-        return [f"requests to {hosts}, and to model APIs in plain HTTP, from programs that obey HTTPS_PROXY"]
+        has_all = not listed and (not self.is_narrow or bool(self.agent and self.agent.any_provider))
+        own = (api.netloc for api in self._apis if self.guards(api) and not (has_all and api.scheme == "https"))
+        hosts = [*own, *self.choices.guard_hosts, *listed, *(["the known providers"] if has_all else [])]
+        return [
+            *filter(None, [", ".join(dict.fromkeys(hosts))]),
+            *([] if self.is_narrow else ["model APIs in plain HTTP"]),
+        ]
+
+    def _exempt_range(self, url: SplitResult) -> str | None:
+        """Returns the range of addresses in NO_PROXY that holds this host. Clients differ on whether they read one."""
+        for entry in self._no_proxy:
+            with suppress(ValueError):
+                if "/" in entry and ip_address(url.hostname or "") in ip_network(entry, strict=False):
+                    return entry
+        return None
 
     def _reason_to_leave_out(self, agent: Agent, command: Sequence[str]) -> str | None:
         arguments = [word.partition("=")[0] for word in command[program_position(command) + 1 :]]

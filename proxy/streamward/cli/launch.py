@@ -14,7 +14,7 @@ from streamward.cli.agent_names import program_position
 from streamward.cli.child_environment import proxy_exemptions
 from streamward.cli.guard_plan import GuardPlan
 from streamward.cli.shell_startup import restoring_variables
-from streamward.config.plan import is_loopback
+from streamward.config.rules import matches
 from streamward.net.intercept.coverage import LOOPBACK_NAMES
 from streamward.net.intercept.support import bind, bind_forward_port
 from streamward.net.intercept.trust import prepare_ca
@@ -95,7 +95,7 @@ class Launch:
         plan = self.plan
         excluded = [host.removeprefix("*") for host in plan.choices.exclude_hosts if not re.search(r".[*?]", host)]
         hosts = [url.hostname or "" for url in plan.plain_addresses] + [host.rpartition(":")[0] for host in caught]
-        needs_loopback = not plan.is_narrow or any(map(is_loopback, hosts))
+        needs_loopback = not plan.is_narrow or any(matches(hosts, name) for name in LOOPBACK_NAMES)
         is_loopback_direct = not needs_loopback or any(name in excluded for name in LOOPBACK_NAMES)
         return list(dict.fromkeys([*filter(None, excluded), *(LOOPBACK_NAMES if is_loopback_direct else ())]))
 

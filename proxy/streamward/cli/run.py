@@ -22,7 +22,7 @@ import click
 from streamward.cli.guard_plan import Choices, GuardPlan
 from streamward.cli.launch import Launch, without_daemon
 from streamward.cli.options import option, proxy_options
-from streamward.cli.sidecar import Sidecar
+from streamward.cli.sidecar import PASSED_ON, Sidecar
 from streamward.config.binding import origin
 from streamward.config.document import ConfigError
 from streamward.config.load import load
@@ -31,7 +31,6 @@ from streamward.net.intercept.support import obstacle, require_interception
 from streamward.observe.text import NO_TURNS
 
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
-_PASSED_ON = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -136,12 +135,26 @@ def _run_unguarded(plan: GuardPlan, command: Sequence[str]) -> NoReturn:
 
 
 def _start(command: Sequence[str], variables: dict[str, str]) -> "subprocess.Popen[bytes]":
-    """Starts the command, or exits as a shell would if that cannot be done."""
+    """Starts the command and passes signals to it, or exits as a shell would if it cannot be started.
+
+    The command shares this process's terminal and process group, so job control works as it would without `run`.
+    """
     try:
-        return subprocess.Popen(command, env=os.environ | variables, close_fds=False)
+        child = subprocess.Popen(command, env=os.environ | variables, close_fds=False)
     except OSError as error:
         _say([f"streamward: cannot run {command[0]}: {error.strerror}."])
         sys.exit(127 if isinstance(error, FileNotFoundError) else 126)
+
+    def pass_on(number: int, _: object) -> None:
+        # From the keyboard the command has had its own copy.
+        if child.returncode is None and not (number in _FROM_KEYBOARD and _is_in_foreground()):
+            with suppress(ProcessLookupError):
+                os.kill(child.pid, number)
+
+    for number in PASSED_ON:
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, pass_on)
+    return child
 
 
 def _adopt_orphans() -> None:
@@ -151,20 +164,7 @@ def _adopt_orphans() -> None:
 
 
 def _wait_for(child: "subprocess.Popen[bytes]") -> int:
-    """Passes signals to the command, and returns its exit status as a shell gives it.
-
-    The command shares this process's terminal and process group, so job control works as it would without `run`.
-    """
-
-    def pass_on(number: int, _: object) -> None:
-        # From the keyboard the command has had its own copy.
-        if child.returncode is None and not (number in _FROM_KEYBOARD and _is_in_foreground()):
-            with suppress(ProcessLookupError):
-                os.kill(child.pid, number)
-
-    for number in _PASSED_ON:
-        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-            signal.signal(number, pass_on)
+    """Returns the command's exit status as a shell gives it."""
     with suppress(ChildProcessError):
         while (ended := os.wait())[0] != child.pid:  # an adopted orphan is reaped too
             pass

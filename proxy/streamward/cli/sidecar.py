@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
     from streamward.cli.process_tree import ProcessTree
 
+#: The signals that `run` passes to its command.
+PASSED_ON = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 # An agent's helpers are often still exiting when it has.
 _TIME_TO_EXIT, _CHECK_SOON, _CHECK_LATER = 0.5, 0.05, 1.0
 _NAMES_SHOWN = 3
@@ -64,6 +66,8 @@ class _Proxy(logging.Handler):
     ) -> None:
         super().__init__(logging.WARNING)
         os.setsid()
+        for number in PASSED_ON:  # a supervisor may signal every process, and the command then needs time to finish
+            signal.signal(number, signal.SIG_IGN)
         self._launch, self._run_pid, self._command_pid, self._log_format = launch, run_pid, command_pid, log_format
         #: The log is on standard error, where the user sees its warnings.
         self._is_log_shown = log.fileno() == 2
@@ -89,6 +93,7 @@ class _Proxy(logging.Handler):
         with suppress(OSError), channel:
             channel.sendall(json.dumps(answer).encode() + b"\n")
         if "error" not in answer:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
             for descriptor in (2, self._log.fileno()):  # whoever reads a pipe from `run` waits for its end
                 if not stat.S_ISREG(os.fstat(descriptor).st_mode):
                     _silence(descriptor)
