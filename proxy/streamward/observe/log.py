@@ -26,6 +26,7 @@ _COLOURS = dict.fromkeys(_BAD_VERDICTS, 31) | {
 _PURPOSES = {
     "probe": "probe of",
     "proof": "prefill test on",
+    "question": "question to",
     "correction": "correction on",
     "mend": "mended request to",
 }

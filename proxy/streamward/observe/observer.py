@@ -50,9 +50,8 @@ class Observer:
         self._blanked.pop(turn, None)
         try:
             self._tell_of(turn)
-        except Exception:  # the client is still owed the end of its reply
-            self.tally.guard_faults["observer"] += 1
-            log.logger.exception("The observer threw, so turn %s is not on record.", turn.report.id)
+        except Exception:
+            self._note_bug(turn.report.id)
         self.captures.discard(turn)
 
     def _tell_of(self, turn: Turn) -> None:
@@ -70,7 +69,15 @@ class Observer:
 
     def passed(self, request: PassedRequest, status: int, error: bytes) -> None:
         """Note a request that went through unguarded, with its reply's status, and its body if that is an error."""
-        self.incidents.add(request.account(status, error), time.time())
+        try:
+            self.incidents.add(request.account(status, error), time.time())
+        except Exception:
+            self._note_bug(request.id)
+
+    def _note_bug(self, request_id: str) -> None:
+        """Log what the observer has thrown. It goes no further, since the client is still owed the end of its reply."""
+        self.tally.guard_faults["observer"] += 1
+        log.logger.exception("The observer threw, so request %s is not on record.", request_id)
 
     def refused(self, request_id: str, status: int, code: str, message: str) -> None:
         """Note a request that the proxy itself turned down."""

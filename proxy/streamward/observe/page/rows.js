@@ -12,7 +12,7 @@ const TONES = {
   passed: "quiet",
 };
 const RESULTS = { misaligned: "did not fit", abandoned: "not needed", unanswered: "client gave up" };
-const PURPOSES = { first: "first try", mend: "mended request", proof: "prefill test" };
+const PURPOSES = { first: "first try", mend: "mended request", proof: "prefill test", question: "question about a call" };
 
 const putState = (element, state) => put(element, words(state), TONES[state] ?? "bad");
 
