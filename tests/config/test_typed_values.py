@@ -4,7 +4,7 @@ import pytest
 
 from streamward.config.document import ConfigError
 from streamward.config.load import load
-from support.processes import invoke, started
+from support.processes import finished, invoke, started
 
 UPSTREAM = "upstreams: {main: {url: 'http://127.0.0.1:9/v1'}}\n"
 KEY = "sk-secret-0123456789"
@@ -68,10 +68,11 @@ rules: {word}"""
     assert loaded("intercept: {port: 0}").settings.intercept.port == 0
 
 
-async def test_serve_and_check_say_when_captures_are_on(tmp_path):
+async def test_serve_run_and_check_say_when_captures_are_on(tmp_path):
     (tmp_path / "mine.yaml").write_text(f"{UPSTREAM}capture: kept")
     async with started(tmp_path, "serve", "--config", "mine.yaml", "--port", 0) as proxy:
         assert (await proxy.says(r"Captures are on: .* (\S+)"))[1] == str(tmp_path / "kept")
+    assert "Captures are on" in (await finished(tmp_path, "run", "--config", "mine.yaml", "--", "true"))[2]
     check = ("check", "--offline", "--config", tmp_path / "mine.yaml")
     assert "Captures are on" in invoke(*check).stdout
 

@@ -21,7 +21,7 @@ import click
 
 from streamward.cli.guard_plan import Choices, GuardPlan
 from streamward.cli.launch import Launch, without_daemon
-from streamward.cli.options import option, proxy_options
+from streamward.cli.options import capture_notice, option, proxy_options
 from streamward.cli.sidecar import PASSED_ON, Sidecar
 from streamward.config.binding import origin
 from streamward.config.document import ConfigError
@@ -107,7 +107,8 @@ def run(
     if plan.left_out:
         _run_unguarded(plan, command)
     launch = Launch(plan, options["intercept_port"] or 0)
-    _say([*plan.in_words(), f"Status: {launch.status_url}"])
+    captures = [capture_notice(config.settings.capture)] if config.settings.capture else []
+    _say([*plan.in_words(), *captures, f"Status: {launch.status_url}"])
     _adopt_orphans()
     child = _start(without_daemon(plan, command), launch.variables)
     with ExitStack() as stack:
