@@ -14,10 +14,9 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from clients.install import folder_option, install, pinned_versions
 from clients.roster import CLIENTS, Client, CrashError, Job
-from clients.scenarios import SCENARIOS, Scenario
+from clients.scenarios import SCENARIOS, TELLERS, Scenario
 from streamward.demo.provider import Provider
 from support.processes import started
-from support.tellers import TELLERS
 
 DRIVERS = Path(__file__).parent / "drivers"
 #: The faults found in each case that was run, by the names of its client and scenario.

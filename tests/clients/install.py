@@ -38,4 +38,6 @@ def install(drivers: Path, folder: Path, environments: dict[str, str]) -> None:
 
 def pinned_versions(drivers: Path) -> dict[str, str]:
     python = dict(line.split("==") for file in drivers.glob("*.txt") for line in file.read_text().split())
-    return python | json.loads((drivers / "package.json").read_text())["dependencies"]
+    node = json.loads((drivers / "package.json").read_text())["dependencies"]
+    python = {f"{name} (PyPI)" if name in node else name: version for name, version in python.items()}
+    return python | {name: version.rpartition("@")[2] for name, version in node.items()}

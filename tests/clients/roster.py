@@ -70,6 +70,9 @@ async def _output(job: Job, *command: object) -> tuple[int, list[dict]]:
     variables = {
         "OPENAI_BASE_URL": job.url,
         "ANTHROPIC_BASE_URL": job.url.removesuffix("/v1"),
+        "OLLAMA_HOST": job.url.removesuffix("/v1"),
+        "GOOGLE_GEMINI_BASE_URL": job.url.removesuffix("/v1"),
+        "GEMINI_API_KEY": "dummy",
         "OPENAI_API_KEY": "dummy",
         "ANTHROPIC_API_KEY": "dummy",
         "DO_NOT_TRACK": "1",
@@ -111,8 +114,8 @@ def _node(driver: str) -> Callable[[Job], Awaitable[Seen]]:
     return lambda job: _agent(job, driver, "node", job.installed / "agent.mjs")
 
 
-def _langchain(driver: str) -> Callable[[Job], Awaitable[Seen]]:
-    return lambda job: _agent(job, driver, job.installed / "venv/bin/python", job.installed / "langchain_agent.py")
+def _python(script: str, driver: str) -> Callable[[Job], Awaitable[Seen]]:
+    return lambda job: _agent(job, driver, job.installed / "venv/bin/python", job.installed / script)
 
 
 async def _codex(job: Job) -> Seen:
@@ -144,7 +147,12 @@ CLIENTS = (
     Client("vercel-responses", "@ai-sdk/openai", "responses", _node("vercel:responses")),
     Client("vercel-compatible", "@ai-sdk/openai-compatible", "chat", _node("vercel:compatible")),
     Client("vercel-anthropic", "@ai-sdk/anthropic", "messages", _node("vercel:messages")),
-    Client("langchain-chat", "langchain-openai", "chat", _langchain("chat"), shows_reasoning=False),
-    Client("langchain-responses", "langchain-openai", "responses", _langchain("responses")),
+    Client("langchain-chat", "langchain-openai", "chat", _python("langchain_agent.py", "chat"), shows_reasoning=False),
+    Client("langchain-responses", "langchain-openai", "responses", _python("langchain_agent.py", "responses")),
+    Client("ollama-js", "ollama", "ollama", _node("ollama:chat")),
+    Client("ollama-python", "ollama (PyPI)", "ollama", _python("native_agent.py", "ollama")),
+    Client("gemini-js", "@google/genai", "gemini", _node("gemini:current")),
+    Client("gemini-js-1", "google-genai-1", "gemini", _node("gemini:old")),
+    Client("gemini-python", "google-genai", "gemini", _python("native_agent.py", "gemini")),
     Client("codex", "@openai/codex", "responses", _codex, shows_deltas=False, can_store=False),
 )

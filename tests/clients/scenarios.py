@@ -9,9 +9,12 @@ from clients.roster import COMMAND, IDLE, OUTPUT, TOOL, Client, Seen
 from streamward.demo.provider import Received, Script
 from streamward.demo.script import HANG, RESET, Reply, Step, error, split, stream
 from streamward.wire.seal import OWN_MARK
+from support import tellers
 from support.models import conversation, obedient
-from support.tellers import TELLERS, Said, Teller
+from support.native import GEMINI, OLLAMA, Form
+from support.tellers import Said, Teller
 
+TELLERS = tellers.TELLERS | {"ollama": OLLAMA, "gemini": GEMINI}
 ANSWER = "The tide turns twice a day because the Moon pulls harder on the near side of the Earth than on the far side."
 PART = ANSWER[:72]
 THOUGHT = "They ask about tides. Gravity differs across the Earth. Keep it to one sentence."
@@ -51,7 +54,9 @@ class Scenario:
         if not (re.search(self.error, seen.error or "") if self.error else seen.error is None):
             yield f"error: {seen.error!r}, expected {self.error!r}"
         compared = {"commands": (tuple(seen.commands), self.commands)}
-        compared["paths"] = {request.path for request in requests}, {f"/v1{TELLERS[client.dialect].path}"}
+        teller = TELLERS[client.dialect]
+        paths = {re.sub(r"scripted-\d+", "m", request.path) for request in requests}
+        compared["paths"] = paths, {teller.path if isinstance(teller, Form) else f"/v1{teller.path}"}
         if client.shows_deltas or not self.error:
             compared["text"] = seen.text, self.text
         if not self.error:
@@ -68,7 +73,7 @@ class Scenario:
         history = json.dumps([message for message in messages if message.get("role") != "developer"])
         # A client may name a stored message instead of sending it.
         by_id = self.stored and {"type": "item_reference", "id": "msg_one"} in messages
-        for words in (*self.sent_back, "" if client.dialect == "chat" else self.seal):
+        for words in (*self.sent_back, self.seal if client.dialect in ("responses", "messages") else ""):
             if words not in history and not (by_id and words == ANSWER):
                 yield f"the provider was not sent {words!r}: {history[-600:]}"
         if found := re.search(rf'.{{,80}}([_"]{OWN_MARK}[_:]|<think>|<last_words>).{{,80}}', history):
@@ -114,13 +119,15 @@ def _call(teller: Teller, id: str = "one") -> list[bytes]:
 
 def _held_call(teller: Teller) -> list[Script]:
     """The provider is never silent for long. The client hears nothing because the proxy holds the call."""
+    if isinstance(teller, Form):  # its calls come whole, and are held until the finish
+        return [stream(_call(teller)[:-1], LONG, _call(teller)[-1]), _last_word(teller)]
     begun, rest = _parted(_call(teller), ARGUMENTS, 4)
     slow = len(split(ARGUMENTS)) - 1
     return [stream(begun, *([LONG / slow, event] for event in rest[:slow]), rest[slow:]), _last_word(teller)]
 
 
 def _cut_call(teller: Teller) -> list[Script]:
-    begun = _parted(_call(teller), ARGUMENTS, 20)[0]
+    begun = _call(teller)[:-1] if isinstance(teller, Form) else _parted(_call(teller), ARGUMENTS, 20)[0]
     return [stream(begun, RESET), stream(_call(teller, "two")), _last_word(teller)]
 
 
@@ -132,9 +139,14 @@ def _tags_then_call(teller: Teller) -> list[Script]:
     return [_says(teller, text=TAGGED, calls=CALLS), _says(teller, text=LEAD_IN + LAST_WORD, id="last")]
 
 
+def _opening(teller: Teller, id: str) -> list[bytes]:
+    """The event before any output, in the dialects that have one."""
+    return [] if isinstance(teller, Form) else teller.events(Said(ANSWER, id=id))[:1]
+
+
 def _slow_start(opening_events: int) -> Callable[[Teller], list[Script]]:
     return lambda teller: [
-        stream(teller.events(Said(ANSWER, id="lost"))[:opening_events], LONG, RESET),
+        stream(_opening(teller, "lost")[:opening_events], LONG, RESET),
         _says(teller, text=ANSWER),
     ]
 
@@ -145,7 +157,7 @@ def _complaint(teller: Teller) -> bytes:
 
 def _early_error(wait: float) -> Callable[[Teller], list[Script]]:
     def replies(teller: Teller) -> list[Script]:
-        opening = teller.events(Said(ANSWER))[:1]
+        opening = _opening(teller, "one")
         return [stream(opening, wait, _complaint(teller)), stream(opening, _complaint(teller))]
 
     return replies
