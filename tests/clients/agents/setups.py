@@ -8,7 +8,8 @@ from clients.agents.task import FOLLOW_UP, KEY, PROMPT
 
 #: In the check's own network, all of these names lead to the scripted provider on loopback.
 OPENAI, ANTHROPIC, COMPANY, AZURE = "api.openai.com", "api.anthropic.com", "llm.example", "tides.openai.azure.com"
-HOSTS = (OPENAI, ANTHROPIC, COMPANY, AZURE, "chatgpt.com")  # Codex asks the last for its list of models
+GOOGLE = "generativelanguage.googleapis.com"
+HOSTS = (OPENAI, ANTHROPIC, COMPANY, AZURE, GOOGLE, "chatgpt.com")  # Codex asks the last for its list of models
 LOCAL_PORT = 11434
 LOCAL = f"http://localhost:{LOCAL_PORT}"
 # No install script is run, so a native program stays in the package for its processor.
@@ -95,6 +96,21 @@ def _qwen(name, base_url):
     return Setup(name, "@qwen-code/qwen-code", f"{base_url}/chat/completions", command, {}, files)
 
 
+def _gemini(name, base_url=None):
+    settings = {
+        "security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": False}},
+        "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+        "privacy": {"usageStatisticsEnabled": False},
+        "telemetry": {"enabled": False},
+        "tools": {"useRipgrep": False},  # it would download one
+    }
+    model, variables = "gemini-3-flash-preview", {"GEMINI_API_KEY": KEY}
+    variables |= {"GOOGLE_GEMINI_BASE_URL": base_url} if base_url else {}
+    command = "{installed}/node_modules/.bin/gemini", "--yolo", "--model", model, "--prompt", PROMPT
+    url = f"{base_url or f'https://{GOOGLE}'}/v1beta/models/{model}:streamGenerateContent"
+    return Setup(name, "@google/gemini-cli", url, command, variables, {".gemini/settings.json": json.dumps(settings)})
+
+
 def _pi(name, base_url=None):
     command = "{installed}/node_modules/.bin/pi", "--print", "--model"
     variables = {"PI_OFFLINE": "1", "PI_TELEMETRY": "0"}
@@ -136,6 +152,8 @@ SETUPS = (
     _aider("aider-local", f"{LOCAL}/v1"),
     _qwen("qwen-https", f"https://{COMPANY}/v1"),
     _qwen("qwen-local", f"{LOCAL}/v1"),
+    _gemini("gemini-default"),
+    _gemini("gemini-local", LOCAL),
     _pi("pi-default"),
     _pi("pi-local", f"{LOCAL}/v1"),
     _continue("continue-https", f"https://{COMPANY}/v1"),

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from streamward.demo.provider import Received
 from streamward.demo.script import HANG, RESET, Reply, body, error, split, stream
 from support.models import conversation, obedient
+from support.native import GEMINI
 from support.tellers import TELLERS, Said
 
 KEY = "dummy-key-of-this-vendor"
@@ -24,7 +25,7 @@ THOUGHT = "One line is left to write."
 NOTES = "high\nlow\n"
 _COMMANDS = "echo high | tee -a tides.txt; env > variables.txt", "echo low | tee -a tides.txt"
 _SHELLS = ("Bash", "bash", "exec_command", "run_shell_command", "shell")
-_RESULT = re.compile(r'"role": "tool"|"type": "(?:tool_result|function_call_output)"')
+_RESULT = re.compile(r'"role": "tool"|"type": "(?:tool_result|function_call_output)"|"functionResponse\\"')
 _BAD_SIGNATURE = "messages.3.content.0: Invalid `signature` in `thinking` block"
 _PART = 60
 
@@ -50,14 +51,18 @@ class Task:
     def __call__(self, request: Received) -> Reply:
         path = request.path.partition("?")[0]
         dialect = next((name for name, teller in TELLERS.items() if path.endswith(teller.path)), None)
+        dialect = "gemini" if path.endswith("enerateContent") else dialect
         if dialect is None or request.method != "POST":
             return error(404, "No such page")
-        teller, history = TELLERS[dialect], json.dumps(conversation(request))
-        tools = (tool.get("function", tool) for tool in request.json.get("tools") or ())
+        teller, history = TELLERS.get(dialect, GEMINI), json.dumps(conversation(request))
+        entries = request.json.get("tools") or ()
+        tools = (
+            tool for entry in entries for tool in entry.get("functionDeclarations", [entry.get("function", entry)])
+        )
         shell = next((tool for tool in tools if tool.get("name") in _SHELLS), None)
         if PROMPT not in history or (self.has_tools and not shell):
-            aside = Said("Tides", id="aside")
-            return stream(teller.events(aside)) if request.json.get("stream") else body(teller.whole(aside))
+            aside, is_streamed = Said("Tides", id="aside"), request.json.get("stream") or ":stream" in path
+            return stream(teller.events(aside)) if is_streamed else body(teller.whole(aside))
         self.turns.append(request)
         id, results = str(len(self.turns)), len(_RESULT.findall(history))
         if results > 1 or FOLLOW_UP in history:
@@ -84,14 +89,14 @@ class Task:
         events = teller.events(Said(obedient(text, request), calls=calls, id=id))
         if self._plays(fault):
             return stream(events[: _pieces_before(events, text) + len(split(text[:_PART]))], step)
-        if calls and self.call_seconds:
+        if calls and self.call_seconds and teller is not GEMINI:  # whose calls come whole
             start, count = _pieces_before(events, calls[0][1]), len(split(calls[0][1]))
             slowly = ([self.call_seconds / count, event] for event in events[start : start + count])
             return stream(events[:start], *slowly, events[start + count :])
         return stream(events)
 
     def _call(self, shell: dict, command: str) -> tuple[str, str]:
-        schema = shell.get("parameters") or shell["input_schema"]
+        schema = shell.get("parameters") or shell.get("parametersJsonSchema") or shell["input_schema"]
         known = {
             "command": command,
             "cmd": command,
@@ -109,6 +114,10 @@ class Task:
         if dialect == "messages" and "sealed-" in history:
             problem = {"type": "invalid_request_error", "message": _BAD_SIGNATURE}
             return body({"type": "error", "error": problem}, 400)
+        if dialect == "gemini" and "c2VhbGVk" in history:  # "sealed", in base64
+            return body(
+                {"error": {"code": 400, "message": "Corrupted thought signature.", "status": "INVALID_ARGUMENT"}}, 400
+            )
         if dialect == "responses" and (item := next((m for m in messages if m.get("encrypted_content")), None)):
             problem = f"The encrypted content for item {item.get('id')} could not be verified."
             return error(400, problem, "invalid_encrypted_content")
