@@ -36,7 +36,7 @@ class Cue:
         return Reply(steps())
 
     def answer(self, text: str) -> Reply:
-        """As a sound model would, also when it is asked to carry on from part of `text`."""
+        """Answers as a sound model would, also when it is asked to carry on from part of `text`."""
         return self.play(_chat.text(carried_on(text, self.request["messages"])), _chat.ending())
 
 

@@ -35,7 +35,7 @@ async def _faults(stage: Stage) -> None:
 
 
 async def _long_answers(stage: Stage, model: str) -> None:
-    """These fill a good part of the context window. Now and then the client leaves."""
+    """Makes long turns, which fill a good part of the context window. Now and then the client leaves."""
     window = CONTEXT_WINDOWS[model]
     while True:
         prompt = _prose(int(window * random.uniform(0.1, 0.6)))

@@ -1,4 +1,4 @@
-"""Who may use the proxy. It holds keys, and on a developer's machine any web page could otherwise reach it."""
+"""Checks who may use the proxy. It holds keys, and on a developer's machine any web page could reach it."""
 
 import base64
 import hmac
@@ -72,7 +72,7 @@ def _password(request: web.BaseRequest) -> bytes:
 
 @lru_cache(maxsize=64)
 def _is_safe_host(header: str, config: Config) -> bool:
-    """A page can point a public name of its own at this machine, but not an address or a local name."""
+    """Whether the Host is an address or a local name. A web page can point a public name at this machine."""
     name = header.partition("]")[0].lstrip("[") if header.startswith("[") else header.partition(":")[0]
     try:
         ipaddress.ip_address(name)

@@ -46,7 +46,7 @@ class Gateway:
         return any(pools.users for pools in (self._pools, *self._retired))
 
     def reload(self, config: Config) -> None:
-        """New requests get `config`. Open ones keep the config and the connections that they began with."""
+        """Gives new requests `config`. Open ones keep the config and the connections that they began with."""
         old, self._pools = self._pools, Pools(config)
         self.observer.reconfigured(old.config, config)
         self._retired[old] = asyncio.create_task(self._retire(old))

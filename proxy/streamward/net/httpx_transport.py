@@ -107,7 +107,7 @@ class HttpxTransport(Transport):
             await line.aclose()
 
     async def _send(self, line: httpx.AsyncHTTPTransport, request: httpx.Request, seconds: float) -> httpx.Response:
-        """httpx gives a proxy's handshake no deadline, and leaves its socket open if it fails. Its trace shows both."""
+        """Sends a request. httpx gives a proxy's handshake no deadline, and leaks its socket, so this traces it."""
         connecting, half_open = asyncio.timeout(seconds), []
 
         async def trace(event: str, details: dict[str, Any]) -> None:

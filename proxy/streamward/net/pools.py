@@ -23,7 +23,7 @@ class Pools:
         self._bound: dict[SplitResult | str, tuple[Config, Upstreams]] = {}
 
     def bound_for(self, home: SplitResult | str) -> tuple[Config, Upstreams]:
-        """`home` is the URL that the client dialled, or the name of an upstream."""
+        """Returns the config and the connections for a client that dialled this URL, or named this upstream."""
         if home not in self._bound:
             if len(self._bound) >= _MOST_HOMES and not isinstance(home, str):
                 message = f"streamward has intercepted {_MOST_HOMES} hosts, its limit. Narrow intercept.hosts."

@@ -25,7 +25,7 @@ class Readiness:
 
     @property
     def is_owed_time(self) -> bool:
-        """A balancer is watching, and its notice has not run out."""
+        """Whether a load balancer is watching, and the notice that it was given has not run out."""
         return monotonic() < min(self._notice_ends, self._asked_at + _WATCHED_FOR)
 
     def answer(self) -> web.Response:
@@ -35,7 +35,7 @@ class Readiness:
         return web.json_response({"status": "ready"})
 
     def admit(self, request: web.BaseRequest) -> None:
-        """After the notice, only two kinds of client are served, since no balancer could have sent them elsewhere:
+        """Refuses a request after the notice, unless no balancer could have sent its client elsewhere:
         one that comes back to its turn, and one whose connection was kept from before the drain, for a last time.
         """
         if monotonic() >= self._notice_ends and not ("Last-Event-ID" in request.headers or is_reused(request)):

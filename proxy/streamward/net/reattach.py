@@ -25,7 +25,7 @@ Generate = Callable[[OpenOutlet], Awaitable[tuple[Head, bytes, bool]]]
 
 
 class KeptTurn:
-    """One generation, and its latest events. Events are numbered from 0; a reader's tip is the last one that it has."""
+    """One turn and its latest events, which are numbered from 0."""
 
     def __init__(self, turn_id: str, limit: float, generate: Generate, forget: Callable[[], None]) -> None:
         self._id, self._limit, self._forget = turn_id, limit, forget
@@ -41,17 +41,17 @@ class KeptTurn:
         self._expiry: asyncio.TimerHandle | None = None
         self._task = asyncio.create_task(self._generate(generate))
 
-    def position_after(self, tip: str | None) -> int:
-        own = re.fullmatch(self._id + r"-([0-9]{1,15})", tip or "")
+    def position_after(self, last_id: str | None) -> int:
+        own = re.fullmatch(self._id + r"-([0-9]{1,15})", last_id or "")
         position = int(own[1]) + 1 if own else 0
-        if (tip and not own) or position > self._end:
+        if (last_id and not own) or position > self._end:
             raise gone("Last-Event-ID is not an event of this turn.")
         if position < self._first:
             raise gone("The events that this client lacks are no longer kept (limits.retained_mb).")
         return position
 
     async def serve(self, exchange: Exchange, position: int, overrun: Callable[[Refusal], bytes]) -> web.StreamResponse:
-        """`overrun` makes the error event for a reader that falls behind what is kept."""
+        """Sends a client the events from `position` on. `overrun` makes the error for one that falls behind."""
         reader = object()
         self.readers[reader] = position
         if self._expiry:
@@ -83,7 +83,7 @@ class KeptTurn:
                 self._expiry = asyncio.get_running_loop().call_later(OUTLIVES, self.drop)
 
     def write_at_once(self, data: bytes) -> bool:
-        """What does not fit must wait for `write` to make room."""
+        """Keeps the events if they fit. Otherwise they must wait for `write` to make room."""
         if fits := self.size + len(data) <= self._limit:
             self._append(data)
         return fits
@@ -124,7 +124,7 @@ class KeptTurn:
         await self._trim()
 
     async def _open(self, head: Head) -> "KeptTurn":
-        """A client that can come back needs no white space to keep it waiting for a JSON reply. That has no events."""
+        """Begins a stream. A JSON reply is kept until it is whole, as this client needs no white space to wait."""
         if head.is_stream:
             self._head = head
             self._notify()
@@ -138,7 +138,7 @@ class KeptTurn:
         self._notify()
 
     async def _trim(self) -> None:
-        """Drop the head, at the pace of the fastest reader. A slower one may be a dead connection."""
+        """Drops the oldest events, at the pace of the fastest reader. A slower one may be a dead connection."""
         while self.size > self._limit and self._events:
             if self.readers and max(self.readers.values()) <= self._first:
                 await self._changed.wait()

@@ -30,7 +30,7 @@ class Server:
     """The proxy, as an async context manager. Leaving it drains the open streams."""
 
     def __init__(self, config: Config, home: SplitResult | None = None, sock: socket.socket | None = None) -> None:
-        """`home` is where the clients of the main port are bound, if not for the config's first upstream.
+        """`home` is where the main port's clients are sent, if not to the config's first upstream.
 
         `sock` is the main port, if it is bound already.
         """
@@ -95,7 +95,7 @@ class Server:
         await asyncio.to_thread(self.observer.close)
 
     async def wait_while(self, busy: Callable[[], bool]) -> None:
-        """For no longer than the drain may last."""
+        """Waits until `busy` is false, but no longer than the drain may last."""
         while monotonic() < self._drain_ends:
             await asyncio.sleep(_DRAIN_POLL)  # first, since a request may have been accepted but not yet read
             if not busy():
@@ -111,7 +111,7 @@ class Server:
 
 
 def tune_process() -> None:
-    """For a process that is only the proxy. Call it when start-up is done."""
+    """Raises the limit on descriptors and quiets the garbage collector, in a process that is only the proxy."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):  # each open stream takes two descriptors
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 1 << 20) if most > 0 else 10_240, most))

@@ -46,7 +46,7 @@ def outbound_proxy(endpoint: Endpoint) -> str | None:
 
 
 def tls_context(endpoint: Endpoint) -> ssl.SSLContext | None:
-    """Trusts whatever the client would have: the usual roots, the system's, and those that the environment names."""
+    """Returns a context that trusts what the client would: the usual roots, the system's and the environment's."""
     if endpoint.url.scheme != "https":
         return None
     named = {variable: os.environ.get(variable) for variable in CA_VARIABLES}

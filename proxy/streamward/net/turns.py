@@ -34,21 +34,22 @@ class Turns:
         self.running: set[SocketRunner] = set()
 
     def stop(self) -> None:
-        """The proxy is shutting down and can wait no longer."""
+        """Ends every turn with an error, because the proxy is shutting down."""
         for runner in list(self.running):
             runner.stop()
 
     async def guard(self, exchange: Exchange, dialect: Dialect, asked: Request) -> web.StreamResponse:
-        if exchange.request.headers.get("X-Streamward-Turn") and exchange.plan.policy.mode != "observe":
+        is_named = dialect.takes_event_ids and exchange.request.headers.get("X-Streamward-Turn")
+        if is_named and exchange.plan.policy.mode != "observe":
             return await self._attach(exchange, dialect, asked)
         head, rest, is_broken = await self._run(exchange, self._turn(exchange, dialect, asked), exchange.open)
         return await (exchange.break_off if is_broken else exchange.close)(head, rest)
 
     async def _attach(self, exchange: Exchange, dialect: Dialect, asked: Request) -> web.StreamResponse:
-        """For a client that names its turn, and so may lose its connection and come back."""
-        key, tip = self._kept.key(exchange.request, asked.body), exchange.request.headers.get("Last-Event-ID")
+        """Serves a client that names its turn, and so may lose its connection and come back."""
+        key, last_id = self._kept.key(exchange.request, asked.body), exchange.request.headers.get("Last-Event-ID")
         if (kept := self._kept.find(key)) is None:
-            if tip:
+            if last_id:
                 raise gone("No turn with this key, credential and body is kept.")
             generate = partial(self._run, exchange, self._turn(exchange, dialect, asked))
             kept = self._kept.start(key, exchange.id, exchange.plan.limits.retained_mb * MEGABYTE, generate)
@@ -57,7 +58,7 @@ class Turns:
             failure = Failure(refusal.message, ErrorClass.BAD_REQUEST, refusal.status, {"code": refusal.code})
             return dialect.writer(asked).fail(failure, None)
 
-        return await kept.serve(exchange, kept.position_after(tip), overrun)
+        return await kept.serve(exchange, kept.position_after(last_id), overrun)
 
     def _turn(self, exchange: Exchange, dialect: Dialect, asked: Request) -> Turn:
         plan, headers = exchange.plan, exchange.request.headers

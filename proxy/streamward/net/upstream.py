@@ -45,7 +45,7 @@ class Reply(ABC):
 
     @abstractmethod
     def close(self, spent: bool = False) -> None:
-        """With no await, so that a cancelled task can call it. `spent`: the provider has said all that it will."""
+        """Closes the reply, with no await, so that a cancelled task can. `spent`: the provider will say no more."""
 
 
 class Transport(ABC):
@@ -55,7 +55,7 @@ class Transport(ABC):
     async def send(
         self, method: str, url: str, headers: Headers, body: Body, connect_timeout: float, decode: bool = True
     ) -> Reply:
-        """Raises `UpstreamError`. Without `decode`, a compressed body stays so, and keeps the headers about it."""
+        """Sends a request, or raises `UpstreamError`. Without `decode`, a compressed reply stays as it is."""
 
     @abstractmethod
     async def close(self) -> None: ...
@@ -76,7 +76,7 @@ def not_http(to: Endpoint) -> UpstreamError:
 
 
 def unreachable(to: Endpoint, error: Exception, at_proxy: bool, proxy_status: int | None = None) -> UpstreamError:
-    """`at_proxy`: it was the outbound proxy that failed."""
+    """Says why no connection was made, and what to check. `at_proxy`: it was the outbound proxy that failed."""
     key, causes = f"upstreams.{to.name}", list(chain_of(error))
     check, kind, final = f"the URL (--upstream, or {key}.url in the config)", ErrorClass.TRANSPORT, False
     ca_setting = f" or {key}.ca_file"
@@ -106,7 +106,7 @@ def unreachable(to: Endpoint, error: Exception, at_proxy: bool, proxy_status: in
 
 
 def chain_of(error: BaseException | None) -> Iterator[BaseException]:
-    """An error, and each of its causes."""
+    """Yields an error, and then each of its causes."""
     while error:
         yield error
         error = error.__cause__ or error.__context__

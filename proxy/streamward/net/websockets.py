@@ -42,7 +42,7 @@ async def relay(exchange: Exchange, to: Endpoint) -> web.StreamResponse:
     answered: CIMultiDict[str] = CIMultiDict()
 
     async def upgrade_only(sent: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-        """Left to itself, aiohttp would follow a redirect, keys and all, and drop the body of an error."""
+        """Stops at any answer but an upgrade. aiohttp would follow a redirect with the keys, and drop an error."""
         reply = await send(sent)
         kept = client_headers(reply.headers, same_bytes=True)
         answered.extend([(name, value) for name, value in kept.items() if name.lower() not in _HANDSHAKE])

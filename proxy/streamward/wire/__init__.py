@@ -1,1 +1,1 @@
-"""What is on the wire: SSE framing, one small vocabulary, and the dialects that are read into it. No I/O."""
+"""Reads and writes what is on the wire. Each API is a dialect, and all are read into one vocabulary. No I/O."""

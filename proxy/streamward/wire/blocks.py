@@ -81,22 +81,22 @@ class BlockWriter(Writer):
 
     @abstractmethod
     def place(self, event: Json) -> tuple[Role, int]:
-        """What an event does, and to which upstream block."""
+        """Returns what an event does, and the index of the provider's block that it does it to."""
 
     @abstractmethod
     def kind_of(self, start: Json) -> Kind: ...
 
     @abstractmethod
     def outline(self, reply: Json) -> tuple[Json, Json]:
-        """The events that would open and end a JSON reply."""
+        """Returns the events that would open and end a JSON reply."""
 
     @abstractmethod
     def bounds(self, block: Json, index: int) -> tuple[Json, Json]:
-        """The events that would start and end one block of it."""
+        """Returns the events that would start and end one block of it."""
 
     @abstractmethod
     def write_opening(self, event: Json) -> None:
-        """Called with {} before any block, in case the provider sent no opening event."""
+        """Opens the reply, once. It is also called with {} before each block, in case the provider has not."""
 
     @abstractmethod
     def opening_event(self, opening: Opening) -> Json:
@@ -117,24 +117,24 @@ class BlockWriter(Writer):
 
     @abstractmethod
     def write_end(self, block: Block, event: Json) -> None:
-        """`event` is empty if the provider did not end the block itself."""
+        """Ends a block. `event` is empty if the provider did not end it itself."""
 
     @abstractmethod
     def call_events(self, call: Fragment, start: Json) -> list[Json]:
-        """A whole call as one block. `start` began the provider's call that it replaces, or is empty."""
+        """Returns the events of a whole call. `start` began the provider's call that it replaces, or is empty."""
 
     @abstractmethod
     def write_ending(self, event: Json, finish: Finish | None, usage: Usage | None) -> None: ...
 
     @abstractmethod
     def last_event(self, done: Frame | None) -> bytes:
-        """What follows the finish, given the provider's own end marker if it sent one."""
+        """Returns what follows the finish, given the provider's own end marker if it sent one."""
 
     def caught_up(self, events: list[Json]) -> None:
-        """The sent events have been played. These include the last that the client got."""
+        """Called once the sent events have been played again. `events` include the last that the client got."""
 
     def heard(self, event: Json, frame: Frame) -> None:
-        """An event of the provider's is about to be written anew."""
+        """Called before an event of the provider's is written anew."""
 
     def emit(self, event: Json) -> None:
         if not self.replaying:

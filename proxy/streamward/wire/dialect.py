@@ -50,6 +50,8 @@ class Dialect(ABC):
     is_path_distinctive: ClassVar[bool] = False
     #: Its SDKs put /v1 after the base URL that they are given.
     adds_version: ClassVar[bool] = False
+    #: Its clients take events that carry ids, with which they can come back to a stream.
+    takes_event_ids: ClassVar[bool] = True
     #: The same path also takes a WebSocket.
     has_websocket: ClassVar[bool] = False
 

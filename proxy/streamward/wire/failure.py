@@ -112,7 +112,7 @@ class Failure:
 
     @property
     def is_http(self) -> bool:
-        """It came as a status line, and not from inside a reply."""
+        """Whether the failure came as an HTTP status, and not from inside a reply."""
         return self.body is not None
 
     @property
@@ -131,7 +131,7 @@ class Failure:
         return f"{self.message}: {told_in_bytes(raw.encode(errors='replace')).message}" if raw else self.message
 
     def wording(self) -> str:
-        """All that the provider said, but not the fields in which it quotes the request or the model back."""
+        """Returns all that the provider said, except the fields in which it quotes the request or the model."""
         said = (
             value[:_PLAIN_TEXT_SHOWN]
             for node in _nested(self.error or {})
@@ -167,7 +167,7 @@ def _nested(node: Json, depth: int = 4) -> Iterator[Json]:
 
 
 def failure_in(data: Json) -> Failure | None:
-    """The failure that an event or a 200 body tells of, if any."""
+    """Returns the failure that an event or a 200 body tells of, if any."""
     if data.get("error") or data.get("object") == "error" or data.get("type") == "error":
         return told(data)
     if data.get("choices") or "type" in data:
@@ -204,7 +204,7 @@ def _is_output(key: str, value: object) -> bool:
 
 
 def _words_in_unknown_fields(error: Json) -> str:
-    """As JSON, the fields that say more than that there was an error."""
+    """Returns, as JSON, the fields that say more than that there was an error."""
     telling = {
         key: value
         for key, value in error.items()

@@ -108,7 +108,7 @@ class FrameBuffer:
             self.append(frame)
 
     def drain(self) -> list[Frame]:
-        """Give up all the frames."""
+        """Returns all the frames, and empties the buffer."""
         frames, self._frames = self._frames, []
         self._loose_from = self._loose_size = self.size = 0
         return frames
@@ -143,7 +143,7 @@ def _piece_in(frame: Frame) -> Text | Fragment:
 
 
 def _run_key(frame: Frame) -> object:
-    """Equal for frames that differ only in their text. None for one that says anything more."""
+    """Returns a key that is equal for frames which differ only in their text, or None if this one says more."""
     if frame.edited or len(frame.parts) != 1 or not is_piece(part := frame.parts[0]):
         return None
     return run_key_of(part) if type(frame) is _Packed or frame.raw else None

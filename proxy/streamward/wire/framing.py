@@ -35,8 +35,6 @@ class Framing(ABC):
     content_type: ClassVar[str]
     #: The payload of the event that says that no more will follow.
     end_payload: ClassVar[bytes] = b"[DONE]"
-    #: Events can carry ids, which a client may use to come back to a stream.
-    has_event_ids: ClassVar[bool] = False
 
     @abstractmethod
     def splitter(self) -> Splitter: ...

@@ -28,7 +28,7 @@ def dumps(value: Any) -> bytes:
 
 
 def object_in(data: bytes) -> Json:
-    """All of a JSON object that has been read before in part. The fields that were skipped need not be UTF-8."""
+    """Parse all of an object that has been read before in part. The fields that were skipped need not be UTF-8."""
     try:
         return as_dict(loads(data if data.isascii() else data.decode(errors="replace").encode()))
     except ValueError:
@@ -44,12 +44,12 @@ def loads_exactly(text: str) -> Any:
 
 
 def loads_partly(data: bytes) -> Any:
-    """As much as there is of JSON that was cut, or raise ValueError."""
+    """Parse as much as there is of JSON that was cut, or raise ValueError."""
     return jiter.from_json(data, partial_mode="trailing-strings")
 
 
 def dumps_whole(value: Any) -> bytes:
-    """With U+FFFD for half a surrogate pair."""
+    """Write JSON in which half a surrogate pair becomes U+FFFD."""
     try:
         return jiter.to_json(value)
     except ValueError:
@@ -61,7 +61,7 @@ def whole_characters(text: str) -> str:
 
 
 def is_json(text: str | bytes) -> bool:
-    """Strictly so: without the NaN and Infinity that only Python reads."""
+    """Whether text is strict JSON, without the NaN and Infinity that only Python reads."""
     data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
     try:
         if b"NaN" in data or b"Infinity" in data:
@@ -77,7 +77,7 @@ def is_json(text: str | bytes) -> bool:
 
 
 def is_filled(value: object) -> bool:
-    """Servers written in Go or Java send every field of a type, with blanks in those that do not apply."""
+    """Whether a value holds anything. Servers in Go or Java send every field, blank where it does not apply."""
     return any(map(is_filled, value.values())) if isinstance(value, dict) else bool(value)
 
 

@@ -11,13 +11,13 @@ class Offsets:
     __slots__ = ("_removed", "cuts", "sent")
 
     def __init__(self, sent: int = 0) -> None:
-        """`sent`: how much the client has before the provider's text begins."""
+        """`sent` is how many characters the client has before the provider's text begins."""
         self.sent, self._removed = sent, -sent
         #: For a position in the client's text, how much was removed up to there.
         self.cuts = {0: -sent} if sent else {}
 
     def note(self, given: str, written: str) -> None:
-        """The provider said `given`, and the client got `written` for it."""
+        """Notes that the provider said `given`, and the client got `written` for it."""
         if given != written:
             start = given.find(written)
             if start > 0:
@@ -27,7 +27,7 @@ class Offsets:
         self.sent += len(written)
 
     def moved(self, note: Any, origin: int = 0) -> Any:
-        """Annotations, with their positions counted from `origin` in the client's text."""
+        """Returns annotations with their positions counted from `origin` in the client's text."""
         if isinstance(note, list):
             return [self.moved(item, origin) for item in note]
         if not isinstance(note, dict):

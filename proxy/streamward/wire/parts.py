@@ -118,7 +118,7 @@ class Usage(Struct, gc=False):
     extra_reasoning: int = 0
 
     def after(self, earlier: "Usage | None") -> "Usage":
-        """These counts, with those of the prompt taken from an earlier event if this one gives none."""
+        """Returns these counts, with those of the prompt taken from an earlier event if this one gives none."""
         if self.prompt or not earlier:
             return self
         return replace(self, prompt=earlier.prompt, cached=earlier.cached, cache_write=earlier.cache_write)
@@ -161,12 +161,12 @@ class Frame:
         #: The only part, when that is text of the first choice. Nearly all frames are so, and take short ways.
         self.plain = plain
         self.edited = False
-        #: Plain events that arrived together are one frame, which pays the guards once. Their bytes and texts:
+        #: Plain events that arrived together are one frame, which the guards check once. Their bytes and texts:
         self.members: tuple[list[bytes], list[str]] | None = None
 
     @classmethod
     def made(cls, *parts: Part) -> "Frame":
-        """A frame that the proxy adds."""
+        """Returns a frame that the proxy adds to a reply."""
         return cls(b"", []).edit(list(parts))
 
     @property
@@ -188,7 +188,7 @@ class Frame:
         return self.edit(kept) if len(kept) < len(self.parts) else self
 
     def followed_by(self, events: list[bytes], texts: list[str]) -> "Frame":
-        """The run that this piece of a text, or of a call's arguments, begins."""
+        """Returns one frame for this piece of a text or of a call's arguments, and the events that carry it on."""
         (part,) = self.parts
         assert is_piece(part)
         return run_of(part, [self.raw, *events], [said_in(part), *texts])
@@ -201,7 +201,7 @@ class Frame:
         return first, run_of(saying(self.plain, texts[middle]), events[middle:], texts[middle:])
 
     def split(self) -> list["Frame"]:
-        """One frame for each event. Edited text goes back to the events that brought it, with their other fields."""
+        """Returns one frame for each event. Edited text goes back to the events that brought it."""
         if not (members := self.members):
             return [self]
         events, texts = members
@@ -241,12 +241,12 @@ def _shared_out(parts: list[Part], texts: list[str]) -> list[list[Part]]:
 
 
 def is_piece(part: Part) -> TypeGuard[Text | Fragment]:
-    """It is more text or more arguments, and says nothing else."""
+    """Whether a part is only more text or more arguments, and says nothing else."""
     return part.is_piece if type(part) is Fragment else type(part) is Text and part.text != ""
 
 
 def run_key_of(part: Text | Fragment) -> object:
-    """Equal for the pieces of one text, or of one call's arguments."""
+    """Returns a key that is equal for the pieces of one text, or of one call's arguments."""
     return (part.choice, part.channel) if isinstance(part, Text) else (part.choice, part.index, part.call)
 
 
@@ -259,17 +259,17 @@ def saying(part: Text | Fragment, text: str) -> Text | Fragment:
 
 
 def tokens_in(text: str) -> int:
-    """An estimate. By bytes, since a character of Chinese is near a token and one of English near a quarter."""
+    """Estimates a text's tokens from its bytes: a character of Chinese is near one, and one of English a quarter."""
     return tokens_for(len(text.encode(errors="replace")))
 
 
 def tokens_for(length: int) -> int:
-    """An estimate, where only the length of the text was kept."""
+    """Estimates the tokens of a text from its length alone."""
     return (length + 3) // 4
 
 
 def run_of(like: Text | Fragment, events: list[bytes], texts: list[str]) -> Frame:
-    """One frame for consecutive events that each bring a piece such as `like`, which is the first."""
+    """Returns one frame for consecutive events that each bring a piece such as `like`, which is the first."""
     part = like if len(events) == 1 else saying(like, "".join(texts))
     frame = Frame(b"".join(events), [part], part if type(part) is Text and not part.choice else None)
     if part is not like:

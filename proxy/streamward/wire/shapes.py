@@ -14,7 +14,7 @@ _PLAIN_TYPES = {inspect.StrType: str, inspect.IntType: int, inspect.DictType: di
 
 
 class Shape(Generic[T]):
-    """A struct whose fields all have defaults. A field of the wrong type reads as if it were absent."""
+    """Decodes JSON into a struct whose fields all have defaults. A field of the wrong type reads as absent."""
 
     def __init__(self, struct: type[T]) -> None:
         self._struct, self._info = struct, inspect.type_info(struct)
@@ -24,7 +24,7 @@ class Shape(Generic[T]):
         return msgspec.convert(_fitting(data, self._info) or {}, self._struct)
 
     def read(self, payload: bytes) -> T:
-        """Raises ValueError only if it is not JSON."""
+        """Decodes a payload leniently. Raises ValueError only if it is not JSON."""
         try:
             return self.decode(payload)
         except REFUSED:

@@ -79,7 +79,6 @@ def _split_any_newlines(data: bytes) -> tuple[list[bytes], bytes]:
 
 class ServerSentEvents(Framing):
     content_type = "text/event-stream; charset=utf-8"
-    has_event_ids = True
 
     def splitter(self) -> EventSplitter:
         return EventSplitter()

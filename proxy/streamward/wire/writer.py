@@ -52,7 +52,7 @@ class Writer(ABC):
         return ""
 
     def shown_items(self) -> list[Json]:
-        """The output items that a later request can name, as the client has them, if they were written anew."""
+        """Returns the output items that a later request can name, as the client has them, if they were rewritten."""
         return []
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""A whole completion as chunks, and chunks as a whole completion."""
+"""Turns a whole completion into chunks, and chunks into a whole completion."""
 
 from typing import Any
 
@@ -31,7 +31,7 @@ def explode(reply: Json, request: Request) -> list[bytes] | None:
 
 
 def as_deltas(reply: Json) -> list[Json]:
-    """The choices of a completion, as those of a chunk."""
+    """Returns the choices of a completion in the form of those of a chunk."""
     choices = as_dicts(reply.get("choices"))
     return [
         {key: value for key, value in choice.items() if key != "message"}
@@ -91,7 +91,7 @@ def _merge(into: dict[Any, Any], more: dict[Any, Any]) -> None:
 
 
 def _as_items(value: list[Any] | str) -> list[Any]:
-    """Content that turns out to be a list of typed parts, as Mistral's does."""
+    """Returns content as a list of typed parts, since Mistral changes to that form in mid-reply."""
     if isinstance(value, str | _Pieces):
         return [{"type": "text", "text": text}] if (text := "".join(value)) else []
     return value

@@ -19,7 +19,7 @@ class Stencil:
     _cuts_in_vain = 0
 
     def cut(self, frame: Frame, written: bytes) -> None:
-        """`written` is what the client got for the frame's one event."""
+        """Makes the stencil from a frame of one event, and what the client got for it."""
         if not (text := frame.plain):
             return
         self._cuts_in_vain += 1
@@ -31,7 +31,7 @@ class Stencil:
         self._fate = text.channel, frame.edited
 
     def apply(self, frame: Frame) -> bytes | None:
-        """What to write for the frame. None unless each of its events is this one, byte for byte, but for the text."""
+        """Returns what to write for a frame, or None unless its events differ from the stencil's only in their text."""
         text = frame.plain
         if not (self._given and self._written and text) or (text.channel, frame.edited) != self._fate:
             return None
@@ -44,7 +44,7 @@ class Stencil:
 
 
 def _margins(event: bytes, string: bytes) -> Margins | None:
-    """None unless the string stands there just once, since otherwise it could be another field's."""
+    """Splits an event round a string. None unless that occurs just once, since it could be another field's."""
     head, found, tail = event.partition(string)
     return (head, tail) if found and event.rfind(string) == len(head) else None
 

@@ -26,7 +26,7 @@ class Gemini(Dialect):
     key_header: ClassVar[str | None] = "x-goog-api-key"
     option_headers = ("x-goog-api-client",)
     option_parameters = ("alt",)
-    has_blocks = False
+    has_blocks = takes_event_ids = False
     hallmark = rb'"(?:candidates|promptFeedback)": ?[\[{]'
     exporter = GeminiExporter()
     reader = GeminiReader

@@ -1,4 +1,4 @@
-"""A whole message as events, and events as a whole message."""
+"""Turns a whole message into events, and events into a whole message."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,14 +16,14 @@ def is_reply(reply: object) -> bool:
 
 
 def cut_call(reply: Json) -> Json | None:
-    """A call that the limit cut still has an `input` that parses, unless the provider lists cut blocks apart."""
+    """Returns the call that the token limit cut, if any. Its `input` still parses, so it would pass for whole."""
     if reply.get("stop_reason") != "max_tokens" or reply.get("incomplete_content") is not None:
         return None
     return next((block for block in as_dicts(reply["content"][-1:]) if block.get("type") == "tool_use"), None)
 
 
 def outline(reply: Json) -> tuple[Json, Json]:
-    """The events before and after the blocks."""
+    """Returns the events that come before and after the blocks."""
     stop = {key: reply[key] for key in _STOP_KEYS if key in reply}
     opening = {"type": "message_start", "message": reply | dict.fromkeys(stop) | {"content": []}}
     return opening, {"type": "message_delta", "delta": stop, "usage": as_dict(reply.get("usage"))}
@@ -49,7 +49,7 @@ def explode(reply: Json, request: Request) -> list[bytes] | None:
 
 
 def _exploded(block: Json) -> Iterator[Json]:
-    """The block as it starts, then its deltas."""
+    """Yields the block as it starts, and then its deltas."""
     kind = as_str(block.get("type"))
     if kind in ("text", "thinking"):
         citations, signature = as_dicts(block.get("citations")), as_str(block.get("signature"))

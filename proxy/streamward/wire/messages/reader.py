@@ -170,7 +170,7 @@ class MessagesReader(Reader):
         return parts
 
     def _stop(self, index: int, incomplete: bool) -> list[Part]:
-        """`incomplete`: the provider takes the block back, and its index is free again."""
+        """Reads the end of a block. If it is `incomplete`, the provider takes it back, and its index is free again."""
         parts: list[Part] = [Boundary()]
         if incomplete:
             self._count -= 1
@@ -190,7 +190,7 @@ class MessagesReader(Reader):
         return self._misplaced(block, payload, parts) if is_signature and block != "thinking" else parts
 
     def _misplaced(self, block: str | None, payload: bytes, parts: list[Part]) -> Reading:
-        """A delta that does not fit its block. A block of a type that is not known may take any."""
+        """Reads a delta that does not fit its block. A block of a type that is not known may take any."""
         if block is None or block in _PROSE or block == "tool_use":
             return (self.mend(payload, parts),)
         return [Opaque(binding=True)]

@@ -36,7 +36,7 @@ class Ollama(Dialect):
     path = "/api/chat"
     foreign_vendors = ("openai", "anthropic")
     option_headers = option_parameters = ()
-    has_blocks = False
+    has_blocks = takes_event_ids = False
     hallmark = rb'"created_at": ?"[^"]*",\s*"(?:message|response)"|"done": ?true, ?"done_reason"'
     exporter = OllamaExporter()
     reader = OllamaReader

@@ -1,4 +1,4 @@
-"""A whole response as the events that would have streamed it."""
+"""Turns a whole response into the events that would have streamed it."""
 
 from collections.abc import Iterator
 
@@ -49,7 +49,7 @@ def as_compacted(reply: Json, request: Json) -> Json:
 
 
 def outline(reply: Json) -> tuple[Json, Json]:
-    """The events before and after the items."""
+    """Returns the events that come before and after the items."""
     begun: Json = reply | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
     ending = f"response.{reply.get('status') or 'completed'}"
     return {"type": "response.created", "response": begun}, {"type": ending, "response": reply}

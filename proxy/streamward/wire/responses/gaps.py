@@ -30,7 +30,7 @@ class Item:
 
 
 def filled(event: Json, items: dict[int, Item]) -> list[Json] | None:
-    """The events that should stand for `event`, or None if it lacks nothing."""
+    """Returns the events that should stand for `event`, or None if it lacks nothing."""
     kind = as_str(event.get("type"))
     if not (kind in (ITEM_ADDED, ITEM_DONE) or kind in _ITEM_OF_DELTA or "item_id" in event):
         return None

@@ -59,7 +59,7 @@ def is_for_the_client(item: Json) -> bool:
 
 
 def runs_at_the_client(tool: Json) -> bool:
-    """The same question, of a tool in a request."""
+    """Whether the client, and not the provider, would run this tool of a request."""
     kind = as_str(tool.get("type"))
     return (
         kind in ("function", "custom", "namespace")

@@ -35,7 +35,7 @@ _OF_THE_WHOLE = frozenset((*ENDINGS, "response.failed"))
 
 
 class Response(Struct, gc=False):
-    """It also echoes the request's tools and instructions, three times in a stream. Those are never decoded."""
+    """The fields of a response that are read. The request's tools and instructions, which it echoes, are not."""
 
     id: str | None = None
     status: str | None = None
@@ -78,7 +78,7 @@ class ResponsesReader(Reader):
         return any(item.is_open and not item.is_call and item.type != "message" for item in self._items.values())
 
     def parts(self, event: Event, payload: bytes, may_lack: bool = True) -> Reading:
-        """`may_lack`: the event is the provider's, which may have left out others before it."""
+        """Reads an event. `may_lack` says that it is the provider's, which may have left out others before it."""
         kind, index = event.type or "", event.output_index
         if not kind or kind == "error" or (event.error and is_filled(event.error)):
             if failure := failure_in(object_in(payload)):
@@ -231,5 +231,5 @@ def _checksum(text: str, so_far: int = 0) -> int:
 
 
 def _work_of(item: Item) -> Opaque:
-    """An item that the provider makes by itself. Listing a server's tools runs none."""
+    """Returns the part for an item that the provider makes by itself. Listing a server's tools runs none."""
     return Opaque(binding=item.type != "mcp_list_tools")

@@ -64,12 +64,12 @@ class _Item:
         return self.fields | {home: [p.as_json() for p in self.parts if p.kind.home == home] for home in homes}
 
     def is_all_of(self, given: Json) -> bool:
-        """The item came whole, in several parts, and its text has not changed."""
+        """Whether the item came whole, in several parts, and its text has not changed."""
         texts = [part.text.getvalue() for part in self.parts]
         return len(as_dicts(given.get("content"))) > 1 and texts == [text_of(given["content"])]
 
     def merged_with(self, given: Json, aligned: bool) -> Json:
-        """The provider's final item, with the text that the client was sent. `aligned`: they have the same parts."""
+        """Returns the provider's final item with the text that the client has. `aligned`: both have the same parts."""
         own = self.as_json()
         theirs = as_dicts(given.get("content"))
         content = as_dicts(own.get("content"))
@@ -247,7 +247,7 @@ class ResponsesWriter(BlockWriter):
         return bodies.as_compacted(reply, self.request.data) if self.request.is_to_compact_path else reply
 
     def fail(self, failure: Failure, mark: Json | None) -> bytes:
-        """Codex reads `response.error`. The OpenAI SDKs raise only on the copy at the top level."""
+        """Writes the error twice: Codex reads `response.error`, and the OpenAI SDKs raise only on the outer copy."""
         self.catch_up()
         error, given = openai_error(failure)["error"], failure.error or {}
         # A code that the provider gave in a stream is one that the client would have got without the proxy.
