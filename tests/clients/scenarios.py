@@ -55,7 +55,7 @@ class Scenario:
             yield f"error: {seen.error!r}, expected {self.error!r}"
         compared = {"commands": (tuple(seen.commands), self.commands)}
         teller = TELLERS[client.dialect]
-        paths = {re.sub(r"scripted-\d+", "m", request.path) for request in requests}
+        paths = {re.sub(r"/v1\w*/models/scripted-\d+", "/v1beta/models/m", request.path) for request in requests}
         compared["paths"] = paths, {teller.path if isinstance(teller, Form) else f"/v1{teller.path}"}
         if client.shows_deltas or not self.error:
             compared["text"] = seen.text, self.text
