@@ -224,3 +224,19 @@ def test_no_damaged_reply_or_request_crashes_a_turn(form):
         replies = [stream(form.framed(objects)[: rng.choice([3, 99])]), body({"error": "Bad request."}, 400)]
         result = form.turn(*replies, request=request if is_taken else None)
         assert result.turn.report.outcome in ("clean", "mended", "failed"), seed
+
+
+def test_calls_that_are_written_anew_keep_the_ids_that_gemini_gave_them():
+    calls = [{"functionCall": {"name": "Run", "args": {"cmd": id}, "id": id}} for id in ("a", "b")]
+    events = [*(GEMINI.event([call]) for call in calls), GEMINI.event([], finish="STOP")]
+    result = GEMINI.turn(stream(GEMINI.framed(events)), request=GEMINI.request(tools=True))
+    assert [event["candidates"][0]["content"]["parts"][0]["functionCall"]["id"] for event in result.events[:2]] == [
+        "a",
+        "b",
+    ]
+
+
+def test_the_last_event_of_a_resumed_reply_has_its_finish_its_usage_and_the_mark():
+    stopped = GEMINI.framed([GEMINI.event([{"text": "The"}], finish="SAFETY")])
+    last = GEMINI.turn(GEMINI.cut(Said(ANSWER), 6), stream(stopped)).events[-1]
+    assert last["candidates"][0]["finishReason"] == "SAFETY" and {"usageMetadata", "streamward"} <= last.keys()

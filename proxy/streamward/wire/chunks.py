@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from streamward.wire.jsonio import Json
-from streamward.wire.parts import Channel, Done, Finish, Fragment, Frame, Part, Text
+from streamward.wire.parts import Channel, Done, Finish, Fragment, Frame, Part, Text, Usage
 from streamward.wire.writer import Writer, mark_field
 
 
@@ -42,7 +42,7 @@ class ChunkWriter(Writer):
 
     def end(self, frames: list[Frame], mark: Json | None) -> bytes:
         marker = frames[-1].raw if frames and frames[-1].parts == [Done()] else b""
-        events = self._events(frames)
+        events = self._events(_with_one_ending(frames))
         if events:
             events[-1] = self.with_mark(events[-1], mark)
         return self._sent(events) + self.framing.closing(marker)
@@ -97,3 +97,15 @@ class ChunkWriter(Writer):
             placed.append(self.framing.placed(event, not self._is_begun))
             self._is_begun = True
         return b"".join(placed)
+
+
+def _with_one_ending(frames: list[Frame]) -> list[Frame]:
+    """Puts the finish and the usage into one frame where the proxy has parted them. Programs read only the last."""
+    finish, usage = (
+        next((f for f in reversed(frames) if kind in map(type, f.parts)), None) for kind in (Finish, Usage)
+    )
+    if finish is None or usage is None or finish is usage or (finish.raw and usage.raw):
+        return frames
+    kept, made = (usage, finish) if usage.raw else (finish, usage)
+    kept.edit([*kept.parts, *(part for part in made.parts if isinstance(part, Finish | Usage))])
+    return [*(frame.without(Finish, Usage) if frame is made else frame for frame in frames if frame is not kept), kept]

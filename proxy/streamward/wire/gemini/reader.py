@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from streamward.wire.failure import failure_in, told
+from streamward.wire.fields import filled
 from streamward.wire.jsonio import Json, as_dict, as_str, dumps, is_filled, object_in
 from streamward.wire.parts import Channel, Done, Finish, Fragment, Frame, Opaque, Part, Reason, Text, Usage
 from streamward.wire.reader import Reader
@@ -97,7 +98,7 @@ class GeminiReader(Reader):
         self._calls += 1
         arguments = dumps(call.get("args") or {}).decode()
         fragment = Fragment(self._calls - 1, as_str(call.get("id")), as_str(call.get("name")), arguments, choice)
-        fragment.exact, fragment.extras = True, {SIGNATURE: signature} if signature else None
+        fragment.exact, fragment.extras = True, filled(id=fragment.id, **{SIGNATURE: signature}) or None
         return [fragment]
 
     def _finish(self, word: str, message: str | None, choice: int) -> Part:

@@ -79,7 +79,6 @@ class GeminiWriter(ChunkWriter):
         before = _parts_in(given)
         signatures = (part[SIGNATURE] for part in before if is_text(part) and part.get(SIGNATURE))
         unknown = (part for part in before if not (is_text(part) or is_whole_call(part)))
-        ids = {as_dict(part.get("functionCall")).get("id") for part in before if is_whole_call(part)}
         written: list[Json] = []
         candidate = without(given, "finishReason")
         for part in parts:
@@ -97,9 +96,9 @@ class GeminiWriter(ChunkWriter):
                 case Opaque():
                     written += filter(None, [next(unknown, None)])
                 case Fragment():  # an id that Gemini did not give is refused by some of its endpoints
-                    call = {"name": part.name, "args": loads_exactly(part.arguments)}
-                    signed = filled(**{SIGNATURE: as_dict(part.extras).get(SIGNATURE)})
-                    written.append({"functionCall": call | filled(id=part.id in ids and part.id)} | signed)
+                    own = as_dict(part.extras)
+                    call = {"name": part.name, "args": loads_exactly(part.arguments)} | filled(id=own.get("id"))
+                    written.append({"functionCall": call} | filled(**{SIGNATURE: own.get(SIGNATURE)}))
                 case Finish():
                     word = as_str(given.get("finishReason"))
                     stands = word and reason_of(word) is part.reason
