@@ -2,6 +2,14 @@
 # A 5xx that no rule matches is opaque, and is probed. So a rule for wording that says nothing is only for
 # errors inside a stream (status 200), where an answer is resumed only after an error that a rule knows.
 errors:
+  # OpenRouter gives a request that it cannot parse the code of OpenAI's safety stop.
+  - name: unparsed-request
+    class: bad_request
+    codes: [invalid_prompt]
+    also: [invalid responses api request]
+    examples:
+      - {status: 400, body: {error: {code: invalid_prompt, message: Invalid Responses API request}}}
+
   # Codes first: they are surer than wording. A safety stop leads, whatever type or status it comes under.
   - name: policy-code
     class: content_policy
@@ -76,12 +84,13 @@ errors:
   - name: out-of-credit
     class: billing
     words: [insufficient credit, insufficient balance, insufficient funds, credit balance, payment required, out of funds,
-            out of credits, included credits, all available credits, credits are depleted, billing hard limit,
+            out of credits, out of extra usage, included credits, all available credits, credits are depleted, billing hard limit,
             hard billing limit, budget limit exceeded, budget has been exceeded, reached your specified, monthly spending cap,
             monthly spending limit, free allocated quota, 余额不足]
     examples:
       - {status: 500, body: {type: error, error: {type: api_error, message: insufficient balance (1008)}}}
       - {status: 429, body: {error: {type: rate_limit_error, message: Insufficient balance or no resource package.}}}
+      - {status: 400, body: {error: {type: invalid_request_error, message: "You're out of extra usage."}}}
 
   - name: rate-code
     class: rate_limit
@@ -151,11 +160,17 @@ errors:
     class: bad_request
     history: drop
     status: [400, 422]
-    words: [reasoning_content, "'reasoning'", .reasoning]
-    unless: ["of type 'reasoning'"]
+    words: [reasoning_content]
     examples:
       - {status: 400, body: {error: {message: "messages.1: property 'reasoning_content' is unsupported"}}}
       - {status: 422, body: {detail: [{msg: Extra inputs are not permitted, loc: [body, messages, 1, reasoning_content]}]}}
+
+  - name: foreign-item
+    class: bad_request
+    status: [401]
+    words: [does not belong to this connection]
+    examples:
+      - {status: 401, body: {error: {message: input item ID does not belong to this connection}}}
 
   # Wording.
   - name: out-of-quota
@@ -201,11 +216,13 @@ errors:
             maximum prompt length, maximum allowed input length, input token count, input tokens exceed,
             length of all messages is too long, range of input length, context overflow, exceeded model token limit,
             reduce the length of the messages, prompt token count of, prompt exceeds max length,
-            more than max tokens allowed, "`inputs` tokens + `max_new_tokens`", 超过最大长度, 上下文长度]
+            maximum input length, more than max tokens allowed,
+            "`inputs` tokens + `max_new_tokens`", 超过最大长度, 上下文长度]
     unless: [search context size]
     examples:
       - {status: 500, body: {error: {code: 500, message: Context size has been exceeded., type: server_error}}}
       - {body: {error: "The number of tokens to keep is greater than the context length"}}
+      - {status: 400, body: {error: {message: Requested input length 268893 exceeds maximum input length 202751}}}
 
   - name: template-error
     class: format_error

@@ -1,42 +1,41 @@
 # Which mends answer which refusal. Every rule that matches adds its mends; one that changes nothing costs nothing.
-# The examples have the providers' own wordings.
+# A refusal needs no rule if it points at the field, or if no provider takes the request. Rules are for the rest: a figure,
+# a vendor's own field, a misleading status, or words that spare a search. The examples have the providers' own wordings.
 refusals:
+  # Whatever class the `errors` rules gave these, no other form of the request is tried.
+  - name: policy
+    final: true
+    codes: [data_residency_mismatch, inference_geo_required, unsupported_country_region_territory, failed_precondition]
+    patterns:
+      - (?<![\w.'"`-])(?:polic(?:y|ies)|safety|unsafe|moderation|guardrails?|flagged|blocked|filtered|abuse|harmful|jailbreak)\b
+      - (?<![\w.'"`-])(?:violat|prohibit|inappropriate|sensitive|censor|complian|terms of|unauthori[sz]ed|entitle|suspend)
+      - (?:not|only) (?:be )?authori[sz]ed|access (?:is )?denied|(?:no|not have) (?:access|permission)|your (?:plan|subscription)
+      - not (?:available|supported) in your|location is not supported|third.party (?:app|client|harness)
+      - 敏感|违规|违反|不安全|审核|合规
+    examples:
+      - {body: This credential is only authorized for use with Claude Code and cannot be used for other API requests.}  # Anthropic
+      - {body: User location is not supported for the API use.}  # Gemini
+      - {body: Violated guardrail policy}  # LiteLLM
+
+  # No other form helps, and each would upload the attachment again.
+  - name: unsupported-media
+    final: true
+    codes: [unsupported_file, invalid_image, invalid_image_format, invalid_image_url, invalid_request_audio]
+    patterns: ['multimodal|(?:image|audio|video|vision)\w*(?: input)? (?:is )?not (?:support|enabled)|invalid (?:audio|video) format']
+    examples:
+      - {body: Image input is not enabled for this model}  # Mistral
+
   # Calls and results.
   - name: call-without-result
     mends: [pairing]
-    words: [must be followed by tool messages, without `tool_result` blocks, no tool output found, did not have response messages,
-            number of function response parts, must begin with a matching number of `tool_result`, "`tool_result` block(s) at the beginning"]
     otherwise: [stored_call]
+    words: [must be followed by tool messages]
     patterns: ['no tool output found for \w+(?: tool)? call (?P<id>[\w-]+)']
     examples:
-      - body: "An assistant message with 'tool_calls' must be followed by tool messages responding to each 'tool_call_id'."  # OpenAI, Azure, DeepSeek, Moonshot
-        request: &unanswered
-          messages:
-            - &hello {role: user, content: Hello}
-            - &called {role: assistant, tool_calls: [{id: "functions.ls:0", type: function, function: {name: ls, arguments: "{}"}}]}
-            - *hello
-      - body: "messages.1: `tool_use` ids were found without `tool_result` blocks immediately after: t1."  # Anthropic
-        dialect: messages
-        request: {messages: [*hello, &used {role: assistant, content: [{type: tool_use, id: "t.1", name: ls, input: {}}]}, *hello]}
       - body: No tool output found for function call call_Ab1.  # OpenAI
         dialect: responses
-        request: {previous_response_id: resp_1}
-      - body: Please ensure that the number of function response parts is equal to the number of function call parts.  # Gemini
-        request: *unanswered
-
-  - name: result-without-call
-    mends: [pairing]
-    words: ["must be a response to a prece", no tool call found, "unexpected `tool_use_id`", must have a single result,
-            function response turn comes immediately, unexpected tool call id, "duplicate value for 'tool_call_id'",
-            "not found in 'tool_calls' of previous message", function_response.name]
-    patterns: ['tool_call_id \S* ?is not found']
-    examples:
-      - body: "Invalid parameter: messages with role 'tool' must be a response to a preceeding message with 'tool_calls'."  # OpenAI
-        request: &stray {messages: [*hello, &result {role: tool, tool_call_id: "functions.ls:0", content: a.py}]}
-      - {body: Please ensure that function response turn comes immediately after a function call turn., request: *stray}  # Gemini
-      - {body: Unexpected tool call id abc in tool results, request: *stray}  # Mistral
-      - {body: No tool call found for function call output with call_id call_9.}  # OpenAI
-      - {body: "each tool_use must have a single result. Found multiple `tool_result` blocks with id: t1"}  # Anthropic
+        request: {previous_response_id: resp_1, input: [&hello {role: user, content: Hello}]}
+      - {body: "An assistant message with 'tool_calls' must be followed by tool messages responding to each 'tool_call_id'."}
 
   - name: call-not-stored
     mends: [unstored_call]
@@ -47,39 +46,19 @@ refusals:
         dialect: responses
         request: {previous_response_id: resp_1, input: [{type: function_call_output, call_id: c0123abcd, output: a.py}]}
 
-  - name: repeated-call-id
-    mends: [repeated_ids]
-    words: [ids must be unique, duplicate tool call id]
-    examples:
-      - {body: "messages.3.content.0: `tool_use` ids must be unique", dialect: messages, request: {messages: [*hello, *used, *hello, *used]}}  # Anthropic
-
-  - name: malformed-call
-    mends: [arguments, empty_calls]
-    words: [failed to parse tool call arguments, invalid tool call arguments, invalid function arguments, tool_use.input]
-    params: ["*.tool_calls", "*.arguments"]
-    examples:
-      - body: "Failed to parse tool call arguments as JSON: [json.exception.parse_error.101] parse error at line 1, column 2"  # llama.cpp
-        status: 500
-        request: &broken {messages: [*hello, {role: assistant, tool_calls: [{id: c, function: {name: ls, arguments: "{"}}]}]}
-      - {body: invalid tool call arguments, request: *broken}  # Ollama
-      - body: {error: {message: "Invalid 'messages[1].tool_calls': empty array.", param: "messages[1].tool_calls", code: empty_array}}  # OpenAI
-        request: {messages: [*hello, {role: assistant, content: Hi, tool_calls: []}]}
-
-  - name: call-name
-    mends: [empty_calls, call_names]
-    words: [tool_use.name]
-    params: ["messages*.function.name", "input*.name"]
-    examples:
-      - body: {error: {message: "Invalid 'messages[1].tool_calls[0].function.name': string does not match pattern.", param: "messages[1].tool_calls[0].function.name"}}  # OpenAI
-        request: {messages: [*hello, {role: assistant, tool_calls: [{id: c, function: {name: "ls<|channel|>", arguments: "{}"}}]}]}
-
   # Ids.
   - name: nine-character-ids
     mends: [short_ids]
     words: [with a length of 9, alphanumeric strings with length 9]
     examples:
-      - {body: "Tool call id was call_1 but must be a-z, A-Z, 0-9, with a length of 9.", request: &paired {messages: [*hello, *called, *result]}}  # Mistral
-      - {body: "Jinja Exception: Tool call IDs should be alphanumeric strings with length 9!", status: 500, request: *paired}  # its templates
+      - {body: "Tool call id was call_1 but must be a-z, A-Z, 0-9, with a length of 9."}  # Mistral
+      - body: "Jinja Exception: Tool call IDs should be alphanumeric strings with length 9!"  # its templates
+        status: 500
+        request: &paired
+          messages:
+            - *hello
+            - &called {role: assistant, tool_calls: [{id: "functions.ls:0", type: function, function: {name: ls, arguments: "{}"}}]}
+            - &result {role: tool, tool_call_id: "functions.ls:0", content: a.py}
 
   - name: call-id-form
     mends: [call_ids]
@@ -91,12 +70,13 @@ refusals:
       - {body: "Invalid 'messages[1].tool_calls[0].id': string too long. Expected a string with maximum length 40, but got a string with length 46 instead."}  # OpenAI, Azure
       - body: "messages.1.content.0.tool_use.id: String should match pattern '^[a-zA-Z0-9_-]+$'"  # Anthropic
         dialect: messages
-        request: {messages: [*hello, *used]}
+        request: {messages: [*hello, &used {role: assistant, content: [{type: tool_use, id: "t.1", name: ls, input: {}}]}]}
 
   - name: item-id
     mends: [item_ids]
-    words: [items are not persisted, "without its required 'reasoning' item", duplicate item found with id]
-    patterns: ['item with id \S+ not found', 'invalid .input\[\d+\]\.id.']
+    words: [items are not persisted, "without its required 'reasoning' item", duplicate item found with id,
+            does not belong to this connection]
+    patterns: ['item with id \S+ not found']
     examples:
       - body: "Item with id 'rs_1' not found. Items are not persisted when `store` is set to false."  # OpenAI, Azure
         status: 404
@@ -104,29 +84,14 @@ refusals:
         request: {store: false, input: [*hello, &thought {type: reasoning, id: rs_1, summary: []}, &said {role: assistant, id: msg_1, content: Hi}, *hello]}
       - body: "Item 'msg_1' of type 'message' was provided without its required 'reasoning' item: 'rs_1'."
         dialect: responses
-        request: {input: [*hello, *said, *hello]}
+        request: &stored {input: [*hello, *said, *hello]}
+      - {body: input item ID does not belong to this connection, status: 401, dialect: responses, request: *stored}  # GitHub Copilot
 
   # Turns.
-  - name: empty-message
-    mends: [empty_messages]
-    otherwise: [blank_text]
-    words: [must have non-empty content, must have either content or tool_calls, must contain either 'content', must contain 'content',
-            at least one content element, "invalid message content type: <nil>", contents.parts must not be empty,
-            "content': expected a string, got null", the final block in an assistant message cannot be `thinking`,
-            content or tool_calls must be set]
-    patterns: ['with role .\w+. must not be empty']
-    examples:
-      - body: "the message at position 1 with role 'assistant' must not be empty"  # Moonshot
-        request: &blank {messages: [*hello, {role: assistant, content: ""}, *hello]}
-      - {body: "Assistant message must have either content or tool_calls, but not none.", request: *blank}  # Mistral
-      - {body: {error: Each message must have at least one content element}, request: *blank}  # xAI
-      - {body: "invalid message content type: <nil>", request: *blank}  # Ollama
-      - {body: "Assistant message must contain either 'content' or 'tool_calls'!", request: *blank}  # llama.cpp
-
   - name: blank-text
     mends: [blank_text]
     words: [content blocks must be non-empty, must contain non-whitespace text, text content is empty, must have a text parameter,
-            content cannot be empty]
+            content cannot be empty, at least one content element, contents.parts must not be empty]
     examples:
       - body: "messages: text content blocks must be non-empty"  # Anthropic
         dialect: messages
@@ -139,7 +104,7 @@ refusals:
     patterns: ['unexpected role .\w+. after role']
     examples:
       - {body: "Unexpected role 'user' after role 'tool'", request: {messages: [*hello, *called, *result, *hello]}}  # Mistral
-      - {body: Not the same number of function calls and responses, request: *unanswered}
+      - {body: Not the same number of function calls and responses, request: {messages: [*hello, *called, *hello]}}
 
   - name: roles-alternate
     mends: [late_system, alternate]
@@ -156,19 +121,18 @@ refusals:
 
   - name: developer-role
     mends: [developer_role]
-    words: ["does not support 'developer'", unknown variant `developer`, "input tag 'developer'", unexpected message role,
+    words: ["input tag 'developer'", unexpected message role,
             developer is not one of, "invalid value: 'developer'", "unknown role: developer", "invalid role: developer",
             "role 'developer' is not allowed"]
     examples:
-      - body: "Unsupported value: 'messages[0].role' does not support 'developer' with this model."  # OpenAI
-        request: &developer {messages: [{role: developer, content: Be brief.}, *hello]}
-      - {body: "messages[0].role: unknown variant `developer`, expected one of `system`, `user`, `assistant`, `tool`", request: *developer}  # DeepSeek
+      - {body: Unexpected message role., request: {messages: [{role: developer, content: Be brief.}, *hello]}}  # Qwen's template
 
   - name: late-system
     mends: [late_system]
-    words: [system message must be at the beginning]
+    words: [system message must be at the beginning, "invalid message role: system"]
     examples:
       - {body: system message must be at the beginning, status: 500, request: {messages: [*hello, &system {role: system, content: Be brief.}]}}  # Ollama, templates
+      - {body: "invalid params, chat content has invalid message role: system (2013)", request: {messages: [*hello, *system]}}  # MiniMax
 
   - name: no-system
     mends: [no_system]
@@ -184,11 +148,17 @@ refusals:
     examples:
       - {body: "messages[0].content must be a string", request: {messages: [{role: user, content: [{type: text, text: Hello}]}]}}  # Groq
 
-  - name: lone-surrogate
-    mends: [surrogates]
-    words: [surrogate, unexpected end of hex escape]
+  - name: image-size
+    mends: [image_size]
+    codes: [image_too_large, image_file_too_large]
+    patterns:
+      - image dimensions exceed max allowed size.{0,40}?(?P<pixels>\d+) pixels
+      - 'image exceeds \d+ ?mb maximum. \d+ bytes > (?P<bytes>\d+) bytes'
+      - image (?:file |size |resolution )?(?:is )?too (?:large|big)
     examples:
-      - {body: "The request body is not valid JSON: no low surrogate in string: line 1 column 120 (char 119)"}  # Anthropic
+      - {body: "messages.0.content.1.image.source.base64.data: At least one of the image dimensions exceed max allowed size: 8000 pixels"}  # Anthropic
+      - {body: "messages.0.content.1.image.source.base64: image exceeds 5 MB maximum: 7372844 bytes > 5242880 bytes"}
+      - {body: "Image too large - images can contain at most 33177600 pixels, but image contained 48000000"}  # Groq
 
   # Reasoning. The `errors` rules that have a `history` key deal with `reasoning_content`.
   - name: foreign-signature
@@ -198,13 +168,23 @@ refusals:
             "`redacted_thinking` blocks in the latest assistant message", corrupted thought signature, thought signature is not valid,
             could not decrypt]
     patterns: ['encrypted content .{0,200}could not be verified']
+    unless: [bound to a different conversation]
     examples:
       - body: "messages.1.content.0: Invalid `signature` in `thinking` block"  # Anthropic, also through OpenRouter
         dialect: messages
-        request: {messages: [*hello, {role: assistant, content: [{type: thinking, thinking: Hm, signature: c2ln}, {type: text, text: Hi}]}, *hello]}
+        request: {messages: [*hello, &signed {role: assistant, content: [{type: thinking, thinking: Hm, signature: c2ln}, {type: text, text: Hi}]}, *hello]}
       - body: The encrypted content gAAA...wXBV could not be verified.  # OpenAI, Azure
         dialect: responses
         request: {input: [*hello, {type: reasoning, encrypted_content: gAAA, summary: []}, *said, *hello]}
+
+  # The history changed before that block. Earlier blocks are still valid.
+  - name: voided-signature
+    mends: [signatures, thinking_off]
+    patterns: ['(?:messages\.(?P<from>\d+)\..{0,120})?bound to a different conversation']
+    examples:
+      - body: "messages.1.content.0: Invalid `signature` in `thinking` block. The block is bound to a different conversation"  # Anthropic
+        dialect: messages
+        request: {messages: [*hello, *signed, *hello]}
 
   - name: lone-reasoning
     mends: [lone_reasoning]
@@ -216,9 +196,25 @@ refusals:
 
   - name: thought-signature
     mends: [thought_signatures]
+    otherwise: [signature_blocks]
+    unless: [openrouter reasoning details]
     words: [missing a thought_signature, missing a `thought_signature`]
     examples:
       - {body: Function call is missing a thought_signature in functionCall parts., request: *paired}  # Gemini
+
+  - name: router-signature
+    mends: [signature_blocks]
+    words: [openrouter reasoning details]
+    examples:
+      - {body: Gemini models require OpenRouter reasoning details to be preserved in each request., request: *paired}
+
+  - name: thinking-required
+    mends: [thinking_blocks]
+    words: ["thinking` in the thinking mode must be passed back"]
+    examples:
+      - body: "The `content[].thinking` in the thinking mode must be passed back to the API."  # DeepSeek
+        dialect: messages
+        request: {messages: [*hello, *used]}
 
   - name: calls-without-thinking
     mends: [thinking_off]
@@ -230,12 +226,6 @@ refusals:
           thinking: &thinking {type: enabled, budget_tokens: 4096}
           messages: [*hello, *used, {role: user, content: [{type: tool_result, tool_use_id: "t.1", content: a.py}]}]
 
-  - name: thinking-budget
-    mends: [thinking_budget]
-    words: [must be greater than `thinking.budget_tokens`, must be greater than thinking.budget_tokens]
-    examples:
-      - {body: "`max_tokens` must be greater than `thinking.budget_tokens`.", dialect: messages, request: {max_tokens: 4096, thinking: *thinking}}  # Anthropic
-
   # Parameters.
   - name: limit-over-model
     mends: [token_limit]
@@ -243,7 +233,6 @@ refusals:
       - supports at most (?P<most>\d+) completion tokens
       - max_tokens. \d+ > (?P<most>\d+), which is the maximum
       - maxoutputtokens value of \d+ but the supported range is from 1 \(inclusive\) to (?P<below>\d+)
-      - cannot be greater than max_model_len=(?:max_total_tokens=)?(?P<most>\d+)
       - range of max_tokens (?:is|should be) \[1, (?P<most>\d+)\]
       - max_(?:completion_|output_)?tokens. must be less than or equal to .?(?P<most>\d+)
       - max_(?:completion_|output_)?tokens.. integer above maximum value\. expected a value <= (?P<most>\d+)
@@ -254,13 +243,22 @@ refusals:
       - {body: "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]", request: *long}  # DeepSeek
       - {body: "`max_tokens` must be less than or equal to `8192`", request: *long}  # Groq
       - {body: "It has a maxOutputTokens value of 32000 but the supported range is from 1 (inclusive) to 8193 (exclusive).", request: *long}  # Gemini
+
+  - name: limit-over-window
+    mends: [no_limit]
+    patterns:
+      - cannot be greater than max_model_len=(?:max_total_tokens=)?(?P<window>\d+)
+      - 'context length is (?P<window>\d+) tokens.{0,200}upper bound for 0 input tokens'
+    examples:
       - {body: "max_tokens=32000 cannot be greater than max_model_len=max_total_tokens=4096.", request: *long}  # vLLM
+      - body: "This model's maximum context length is 32000 tokens. However, you requested 32000 output tokens and your prompt contains 9 characters (more than 0 characters, which is the upper bound for 0 input tokens)."
+        request: *long
 
   - name: limit-over-room
     mends: [token_room]
     patterns:
       - context length is (?P<window>\d+) tokens and your request has (?P<prompt>\d+) input tokens
-      - context length (?:is|of) (?P<window>\d+) tokens. (?:however,? )?you requested (?:about |a total of )?(?P<total>\d+) tokens.{0,120}(?:completion|in the output)
+      - 'context length (?:is|of) (?P<window>\d+) tokens(?: on this server)?. (?:however,? )?you requested (?:about |a total of )?(?P<total>\d+) tokens.{0,120}(?:completion|in the output)'
       # Not when it says "at least": that figure is only the window less the limit.
       - context length is (?P<window>\d+) tokens. however, you requested \d+ output tokens and your prompt contains (?P<prompt>\d+) input
       - exceed context limit. (?P<prompt>\d+) \+ \d+ > (?P<window>\d+)
@@ -277,64 +275,24 @@ refusals:
         request: *long
       - {body: "input length and `max_tokens` exceed context limit: 188000 + 32000 > 200000", request: *long}  # Anthropic
 
-  - name: effort-level
-    mends: [effort]
-    patterns:
-      - effort level .\w+.\. supported levels. (?P<levels>.*)
-      - supported values are. (?P<levels>.*(?:low|medium|high).*)
-      - effort.? must be one of (?P<levels>.*)
-      - effort. unknown variant .\w+., expected (?P<levels>.*)
-      - input should be (?P<levels>(?:.(?:none|minimal|low|medium|high|xhigh|max).(?:, | or )?)+)
-    examples:
-      - body: "This model does not support effort level 'xhigh'. Supported levels: high, low, max, medium."  # Anthropic
-        dialect: messages
-        request: {output_config: {effort: xhigh}}
-      - body: "Unsupported value: 'reasoning_effort' does not support 'minimal' with this model. Supported values are: 'none', 'low', 'medium', and 'high'."  # OpenAI
-        request: {reasoning_effort: minimal}
-
   # Only fields that tune an answer are dropped, whatever a pattern finds.
   - name: unsupported-field
     mends: [field]
-    codes: [unsupported_parameter, unknown_parameter]
+    codes: [unsupported_parameter]
     patterns:
       - (?:unsupported|unknown) parameter. .?(?P<field>\w[\w.\[\]]*)
-      - unrecognized request arguments? supplied. (?P<fields>[\w, ]+)
-      - .(?P<field>\w{1,40}). does not support \S+ with this model\. only the default
-      - '(?:argument not supported(?: on this model)?.|does not support parameter) (?P<field>\w+)'
-      - invalid (?P<field>\w+). only \S+ is allowed
-      - unknown name .(?P<field>\w+).(?:. cannot| at .(?P<within>messages|stream_options))
-      - (?:.(?P<within>messages)\.\d+. ?. |(?<!' . ))property .(?P<field>\w+). is unsupported
-      - extra_forbidden.,\s?.loc.:\s?[\[(](?P<field>[^)\n]{1,200}?)(?:\)|\]\s?[,}])
-      - extra inputs are not permitted, field. .(?P<field>[\w.\[\]]+)
-      - (?<![\w.])(?P<field>[\w.]{1,200}). extra inputs are not permitted
-      - .(?P<field>[\w.]{1,40}). (?:is deprecated for this model|is not supported with this model|may only be set to 1|must be unset|cannot both be specified)
-      - does not support the (?P<field>effort) parameter
-      - (?P<field>continuous_usage_stats)
+      - .(?P<field>[\w.]{1,40}). cannot both be specified
     examples:
-      - body: "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."  # OpenAI
-        request: *long
-      - body: "Unsupported value: 'temperature' does not support 0.2 with this model. Only the default (1) value is supported."
-        request: &tuned {temperature: 0.2, top_p: 0.9, presence_penalty: 0.5, reasoning_effort: low, max_completion_tokens: 99}
-      - {body: "Unrecognized request argument supplied: reasoning_effort", request: *tuned}  # Azure
-      - {body: {error: "Argument not supported on this model: presencePenalty"}, request: *tuned}  # xAI
-      - {body: {error: Model grok-4 does not support parameter reasoningEffort.}, request: *tuned}
-      - {body: "invalid temperature: only 1 is allowed for this model", request: *tuned}  # Moonshot
-      - {body: 'Invalid JSON payload received. Unknown name "presence_penalty": Cannot find field.', request: *tuned}  # Gemini
-      - {body: "`temperature` and `top_p` cannot both be specified for this model. Please use only one.", request: *tuned}  # Anthropic
-      - {body: "property 'reasoning_effort' is unsupported, did you mean 'reasoning_format'?", request: *tuned}  # Groq
-      - body: "'messages.1' : for 'role:assistant' the following must be satisfied[('messages.1' : property 'reasoning' is unsupported)]"
-        request: {messages: [*hello, {role: assistant, content: Hi, reasoning: Hm}, *hello]}
-      - body: {message: {detail: [{type: extra_forbidden, loc: [body, max_completion_tokens], msg: Extra inputs are not permitted}]}}  # Mistral
-        status: 422
-        request: *tuned
-      - body: "[{'type': 'extra_forbidden', 'loc': ('body', 'max_completion_tokens'), 'msg': 'Extra inputs are not permitted'}]"  # vLLM
-        request: *tuned
+      - {body: "Unsupported parameter: 'max_tokens' is not supported with this model.", request: *long}  # OpenAI
+      - body: "`temperature` and `top_p` cannot both be specified for this model. Please use only one."  # Anthropic
+        request: &tuned {temperature: 0.2, top_p: 0.9, presence_penalty: 0.5, reasoning_effort: low}
 
   - name: no-thinking
     mends: [field]
     given: {fields: thinking reasoning reasoning_effort}
     words: [does not support thinking, adaptive thinking is not supported, "must be one of `none` or `default`",
             '"thinking.type.disabled" is not supported']
+    unless: [between_tools]
     examples:
       - {body: '"llama3.2" does not support thinking', request: *tuned}  # Ollama
 
@@ -343,6 +301,26 @@ refusals:
     words: ['"thinking.type.enabled" is not supported']
     examples:
       - {body: '"thinking.type.enabled" is not supported for this model. Use "thinking.type.adaptive".', dialect: messages, request: {thinking: *thinking}}  # Anthropic
+
+  - name: thinking-type
+    mends: [thinking_switch]
+    given: {switch: thinking.type, value: disabled}
+    words: ['"thinking.type.between_tools" is not supported', thinking mode does not support this tool_choice,
+            may not be enabled when tool_choice forces, is incompatible with thinking enabled]
+    patterns: ['send .thinking.. \{.type.. .(?P<value>\w+).\} instead']
+    examples:
+      - body: 'To turn thinking off on this model, send "thinking": {"type": "between_tools"} instead of {"type": "disabled"}.'  # Anthropic
+        dialect: messages
+        request: {thinking: {type: disabled}}
+      - {body: '"thinking.type.between_tools" is not supported for this model.', dialect: messages, request: {thinking: {type: between_tools}}}
+      - {body: Thinking mode does not support this tool_choice, request: {tool_choice: required}}  # DeepSeek
+
+  - name: forced-call-while-thinking
+    mends: [thinking_switch]
+    given: {switch: enable_thinking, value: "false"}
+    words: [being set to required or object in thinking mode]
+    examples:
+      - {body: The tool_choice parameter does not support being set to required or object in thinking mode, request: {tool_choice: required}}  # Alibaba
 
   - name: effort-with-tools
     mends: [field]

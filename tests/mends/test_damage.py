@@ -78,7 +78,7 @@ def test_a_valid_conversation_is_never_changed_whatever_its_caller_has_taught(ve
             re.sub(r"(rs_|msg_|fc_|anthropic-|openai-)", r"\g<1>9", json.dumps(conversation.request(vendor)))
         )
         assert at(vendor, request, lessons=lessons).sent is request
-        assert len(once(request, "No.", dialect=vendor.dialect).wordings) == 1
+        assert all(mend.why != "defect" for mend in once(request, "No.", dialect=vendor.dialect).wordings[-1].mends)
 
 
 @each_vendor

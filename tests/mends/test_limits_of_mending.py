@@ -66,7 +66,7 @@ def test_an_error_that_is_about_something_else_is_passed_on_even_with_a_defect(s
         {"n": 2},
         {"logprobs": True},
         {"logit_bias": {"1": 100}},
-        {"store": False},
+        {"store": True},
         {"safety_identifier": "u"},
         {"parallel_tool_calls": False},
         {"service_tier": "flex"},

@@ -24,11 +24,13 @@ def recorded():
         yield row, json.loads(row["request"]), dialect_at(row["path"].partition("?")[0]).name
 
 
-def test_each_recorded_refusal_is_rightly_mended_or_passed_on_after_one_request():
+def test_each_recorded_refusal_that_gives_a_lead_is_rightly_mended():
     mended = {}
     for row, request, dialect in recorded():
-        if row["status"] >= 400 and (tried := once(request, row["body"], row["status"], dialect=dialect)).marks:
+        tried = once(request, row["body"], row["status"], dialect=dialect) if row["status"] >= 400 else None
+        if tried and tried.marks and tried.wordings[-1].mends[0].why != "plain":
             mended[tuple(tried.marks)] = tried.sent
+    assert mended.pop(("thinking_switch",))["thinking"] == {"type": "disabled"}
     assert list(mended) == [("effort",), ("pairing",), ("developer_role",), ("no_system",), ("lone_reasoning",)]
     effort, paired, developer, system, reasoned = mended.values()
     assert effort["output_config"] == {"effort": "high"}
@@ -49,15 +51,17 @@ def test_each_recorded_refusal_is_rightly_mended_or_passed_on_after_one_request(
 def test_no_request_that_a_provider_accepted_is_taken_to_have_a_defect():
     for row, request, dialect in recorded():
         if row["status"] == 200:
-            assert len(once(request, "No.", dialect=dialect).wordings) == 1, row["file"]
+            tried = once(request, "No.", dialect=dialect).wordings[-1]
+            assert all(mend.why != "defect" for mend in tried.mends), row["file"]
 
 
-def test_no_recorded_error_changes_a_plain_request():
+def test_no_recorded_error_about_something_else_changes_a_plain_request():
     if not (files := sorted((SHARED / "recordings" / "errors").glob("*.json"))):
         pytest.skip("The recordings are not here.")
-    for file in files:
-        error, request = json.loads(file.read_text()), PLAIN
-        assert len(once(request, error["body"], error["status"]).wordings) == 1, file.name
+    errors = {file.stem: json.loads(file.read_text()) for file in files}
+    changed = [name for name, error in errors.items() if once(PLAIN, error["body"], error["status"]).marks]
+    # The first asks for thinking to be turned off, and the others say only "invalid request".
+    assert changed == ["alibaba-400-bad-request", "openrouter-400-bad-request", "pollinations-500-server"]
 
 
 def is_unpaired(items, dialect):

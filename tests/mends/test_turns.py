@@ -71,7 +71,7 @@ async def test_a_refused_beta_is_not_sent_again(start_proxy, provider, http):
 
 def test_if_the_mended_request_fails_too_the_client_hears_about_its_own():
     result = simulate(strict(vendors.openai), error(400, "Something else."), request=DEAD)
-    assert (len(result.requests), result.status) == (2, 400)
+    assert (len(result.requests), result.status) == (3, 400)
     assert "must be followed by tool messages" in result.error["message"]
 
 

@@ -35,7 +35,7 @@ from streamward.wire.decoder import MEGABYTE
 from streamward.wire.dialect import Dialect
 from streamward.wire.dialects import DIALECT_NAMED
 from streamward.wire.failure import Failure, told_in_bytes
-from streamward.wire.jsonio import Json, as_dict, as_dicts, loads, object_in
+from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, loads, object_in
 from streamward.wire.request import Request
 
 _CHUNK = 4096
@@ -143,11 +143,12 @@ def _mends_of(turn: Playback) -> list[tuple[str, str]]:
 
 
 def _mends(told: Json, asked: bytes, sent: list[bytes]) -> list[tuple[str, str]]:
-    """Describe the last request that a mend changed, with a diff against the client's."""
+    """Describe the mended request that was taken, or else the first, with a diff against the client's."""
     mended = [(one, body) for one, body in zip(as_dicts(told.get("attempts")), sent, strict=False) if one.get("mends")]
     if not mended:
         return []
-    attempt, body = min(reversed(mended), key=lambda pair: bool(pair[0].get("resume")))  # a resume changes more
+    taken = [pair for pair in mended if (as_int(pair[0].get("status")) or 0) < 400] or mended[:1]
+    attempt, body = min(reversed(taken), key=lambda pair: bool(pair[0].get("resume")))  # a resume changes more
     before, after = (json.dumps(object_in(one), indent=1, ensure_ascii=False).split("\n") for one in (asked, body))
     changes = [shortened(line, 160) for line in unified_diff(before, after, n=2, lineterm="")][2:]
     if len(changes) > _LINES_OF_DIFF:

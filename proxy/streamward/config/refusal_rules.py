@@ -1,9 +1,9 @@
 """The `refusals` section of a rule file: which mend answers which error."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from msgspec import Meta, field
+from msgspec import field
 
 from streamward.config.settings import Name, Section, Status
 
@@ -12,6 +12,8 @@ MendName = Literal[
     "history",
     "thought_signatures",
     "signatures",
+    "signature_blocks",
+    "thinking_blocks",
     "item_ids",
     "lone_reasoning",
     "empty_calls",
@@ -31,7 +33,11 @@ MendName = Literal[
     "after_tool",
     "alternate",
     "text_parts",
+    "image_size",
+    "cache_marks",
     "effort",
+    "no_limit",
+    "thinking_switch",
     "token_limit",
     "token_room",
     "thinking_budget",
@@ -42,6 +48,7 @@ MendName = Literal[
     "beta",
     "schema_shape",
     "schema_subset",
+    "schema_keywords",
     "schema_patterns",
 ]
 
@@ -58,7 +65,9 @@ class RefusalRule(Section, frozen=True, kw_only=True):
     """Matches when one of its `words`, `patterns`, `codes` or `params` does, and none of `unless`."""
 
     name: Name
-    mends: Annotated[list[MendName], Meta(min_length=1)]
+    mends: list[MendName] = field(default_factory=list)
+    #: Nothing is tried that no rule names, as when the error is a matter of policy.
+    final: bool = False
     #: Tried one by one, when `mends` leave the request as it was refused.
     otherwise: list[MendName] = field(default_factory=list)
     words: list[Name] = field(default_factory=list)
@@ -75,6 +84,8 @@ class RefusalRule(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not (self.words or self.patterns or self.codes or self.params):
             raise ValueError("this rule would match no error; give it `words`, `patterns`, `codes` or `params`")
+        if not (self.mends or self.final):
+            raise ValueError("this rule would do nothing; give it `mends`, or `final: true`")
         for pattern in (*self.patterns, self.given.get("like", "")):
             try:
                 re.compile(pattern)

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 
-from streamward.wire.codec import Codec
 from streamward.wire.conversation import Conversation, Settings
 from streamward.wire.jsonio import Json
+from streamward.wire.request import Request
 
 
 class Draft:
     """Holds the body, and reads it into a conversation only for the mends that need one."""
 
-    def __init__(self, data: Json, codec: Codec, betas: list[str], seen: Callable[[str], str]) -> None:
-        self.data, self.codec, self.betas = data, codec, betas
+    def __init__(self, request: Request, data: Json, betas: list[str], seen: Callable[[str], str]) -> None:
+        #: The client's own request.
+        self.request = request
+        self.data, self.codec, self.betas = data, request.codec, betas
         #: Gives the thought signature that the target put on a call, by the call's id.
         self.seen = seen
         self._conversation: Conversation | None = None

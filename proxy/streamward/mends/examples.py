@@ -18,7 +18,7 @@ def refusal_problem(rule: RefusalRule, example: RefusalExample, failure: Failure
         return f"this example is read as {failure.kind.value}, which no mend answers. Give it an `errors` rule."
     if not any(matching([rule], failure)):
         return f"rule `{rule.name}` does not match this example. Check its `words`, `patterns`, `codes` and `unless`."
-    if example.request is None:
+    if example.request is None or rule.final:
         return None
     dialect = next(dialect for dialect in DIALECTS if dialect.name == example.dialect)
     data = dialect.greeting("m", streamed=False) | example.request

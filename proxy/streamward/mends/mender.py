@@ -4,20 +4,22 @@ A prepared request is always made afresh from the client's request and a set of 
 the same changes from memory, sends the same bytes.
 """
 
-from collections.abc import Container, Hashable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from streamward.config.plan import Plan, Target
 from streamward.config.refusal_rules import MendName
 from streamward.config.scope import scope_of
-from streamward.mends.catalogue import HISTORY_MENDS, MENDS
-from streamward.mends.clues import REFUSALS, Clue, matching, may_be_mended
+from streamward.mends import clues, forms
+from streamward.mends.catalogue import CERTAIN, HISTORY_MENDS, MENDS, apply_all, changes_for
 from streamward.mends.draft import Draft
 from streamward.mends.lessons import Change, Lessons
 from streamward.mends.parameters import configured
+from streamward.mends.pointers import Pointing, pointed_at
 from streamward.mends.reasoning import REQUIRE_ALWAYS
 from streamward.wire.failure import Failure
 from streamward.wire.fields import get
@@ -27,8 +29,11 @@ from streamward.wire.request import Request
 
 __all__ = ["Lessons", "Mend", "Mender", "PreparedRequest"]
 
-DEFECT, REMEMBERED = "defect", "remembered"
-_CERTAIN = {Change(name): DEFECT for name, remedy in MENDS.items() if remedy.certain}
+#: Further requests to one target, in one turn.
+MOST_MENDS = 3
+#: The reasons for a change, other than a rule.
+DEFECT, POINTED, PLAIN, PLAINER, REMEMBERED = "defect", "pointed", "plain", "plainer", "remembered"
+_CERTAIN = dict.fromkeys(CERTAIN, DEFECT)
 
 #: Changes, each with the reason for it.
 Changes = Mapping[Change, str]
@@ -44,6 +49,19 @@ class Mend(NamedTuple):
     why: str
 
 
+class Search(Struct, frozen=True):
+    """How far a turn has got in finding a request that one target takes."""
+
+    tries: int = 0
+    #: The gist of the error that the last try answers.
+    error: int = 0
+    #: What the last try added on a guess, which is taken out again if it does not help, and all the guesses so far.
+    guess: frozenset[Change] = frozenset()
+    guessed: frozenset[Change] = frozenset()
+    #: The costly changes that were needed, if this request is taken. Others only came along with them.
+    needed: frozenset[Change] = frozenset()
+
+
 class PreparedRequest(Struct, frozen=True):
     """The client's request as one target is to get it."""
 
@@ -53,6 +71,18 @@ class PreparedRequest(Struct, frozen=True):
     headers: Mapping[str, str | None] = field(default_factory=dict)
     mends: tuple[Mend, ...] = ()
     changes: Changes = field(default_factory=dict)
+    search: Search = Search()
+
+
+class _Advice(NamedTuple):
+    """What an error's words call for."""
+
+    #: The changes that the rules name, and those that they offer to try in turn if these change nothing.
+    named: Changes
+    fallbacks: list[Changes]
+    pointing: Pointing
+    #: It is a refusal of the request's form, which may be mended even if its words give no lead.
+    is_open: bool
 
 
 class Mender:
@@ -64,22 +94,29 @@ class Mender:
     def first(self, target: Target, now: float) -> PreparedRequest:
         """Prepare the first attempt on a target, with the mends that earlier turns needed there."""
         if self._plan.policy.guards.mends and self._lessons.has_any((target.endpoint.url, target.model), now):
-            changes = dict.fromkeys(self._lessons.recall(self._key(target), now), REMEMBERED)
+            known = (change for key in self._keys(target) for change in self._lessons.recall(key, now))
+            changes = dict.fromkeys(known, REMEMBERED)
             if changes and (prepared := self._prepared(target, changes, now)):
                 return prepared
         return PreparedRequest(self._configured(target))
 
     def after(self, target: Target, refused: PreparedRequest, failure: Failure, now: float) -> PreparedRequest | None:
         """Prepare what to send after a refusal, or give None if no mend applies."""
-        if not (self._plan.policy.guards.mends and may_be_mended(failure)):
+        search = refused.search
+        if not (self._plan.policy.guards.mends and clues.may_be_mended(failure)) or search.tries >= MOST_MENDS:
             return None
-        named, fallbacks = self._called_for(self._draft(target, refused.data, now), failure)
-        is_refusal = failure.kind in REFUSALS and failure.http_status in (400, 422, 500)
-        # A provider tells of one defect in a history at a time, and a turn has few tries. So those go together.
-        # A refused setting is no reason to touch the history, and with it the prompt cache.
-        alone = {} if is_refusal and any(change.mend in HISTORY_MENDS for change in named) else named
-        tries = (alone, _CERTAIN | named if is_refusal else {}, *fallbacks)
-        return next(filter(None, (self._adding(target, refused, changes, now) for changes in tries)), None)
+        advice, error = self._advice(self._draft(target, refused.data, now), failure), clues.gist_of(failure)
+        unguessed = {change: why for change, why in refused.changes.items() if change not in search.guess}
+        base = unguessed if error == search.error else refused.changes
+        search = structs.replace(search, tries=search.tries + 1, error=error, guess=frozenset())
+        for changes in _leads(advice, search.guessed):
+            if prepared := self._adding(target, refused, base, changes, now):
+                guess = frozenset(change for change, why in changes.items() if why == POINTED and change not in base)
+                search = structs.replace(search, guess=guess, guessed=search.guessed | guess)
+                return structs.replace(prepared, search=search)
+        if not advice.is_open or advice.pointing.is_final:
+            return None
+        return self._plainer(target, refused, unguessed, search, failure, now)
 
     def answered(self, target: Target, prepared: PreparedRequest, signatures: Mapping[str, str], now: float) -> None:
         """Learn from a request that the target took. `signatures` are those of the reply's calls, by call id."""
@@ -93,37 +130,70 @@ class Mender:
 
         The next turn starts from them, so a history with more faults than a turn has tries does not stay dead.
         """
-        if prepared.mends and may_be_mended(failure):
-            named, _ = self._called_for(self._draft(target, prepared.data, now), failure)
-            if named:
-                self._learn(target, prepared, now, but=named)
+        if prepared.mends and clues.may_be_mended(failure) and clues.gist_of(failure) != prepared.search.error:
+            advice = self._advice(self._draft(target, prepared.data, now), failure)
+            if called_for := {*advice.named, *(change for option in advice.pointing.options for change in option)}:
+                self._learn(target, prepared, now, but=called_for)
 
-    def _called_for(self, refused: Draft, failure: Failure) -> tuple[dict[Change, str], list[Changes]]:
-        """Find the changes that the rules name for a refusal, and those to try in turn if these change nothing."""
+    def _advice(self, refused: Draft, failure: Failure) -> _Advice:
         named: dict[Change, str] = {}
         fallbacks: list[Changes] = []
+        is_open = clues.is_refusal(failure)
         if failure.fix:
             named[Change("history", failure.fix)] = failure.rule
         if failure.fix == "require":  # providers differ on which turns need it
             fallbacks.append({Change("history", REQUIRE_ALWAYS): failure.rule})
-        for rule, clues in matching(self._plan.rules.refusals, failure):
-            named = dict.fromkeys(_changes(rule.mends, refused, clues), rule.name) | named
-            fallbacks += [dict.fromkeys(_changes([name], refused, clues), rule.name) for name in rule.otherwise]
-        return named, fallbacks
+        for rule, found in clues.matching(self._plan.rules.refusals, failure):
+            named = dict.fromkeys(_changes(rule.mends, refused, found), rule.name) | named
+            fallbacks += [dict.fromkeys(_changes([name], refused, found), rule.name) for name in rule.otherwise]
+            is_open &= not rule.final
+        return _Advice(named, fallbacks, pointed_at(refused, failure) if is_open else Pointing([]), is_open)
 
-    def _learn(self, target: Target, prepared: PreparedRequest, now: float, but: Container[Change] = ()) -> None:
-        used = {mend.name for mend in prepared.mends if MENDS[mend.name].lasting}
-        new = [change for change, why in prepared.changes.items() if why != REMEMBERED and change not in but]
-        if lasting := [change for change in new if change.mend in used]:
-            self._lessons.learn((target.endpoint.url, target.model), self._key(target), lasting, now)
+    def _plainer(
+        self, target: Target, refused: PreparedRequest, base: Changes, search: Search, failure: Failure, now: float
+    ) -> PreparedRequest | None:
+        """Prepare the next plainer form of the request."""
+        draft = self._draft(target, self._configured(target), now)
+        try:
+            apply_all(draft, base)
+            chosen = forms.next_forms(draft, search.guessed, MOST_MENDS - search.tries + 1, failure)
+        except RecursionError:  # nested too deeply to mend
+            return None
+        changes = {one: PLAINER if form.tier else PLAIN for form in reversed(chosen) for one in form.changes}
+        if not (prepared := self._adding(target, refused, base, changes, now)):
+            return None
+        needed = frozenset(one for form in chosen if form.tier == chosen[0].tier for one in form.changes)
+        guess = needed if chosen[0].tier in forms.GUESSES else frozenset()
+        search = structs.replace(search, guess=guess, guessed=search.guessed | guess, needed=needed)
+        return structs.replace(prepared, search=search)
 
-    def _key(self, target: Target) -> Hashable:
-        """Name all that a lesson depends on. A temperature, say, may be refused only while the model is thinking."""
-        request, api = self._request, self._request.codec.fields
-        seed = request.codec.setting_paths.get("seed", ())  # it may differ in every request
-        tuning = [get(request.data, path) for path in (*api.sampling, *api.effort) if path not in seed]
-        settings = request.has_tools, request.streamed, request.settings.store, repr(tuning)
-        return scope_of(request, target), hash(settings)
+    def _learn(self, target: Target, prepared: PreparedRequest, now: float, but: Collection[Change] = ()) -> None:
+        """Keep the changes that were needed. A plainer form is no proof of a fault, so it is for one conversation."""
+        used = {mend.name for mend in prepared.mends}
+        lessons: defaultdict[str, list[Change]] = defaultdict(list)
+        for change, why in prepared.changes.items():
+            came_along = why == PLAINER and change not in prepared.search.needed
+            if change.mend in used and why != REMEMBERED and not came_along and change not in but:
+                lessons["conversation" if why in (PLAIN, PLAINER) else MENDS[change.mend].lasts_for].append(change)
+        for scope, key in zip(("caller", "conversation"), self._keys(target), strict=True):
+            if lessons[scope]:
+                self._lessons.learn((target.endpoint.url, target.model), key, lessons[scope], now)
+
+    def _keys(self, target: Target) -> tuple[Hashable, Hashable]:
+        """Name all that a caller's lessons depend on, and the same for those of one conversation.
+
+        A temperature, say, may be refused only while the model is thinking.
+        """
+        request, codec = self._request, self._request.codec
+        seed = codec.setting_paths.get("seed", ())  # it may differ in every request
+        tuning = [
+            get(request.data, path) for path in (*codec.fields.sampling, *codec.fields.effort) if path not in seed
+        ]
+        must_call = codec.read_tool_choice(request.data).mode == "required"
+        settings = request.has_tools, must_call, request.streamed, request.settings.store, repr(tuning)
+        opening = next((text for role, text in request.spoken() if role == "user"), "")
+        key = scope_of(request, target), hash(settings)
+        return key, (key, hash(opening))
 
     def _configured(self, target: Target) -> Json:
         request = self._request
@@ -131,7 +201,7 @@ class Mender:
         key = request.codec.fields.plain_reasoning
         if key and target.history != "keep" and (target.history == "require" or key.encode() in request.body):
             draft = self._draft(target, data, 0)
-            draft.take(MENDS["history"].apply(draft, [target.history]))
+            apply_all(draft, [Change("history", target.history)])
             data = draft.data
         for fields in target.fields:
             data = configured(data, fields)
@@ -144,39 +214,52 @@ class Mender:
 
     def _draft(self, target: Target, data: Json, now: float) -> Draft:
         scope = cache(lambda: scope_of(self._request, target))
-        return Draft(data, self._request.codec, self._betas, lambda id: self._lessons.signature(scope(), id, now))
+        return Draft(self._request, data, self._betas, lambda id: self._lessons.signature(scope(), id, now))
 
-    def _adding(self, target: Target, before: PreparedRequest, changes: Changes, now: float) -> PreparedRequest | None:
-        """Prepare the request with further changes, or give None if it would be the same."""
-        new = {change: why for change, why in changes.items() if change not in before.changes}
-        prepared = self._prepared(target, {**before.changes, **new}, now) if new else None
-        return prepared if prepared and (prepared.data, prepared.headers) != (before.data, before.headers) else None
+    def _adding(
+        self, target: Target, refused: PreparedRequest, base: Changes, changes: Changes, now: float
+    ) -> PreparedRequest | None:
+        """Prepare the request with further changes, or give None if they change nothing."""
+        new = {change: why for change, why in changes.items() if change not in base}
+        if not (new and (prepared := self._prepared(target, {**base, **new}, now))):
+            return None
+        before = refused if len(base) == len(refused.changes) else self._prepared(target, base, now) or refused
+        return (
+            None
+            if (prepared.data, prepared.headers) in ((one.data, one.headers) for one in (before, refused))
+            else prepared
+        )
 
     def _prepared(self, target: Target, changes: Changes, now: float) -> PreparedRequest | None:
         """Make the changes, or give None if the result would lose something that none of its mends may lose."""
-        values: dict[str, dict[Hashable, str]] = {}
-        for change, why in changes.items():
-            values.setdefault(change.mend, {})[change.value] = why
-        codec, data = self._request.codec, self._configured(target)
-        draft, mends = self._draft(target, data, now), []
+        codec, draft = self._request.codec, self._draft(target, self._configured(target), now)
+        asked = draft.data
         try:
-            for name, remedy in MENDS.items():
-                if name in values and draft.take(remedy.apply(draft, values[name])):
-                    mends.append(Mend(name, remedy.what, [*values[name].values()][-1]))
-            lost = losses(codec.read(data), codec.read(draft.data)) if mends else set()
+            made = apply_all(draft, changes)
+            lost = losses(codec.read(asked), codec.read(draft.data)) if made else set()
         except RecursionError:  # nested too deeply to mend
             return None
-        if lost.difference(*(MENDS[mend.name].loses for mend in mends)):
+        if lost.difference(*(MENDS[name].loses for name in made)):
             return None
-        headers = (
-            {}
-            if draft.betas == self._betas
-            else {self._request.codec.fields.beta_header: ",".join(draft.betas) or None}
-        )
-        return PreparedRequest(draft.data, headers, tuple(mends), changes)
+        reasons = {change.mend: why for change, why in changes.items()}
+        mends = tuple(Mend(name, MENDS[name].what, reasons[name]) for name in made)
+        headers = {} if draft.betas == self._betas else {codec.fields.beta_header: ",".join(draft.betas) or None}
+        return PreparedRequest(draft.data, headers, mends, changes)
 
 
-def _changes(mends: Iterable[MendName], refused: Draft, clues: list[Clue]) -> list[Change]:
+def _leads(advice: _Advice, guessed: Collection[Change]) -> Iterator[Changes]:
+    """Yield the sets of changes that an error gives a reason to try, the surest first."""
+    certain = _CERTAIN if advice.is_open else {}
+    pointed = (dict.fromkeys(option, POINTED) for option in advice.pointing.options if not set(option) <= {*guessed})
+    for changes in (advice.named, *advice.fallbacks, *pointed):
+        # A provider tells of one defect in a history at a time, and a turn has few tries. So those go together.
+        # A refused setting is no reason to touch the history, and with it the prompt cache.
+        yield {**changes, **certain, **advice.named} if any(one.mend in HISTORY_MENDS for one in changes) else changes
+    if not advice.pointing.is_final:
+        yield certain
+
+
+def _changes(mends: Iterable[MendName], refused: Draft, found: list[clues.Clue]) -> list[Change]:
     # Many clues are alike, and reading one may take a pass over the history.
-    distinct = {tuple(clue.items()): clue for clue in clues}.values()
-    return [Change(name, value) for name in mends for clue in distinct for value in MENDS[name].read(refused, clue)]
+    distinct = {tuple(clue.items()): clue for clue in found}.values()
+    return [change for name in mends for clue in distinct for change in changes_for(name, refused, clue)]

@@ -1,17 +1,30 @@
 """Drops or renames the fields that a provider lacks. One that the client relies on is never dropped."""
 
+import re
 from collections.abc import Collection, Iterator
+from difflib import get_close_matches
+from functools import reduce
+from operator import is_
 from typing import Any, NamedTuple
 
 from streamward.config.settings import Fields
 from streamward.wire.api_fields import ApiFields
 from streamward.wire.codec import Codec
 from streamward.wire.fields import MISSING, drop, get, put, rename
-from streamward.wire.jsonio import Json
+from streamward.wire.jsonio import Json, dumps
+
+LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+_KINDS_OF_THINKING = ("enabled", "adaptive", "disabled", "between_tools", "auto")
+_ABOUT_SAFETY = re.compile("safe|guard|moderat|filter|polic|privac|retention|region|secur|auth|key|sign")
+#: An unknown field that is longer, or has a space in it, may be something said to the model.
+_LONGEST_UNKNOWN = 200
 
 
 class Note(NamedTuple):
-    """A field of every message or tool in the top-level field `holder`, or of what those hold."""
+    """A field of every message or tool in the top-level field `holder`, or of what those hold.
+
+    An empty path stands for the nulls, and for what SDKs add when they turn a reply into a message.
+    """
 
     holder: str
     path: str
@@ -38,15 +51,54 @@ def fields_named(data: Json, codec: Codec, keys: tuple[str, ...]) -> Iterator[st
         within = keys[-2] if keys[-2] in api.notes else ""
         yield Note(keys[0], f"{within}.{keys[-1]}".lstrip("."))
         return
-    named = f".{'.'.join(keys)}".replace("_", "")
-    for path in dict.fromkeys((*data, *api.optional)):
-        is_named = f".{path}".replace("_", "").lower().endswith(named) and get(data, path) is not MISSING
-        if is_named and (path in api.limit_names or may_drop(data, codec, path)):
+    named = folded(f".{'.'.join(keys)}")
+    for path in dict.fromkeys((*data, *api.optional, ".".join(keys))):
+        if folded(f".{path}").endswith(named) and (path in api.limit_names or may_drop(data, codec, path)):
             yield path
 
 
+def folded(name: str) -> str:
+    return name.replace("_", "").lower()
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or value is False or value == []
+
+
 def may_drop(data: Json, codec: Codec, path: str) -> bool:
-    return path in codec.fields.optional or codec.asks_nothing(path, get(data, path))
+    """Whether the request has a field, and can do without it. A developer's own mistake stays, for them to see."""
+    api, value = codec.fields, get(data, path)
+    if value is MISSING:
+        return False
+    if codec.asks_nothing(path, value):
+        return True
+    if path in api.sampling:
+        return type(value) in (int, float) and api.sampling[path][0] <= value <= api.sampling[path][1]
+    if path in api.optional:
+        levels = {"effort": LEVELS, "verbosity": LEVELS, "thinking": _KINDS_OF_THINKING}
+        inner = ((one, valid) for name, valid in levels.items() for one in codec.setting_paths.get(name, ()))
+        return all(
+            get(data, one) in (*valid, MISSING, None) for one, valid in inner if f"{one}.".startswith(f"{path}.")
+        )
+    return _is_anothers(codec, path, value)
+
+
+def _is_anothers(codec: Codec, path: str, value: Any) -> bool:
+    """Whether a field that no known API defines is some other server's switch, and no misspelling or content."""
+    api, (parent, _, name) = codec.fields, path.rpartition(".")
+    typed = [one for paths in codec.setting_paths.values() for one in paths]
+    if not api.known or path in (*api.known, *api.routing, *typed) or (parent and parent not in api.optional):
+        return False
+    written, spelling = dumps(value), folded(name).replace("-", "")
+    if b" " in written or len(written) > _LONGEST_UNKNOWN or _ABOUT_SAFETY.search(spelling):
+        return False
+    spellings = [folded(one.rpartition(".")[2]) for one in (*api.known, *api.optional, *typed)]
+    is_misspelt = get_close_matches(spelling, spellings, cutoff=0.8) or any(
+        one.startswith(spelling) for one in spellings
+    )
+    words = set(re.findall("[A-Za-z][a-z]*", name))
+    sounds_relied_on = {word.lower() for word in words} & {word for one in api.known for word in one.split("_")}
+    return not (is_misspelt or (sounds_relied_on and not parent))
 
 
 def drop_fields(data: Json, codec: Codec, fields: Collection[str | Note]) -> Json:
@@ -57,7 +109,7 @@ def drop_fields(data: Json, codec: Codec, fields: Collection[str | Note]) -> Jso
         elif field in api.limit_names:
             other = next(name for name in api.limit_names if name != field)
             data = rename(data, field, other) if field in before else data
-        elif get(data, field) is not MISSING and may_drop(data, codec, field):
+        elif may_drop(data, codec, field):
             for path in (field, *_companions(data, codec, field)):
                 data = codec.without_field(data, path)
     return data
@@ -78,14 +130,20 @@ def _drop_note(data: Json, api: ApiFields, note: Note) -> Json:
     def cleaned(node: Any) -> Any:
         nonlocal is_dropped
         if isinstance(node, list):
-            return [cleaned(child) for child in node]
+            children = [cleaned(child) for child in node]
+            return node if all(map(is_, children, node)) else children
         if not isinstance(node, dict):
             return node
         # An SDK's dump of a reply has several nulls, each of which would take a try.
-        kept = {key: value for key, value in node.items() if value is not None or key in api.nullable}
-        kept = drop(kept, note.path) if name in api.notes else kept
-        is_dropped |= get(node, note.path) is not MISSING and get(kept, note.path) is MISSING
-        return kept | {key: cleaned(kept[key]) for key in api.nests if key in kept}
+        gone = [key for key, value in node.items() if value is None and key not in api.nullable]
+        if not name:
+            gone += node.keys() & api.litter
+        elif (value := get(node, note.path)) is not MISSING and (name in api.notes or is_blank(value)):
+            gone.append(note.path)
+        is_dropped |= note.path in gone if name else bool(gone)
+        kept = reduce(drop, gone, node)
+        inner = {key: new for key in api.nests if key in kept and (new := cleaned(kept[key])) is not kept[key]}
+        return kept | inner if inner else kept
 
     holders = api.holders if name in api.caching else [note.holder]
     changed = {key: cleaned(data[key]) for key in holders if key in data}

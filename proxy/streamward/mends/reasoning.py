@@ -14,6 +14,8 @@ from streamward.wire.request import as_tagged
 PLACEHOLDER = "skip_thought_signature_validator"
 #: As `require`, but on turns without tool calls too.
 REQUIRE_ALWAYS = "require always"
+#: As `drop`, but under either name.
+DROP_ALL = "drop all"
 
 
 def reshape(conversation: Conversation, forms: Collection[str]) -> Conversation:
@@ -34,6 +36,8 @@ def _reshaped(form: str, message: Message) -> Message:
             return message
         # Kimi refuses an empty string.
         return message.with_content([Reasoning((renamed and renamed.text) or " ", form="plain"), *rest])
+    if form == DROP_ALL:
+        return message.with_content([piece for piece in rest if piece is not renamed])
     if form == "keep" or not plain:
         return message
     if plain.text and form == "rename" and not renamed:
@@ -57,6 +61,26 @@ def sign_calls(conversation: Conversation, seen: Callable[[str], str]) -> Conver
     return conversation.map_messages(signed)
 
 
+def sign_messages(conversation: Conversation, signed: Callable[[ToolCall], Reasoning | None]) -> Conversation:
+    """Give each message with calls and no signed reasoning the block that `signed` makes for its first call."""
+
+    def with_block(message: Message) -> Message:
+        calls = message.all(ToolCall)
+        block = signed(calls[0]) if calls and not any(piece.signature for piece in _blocks(message)) else None
+        return message.with_content([block, *message.content]) if block else message
+
+    return conversation.map_messages(with_block)
+
+
+def require_blocks(conversation: Conversation) -> Conversation:
+    """Begin each of the model's messages with a reasoning block. A blank one is added where there is none."""
+    return conversation.map_messages(
+        lambda one: (
+            one.with_content([Reasoning(" "), *one.content]) if one.role == "assistant" and not _blocks(one) else one
+        )
+    )
+
+
 def signature_anchor(piece: Content) -> int | None:
     if isinstance(piece, Reasoning) and piece.is_block:
         return hash(piece.signature or (piece.item_id, piece.text))
@@ -67,15 +91,17 @@ def item_anchor(piece: Content) -> int | None:
     return hash(piece.item_id) if piece.item_id else None
 
 
-def drop_signed(conversation: Conversation, anchors: Collection[int]) -> Conversation:
-    """Drop the reasoning blocks and thought signatures up to the last anchor."""
+def drop_signed(conversation: Conversation, spans: Collection[tuple[int | None, int]]) -> Conversation:
+    """Drop the reasoning blocks and thought signatures between two anchors, or from the start if the first is None."""
 
     def unsigned(message: Message) -> Message | None:
         signed = {call for call in message.all(ToolCall) if call.signature not in ("", PLACEHOLDER)}
         content = [piece.but(signature=PLACEHOLDER) if piece in signed else piece for piece in message.content]
         return _without_reasoning(message.with_content(content), _blocks(message))
 
-    return _map_first(conversation, unsigned, _end(conversation, signature_anchor, anchors))
+    ends = _ends(conversation, signature_anchor)
+    found = [(ends.get(first, 1) - 1, ends[last]) for first, last in spans if last in ends]
+    return _map_spans(conversation, unsigned, found)
 
 
 def drop_item_ids(conversation: Conversation, anchors: Collection[int]) -> Conversation:
@@ -92,8 +118,9 @@ def drop_item_ids(conversation: Conversation, anchors: Collection[int]) -> Conve
         return message.map_content(lambda piece: None if is_bare(piece) else _unstored(piece))
 
     everywhere = not conversation.settings.store and any(map(is_bare, conversation.all(Reasoning)))
-    end = len(conversation.messages) if everywhere else _end(conversation, item_anchor, anchors)
-    return _map_first(conversation, unnamed, end)
+    ends = _ends(conversation, item_anchor)
+    end = len(conversation.messages) if everywhere else max(ends.get(anchor, 0) for anchor in anchors)
+    return _map_spans(conversation, unnamed, [(0, end)])
 
 
 def drop_lone(conversation: Conversation) -> Conversation:
@@ -128,15 +155,18 @@ def _blocks(message: Message) -> list[Reasoning]:
     return [piece for piece in message.all(Reasoning) if piece.is_block]
 
 
-def _end(conversation: Conversation, anchor_of: Callable[[Content], int | None], anchors: Collection[int]) -> int:
-    """Count the messages up to the last that holds an anchor."""
-    numbered = enumerate(conversation.messages, 1)
-    return max((at for at, one in numbered if any(anchor_of(piece) in anchors for piece in one.content)), default=0)
+def _ends(conversation: Conversation, anchor_of: Callable[[Content], int | None]) -> dict[int | None, int]:
+    """Count, for each anchor, the messages up to the last that holds it."""
+    anchors = ((anchor_of(piece), at) for at, one in enumerate(conversation.messages, 1) for piece in one.content)
+    return {anchor: at for anchor, at in anchors if anchor is not None}
 
 
-def _map_first(conversation: Conversation, change: Callable[[Message], Message | None], end: int) -> Conversation:
-    messages = conversation.messages
-    return conversation.with_messages([*filter(None, map(change, messages[:end])), *messages[end:]])
+def _map_spans(
+    conversation: Conversation, change: Callable[[Message], Message | None], spans: list[tuple[int, int]]
+) -> Conversation:
+    within = {at for start, end in spans for at in range(start, end)}
+    changed = (change(one) if at in within else one for at, one in enumerate(conversation.messages))
+    return conversation.with_messages([*filter(None, changed)])
 
 
 def _without_reasoning(message: Message, dropped: Collection[Reasoning]) -> Message | None:

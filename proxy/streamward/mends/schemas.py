@@ -45,6 +45,17 @@ def to_subset(tool: Tool) -> Tool:
     return _changed(tool, lambda root: _walk(_object_at_root(_inlined(root), root), _in_subset))
 
 
+def to_keywords(tool: Tool) -> Tool:
+    """Keep to the subset as far as no provider refuses that: a strict tool stays, and so do empty root properties."""
+    if tool.members:
+        members = tuple(map(to_keywords, tool.members))
+        return tool if members == tool.members else tool.but(members=members)
+    if tool.is_strict or (schema := to_subset(tool).schema) is tool.schema:
+        return tool
+    schema = schema | {"properties": schema.get("properties", {})}
+    return tool if schema == tool.schema else tool.but(schema=schema)
+
+
 def drop_patterns(tool: Tool) -> Tool:
     return _changed(tool, lambda root: _walk(root, lambda node: _described(node, ["pattern", "patternProperties"])))
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby, zip_longest
 
 from streamward.wire.conversation import (
@@ -21,6 +21,8 @@ from streamward.wire.jsonio import Json, as_dict
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # What is added says nothing, and so claims nothing.
 _EMPTY, _NO_OUTPUT, _FILLER = "(empty message)", "(no output)", "..."
+#: Tells `join_text_parts` to leave the lists that hold a cache mark.
+UNMARKED = "unmarked"
 
 
 def replace_surrogates(data: Json) -> Json:
@@ -59,6 +61,8 @@ def drop_empty_messages(conversation: Conversation) -> Conversation:
             messages.append(message)
         elif message.role == "user":  # without it, the answer before it could become a prefill
             messages.append(message.with_content([TextContent(_EMPTY)]))
+        elif message.role == "assistant" and following and _ends_in_late_system(messages):
+            messages.append(message.with_content([TextContent(_FILLER)]))  # Anthropic needs an answer after that
     return conversation.with_messages(messages)
 
 
@@ -93,17 +97,17 @@ def alternate(conversation: Conversation) -> Conversation:
     messages: list[Message] = []
     opened = conversation.is_partial
     for (role, _), group in groupby(conversation.messages, lambda message: (message.role, message.name)):
-        if role == "assistant" and not opened:
+        run = list(group)
+        if role == "assistant" and not (opened or run[0].all(Unknown)):  # that may stand for earlier turns
             messages.append(Message.saying("user", _FILLER))
         elif role in ("user", "assistant") and messages and messages[-1].role == role:  # two speakers with names
             messages.append(Message.saying("user" if role == "assistant" else "assistant", _FILLER))
-        run = list(group)
         messages += _merged(run) if role in ("user", "assistant") else run
         opened |= role not in SYSTEM_ROLES
     return speak_after_tools(conversation.with_messages(messages))
 
 
-def join_text_parts(conversation: Conversation) -> Conversation:
+def join_text_parts(conversation: Conversation, ways: Collection[str | None]) -> Conversation:
     """Turn each list of text blocks into one string. A list with anything else in it stays."""
 
     def joined(piece: Content) -> Content:
@@ -114,9 +118,14 @@ def join_text_parts(conversation: Conversation) -> Conversation:
         return piece
 
     def plain(content: tuple[Content, ...]) -> tuple[Content, ...]:
-        return content if any(isinstance(one, Media | Unknown) for one in content) else tuple(map(joined, content))
+        stays = any(isinstance(one, Media | Unknown) or (one.cache_mark and None not in ways) for one in content)
+        return content if stays else tuple(map(joined, content))
 
     return conversation.map_messages(lambda message: message.with_content(plain(message.content)))
+
+
+def _ends_in_late_system(messages: list[Message]) -> bool:
+    return len(messages) > 1 and messages[-1].role in SYSTEM_ROLES and messages[-2].role not in SYSTEM_ROLES
 
 
 def _is_blank(piece: Content) -> bool:
@@ -135,8 +144,8 @@ def _demoted(messages: Sequence[Message]) -> list[Message]:
 
 def _merged(group: Iterable[Message]) -> list[Message]:
     first, *rest = messages = list(group)
-    if not rest:
-        return messages
+    if not rest or any(message.unread and not message.content for message in messages):
+        return messages  # to merge a message whose content is misnamed would hide that
     extra = {key: value for message in messages for key, value in message.extra.items() if value}
     mark = next((message.cache_mark for message in reversed(messages) if message.cache_mark), None)
     content = tuple(piece for message in messages for piece in message.content)

@@ -4,7 +4,7 @@ import re
 import traceback
 from pathlib import PurePath
 
-from streamward.mends.mender import DEFECT, REMEMBERED
+from streamward.mends.mender import DEFECT, PLAIN, PLAINER, POINTED, REMEMBERED
 from streamward.observe.blanking import Blanker
 from streamward.observe.results import (
     flaw_in,
@@ -24,7 +24,13 @@ from streamward.wire.failure import Origin
 from streamward.wire.jsonio import Json
 
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-")
-_REASONS = {DEFECT: "no provider takes that", REMEMBERED: "an earlier turn was refused for it"}
+_REASONS = {
+    DEFECT: "no provider takes that",
+    POINTED: "the error pointed there",
+    PLAIN: "part of the request's plain form",
+    PLAINER: "part of a plainer form",
+    REMEMBERED: "an earlier turn was refused for it",
+}
 
 
 def account(turn: Turn, now: float = 0, blanked: dict[int, Json] | None = None) -> Json:

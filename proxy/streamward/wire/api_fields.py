@@ -27,6 +27,8 @@ class ApiFields(NamedTuple):
     known: frozenset[str] = frozenset()
     #: Fields of a message, a block, a call or a tool that say nothing to the model.
     notes: tuple[str, ...] = ()
+    #: Those of the notes that no server reads. SDKs add them when they turn a reply into a message.
+    litter: tuple[str, ...] = ()
     #: The top-level fields that hold messages and tools, and the fields in which those hold blocks and calls.
     holders: tuple[str, ...] = ()
     nests: tuple[str, ...] = ()

@@ -7,7 +7,16 @@ from typing import Any, ClassVar
 from msgspec import structs
 
 from streamward.wire.api_fields import ApiFields
-from streamward.wire.conversation import Content, Conversation, Message, OutputFormat, Settings, Tool, ToolChoice
+from streamward.wire.conversation import (
+    Content,
+    Conversation,
+    Message,
+    OutputFormat,
+    Reasoning,
+    Settings,
+    Tool,
+    ToolChoice,
+)
 from streamward.wire.fields import MISSING, drop, get, put
 from streamward.wire.jsonio import Json, is_filled
 
@@ -33,6 +42,10 @@ class Codec(ABC):
     has_text_arguments: ClassVar[bool] = True
     #: A call can carry a thought signature.
     has_call_signatures: ClassVar[bool] = False
+    #: Some of its servers take text only as a string, and not as a list of blocks.
+    may_need_strings: ClassVar[bool] = False
+    #: A request must give a token limit.
+    needs_limit: ClassVar[bool] = False
     fields: ClassVar[ApiFields] = ApiFields()
 
     def read(self, body: Json) -> Conversation:
@@ -98,6 +111,10 @@ class Codec(ABC):
     def blank(self, body: Json) -> Json:
         """Return the fields of a client's body that a request of the proxy's own, to the same model, must have too."""
         return {}
+
+    def signature_block(self, call_id: str, signature: str) -> Reasoning | None:
+        """Make the block in which a router wants a call's thought signature, if this API has such a block."""
+        return None
 
     def read_system(self, body: Json) -> tuple[Content, ...]:
         return ()

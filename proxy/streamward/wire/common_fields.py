@@ -14,6 +14,7 @@ _RELIED_ON = (
     *("grammar", "json_schema", "guided_json", "guided_regex", "guided_choice", "guided_grammar", "structured_outputs"),
     *("provider", "models", "route", "plugins", "options", "extra_body", "data_sources", "anthropic_version"),
     *("continue_final_message", "add_generation_prompt", "enable_search", "echo", "suffix", "best_of"),
+    "safety_identifier",
 )
 
 COMMON_FIELDS = ApiFields(
@@ -23,6 +24,7 @@ COMMON_FIELDS = ApiFields(
         "top_k": (-1, inf),
         "min_p": (0, 1),
         "repetition_penalty": (0, 2),
+        "repeat_penalty": (0, 2),
         "presence_penalty": (-2, 2),
         "frequency_penalty": (-2, 2),
         "seed": (-inf, inf),
@@ -35,7 +37,7 @@ COMMON_FIELDS = ApiFields(
     reporting=(
         *("user", "metadata", "client_metadata", "usage", "reasoning.summary", "thinking.display", "stream_options"),
         *("stream_options.include_usage", "stream_options.continuous_usage_stats"),
-        "stream_options.include_obfuscation",
+        *("stream_options.include_obfuscation", "include_reasoning"),
     ),
     defaults={
         **{"top_p": 1, "presence_penalty": 0, "frequency_penalty": 0, "n": 1},
@@ -47,7 +49,7 @@ COMMON_FIELDS = ApiFields(
     notes=(
         *("cache_control", "reasoning", "reasoning_content", "reasoning_details", "thinking_blocks", "extra_content"),
         *("annotations", "provider_specific_fields", "index", "status", "phase", "timestamp", "parsed"),
-        *("parsed_arguments", "eager_input_streaming"),
+        *("parsed_arguments", "eager_input_streaming", "defer_loading"),
     ),
     holders=("messages", "input", "system", "tools"),
     nests=("content", "tool_calls", "function"),

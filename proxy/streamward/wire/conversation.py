@@ -26,6 +26,10 @@ class Piece(Struct, frozen=True, eq=False, gc=False, kw_only=True):
     #: The id under which the provider may have stored it.
     item_id: str = ""
 
+    @property
+    def is_cached_for_long(self) -> bool:
+        return self.cache_mark is not None and self.cache_mark.get("ttl") not in (None, "5m")
+
     def but(self, **changes: Any) -> Self:
         """Return a changed copy, which will be written from its fields."""
         return structs.replace(self, source=None, **changes)
@@ -238,7 +242,7 @@ class Conversation(Struct, frozen=True, eq=False, kw_only=True):
         return self.map_messages(lambda message: message.map_content(change))
 
     def map_pieces(self, change: Callable[[Any], Any]) -> "Conversation":
-        """Change every piece at every depth, the inner ones first: messages, content, the system prompt and tools."""
+        """Change every piece at every depth, in the order of `pieces`."""
 
         def changed(pieces: tuple[Any, ...]) -> tuple[Any, ...]:
             return tuple(change(with_inner_changed(piece)) for piece in pieces)
@@ -248,9 +252,13 @@ class Conversation(Struct, frozen=True, eq=False, kw_only=True):
             inner = getattr(piece, key, ())
             return piece if (new := changed(inner)) == inner else piece.but(**{key: new})
 
-        new = changed(self.messages), changed(self.system), changed(self.tools)
-        is_same = new == (self.messages, self.system, self.tools)
-        return self if is_same else self.but(messages=new[0], system=new[1], tools=new[2])
+        new = changed(self.tools), changed(self.system), changed(self.messages)
+        is_same = new == (self.tools, self.system, self.messages)
+        return self if is_same else self.but(tools=new[0], system=new[1], messages=new[2])
+
+    def pieces(self) -> Iterator[Piece]:
+        """Yield every piece in the order of the prompt: tools, system prompt, messages. Inner pieces come first."""
+        return _flattened((*self.tools, *self.system, *self.messages))
 
     def all(self, kind: type[C]) -> Iterator[C]:
         """Yield the pieces of one kind in all the messages, in order."""
@@ -259,6 +267,13 @@ class Conversation(Struct, frozen=True, eq=False, kw_only=True):
     def portable(self) -> "Conversation":
         """Return the conversation with only its typed fields, which any dialect can write. `Unknown` pieces stay."""
         return self.map_pieces(lambda piece: piece.but(extra={})).but(dialect="", body={})
+
+
+def _flattened(pieces: tuple[Piece, ...]) -> Iterator[Piece]:
+    for piece in pieces:
+        if inner := piece.members if isinstance(piece, Tool) else getattr(piece, "content", ()):
+            yield from _flattened(inner)
+        yield piece
 
 
 def text_in(content: Collection[Content]) -> str:

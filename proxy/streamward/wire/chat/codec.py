@@ -41,8 +41,13 @@ _AUDIO_TYPES = {"mp3": "audio/mpeg"}
 class ChatCodec(CommonCodec):
     dialect = "chat"
     has_call_signatures = True
+    may_need_strings = True
     fields = CommonCodec.fields._replace(
-        limit_names=("max_tokens", "max_completion_tokens"), plain_reasoning="reasoning_content", call_list="tool_calls"
+        defaults={**CommonCodec.fields.defaults, "store": False},
+        limit_names=("max_tokens", "max_completion_tokens"),
+        litter=("annotations", "provider_specific_fields", "index", "timestamp", "parsed", "parsed_arguments"),
+        plain_reasoning="reasoning_content",
+        call_list="tool_calls",
     )
     setting_paths = COMMON_SETTINGS | {
         "max_tokens": ("max_tokens", "max_completion_tokens"),
@@ -54,6 +59,9 @@ class ChatCodec(CommonCodec):
         "user": ("user",),
         "cache_key": ("prompt_cache_key",),
     }
+
+    def signature_block(self, call_id: str, signature: str) -> Reasoning | None:
+        return Reasoning("", signature, "redacted", extra={"id": call_id, "format": "google-gemini-v1"})
 
     def read_messages(self, body: Json) -> Iterator[Message]:
         return map(self.read_message, self.items(body))
@@ -91,7 +99,7 @@ class ChatCodec(CommonCodec):
     def _write_result(self, result: ToolResult) -> Json:
         content = {"content": self.write_content(result.content)} if result.content else {}
         named = filled(tool_call_id=result.call_id, name=result.name)
-        return {"role": "tool", "content": ""} | untyped(result) | named | content
+        return {"role": "tool", **named, "content": ""} | untyped(result) | named | content
 
     def read_other_block(self, kind: str, rest: Json, known: Json) -> Content | None:
         if kind not in ("image_url", "video_url", "input_audio", "file") or not isinstance(rest.get(kind), dict):

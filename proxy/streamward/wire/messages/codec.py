@@ -24,6 +24,7 @@ from streamward.wire.jsonio import Json, as_dict, object_in
 class MessagesCodec(CommonCodec):
     dialect = "messages"
     has_text_arguments = False
+    needs_limit = True
     setting_paths = COMMON_SETTINGS | {
         "max_tokens": ("max_tokens",),
         "stop": ("stop_sequences",),
