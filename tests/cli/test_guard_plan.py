@@ -112,9 +112,7 @@ def test_the_opening_lines_claim_only_what_is_guarded(plan, command, environ, fi
 
 def test_an_upstream_that_the_agent_cannot_be_led_to_is_not_claimed_or_silently_missed(plan, monkeypatch):
     lines = plan("codex", options={"upstream": "https://llm.example/v1"}).in_words()
-    assert (
-        "llm.example" not in lines[0] and "reads no variable that could lead it to https://llm.example/v1" in lines[1]
-    )
+    assert "llm.example" not in lines[0] and "not known to read a variable for https://llm.example/v1" in lines[1]
     monkeypatch.delenv("ANTHROPIC_BASE_URL", raising=False)
     result = invoke("run", "--upstream", "http://127.0.0.1:9", "/no/such/claude", "--bg", "hello")
     assert result.exit_code == 1 and "so it was not started" in result.stderr
@@ -139,6 +137,7 @@ def test_an_agent_gets_only_its_own_ca_variable_and_loopback_goes_direct_unless_
     assert not {"SSL_CERT_FILE", "HTTP_PROXY", "NODE_USE_ENV_PROXY"} & set(hosted)
     assert hosted["NO_PROXY"].startswith("localhost,127.0.0.1,::1,")
     assert "localhost" not in local["NO_PROXY"] and "HTTP_PROXY" in local and "ANTHROPIC_BASE_URL" not in local
+    assert "localhost" not in variables("claude", options={"intercept_hosts": ["localhost"]})["NO_PROXY"]
     assert "localhost,127.0.0.1,::1," in variables("python app.py", exclude_hosts=["localhost"])["NO_PROXY"]
 
 

@@ -131,7 +131,7 @@ class GuardPlan:
         reader = self.agent.name if self.agent else "The command"
         unread = (shown(to.url) for to, variables in names.items() if not variables)
         return guarded, [
-            f"{reader} reads no variable that could lead it to {url}. Name it in its settings." for url in unread
+            f"{reader} is not known to read a variable for {url}. Name that URL in its settings." for url in unread
         ]
 
     def _hosts_in_words(self) -> list[str]:

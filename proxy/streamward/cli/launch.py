@@ -94,7 +94,7 @@ class Launch:
         """Returns the hosts that the command need not send through the proxy at all, as NO_PROXY writes them."""
         plan = self.plan
         excluded = [host.removeprefix("*") for host in plan.choices.exclude_hosts if not re.search(r".[*?]", host)]
-        hosts = [url.hostname or "" for url in plan.plain_addresses] + [host.rpartition(":")[0] for host in caught]
+        hosts = [url.hostname or "" for url in plan.plain_addresses] + [host.rsplit(":", 1)[0] for host in caught]
         needs_loopback = not plan.is_narrow or any(matches(hosts, name) for name in LOOPBACK_NAMES)
         is_loopback_direct = not needs_loopback or any(name in excluded for name in LOOPBACK_NAMES)
         return list(dict.fromkeys([*filter(None, excluded), *(LOOPBACK_NAMES if is_loopback_direct else ())]))
