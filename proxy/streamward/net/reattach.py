@@ -30,6 +30,7 @@ class KeptTurn:
     def __init__(self, turn_id: str, limit: float, generate: Generate, forget: Callable[[], None]) -> None:
         self._id, self._limit, self._forget = turn_id, limit, forget
         self._events: deque[bytes] = deque()
+        self._splitter = sse.EventSplitter()
         self._first = 0
         self.size = 0
         self._head: Head | None = None
@@ -131,7 +132,7 @@ class KeptTurn:
         return self
 
     def _append(self, data: bytes) -> None:
-        for event in sse.EventSplitter().feed(data):
+        for event in self._splitter.feed(data):
             if sse.fields(event).data:  # after an id, a comment crashes the OpenAI SDK
                 self._events.append(b"id: %b-%d\n%b" % (self._id.encode(), self._end, event.lstrip(b"\r\n")))
                 self.size += len(self._events[-1])

@@ -6,6 +6,9 @@ from contextlib import suppress
 from time import monotonic
 from typing import Protocol
 
+import zstandard
+from msgspec.structs import replace
+
 from streamward.config.plan import Target
 from streamward.net import resumed_ids
 from streamward.net.exchange import Exchange
@@ -17,6 +20,8 @@ from streamward.wire.failure import ErrorClass, Failure, Origin
 
 _LATE = 0.1
 _TIME_TO_READ = 0.05
+#: A stream's ending that is longer than two such pieces is written piece by piece.
+_PIECE = 1 << 15
 _LONGEST_DELETION = 10.0
 _deletions: set[asyncio.Task[None]] = set()
 
@@ -48,6 +53,8 @@ class SocketRunner(Runner):
         self._replies: dict[int, Reply] = {}
         #: What the client has not taken yet. While there is any, no more is read from the upstream.
         self._unwritten: list[bytes] = []
+        #: The pieces of a long ending that the client has not taken yet, compressed.
+        self._packed: list[bytes] = []
         #: Done when `run` has something to do.
         self._work: asyncio.Future[None] = self._loop.create_future()
         #: Those who wait until the client has taken what is unwritten.
@@ -70,6 +77,10 @@ class SocketRunner(Runner):
             if self._timer:
                 self._timer.cancel()
         assert self.head
+        for piece in self._packed:
+            self._outlet = self._outlet or await self._open_outlet(self.head)
+            earlier, self._unwritten = self._unwritten, []
+            await self._outlet.write(b"".join([*earlier, zstandard.decompress(piece)]))
         return self.head, b"".join([*self._unwritten, self.finish.data]), self.finish.broken
 
     def stop(self) -> None:
@@ -104,7 +115,23 @@ class SocketRunner(Runner):
         self._timer = self._loop.call_later(max(at - monotonic(), 0.001), self._on_timer, at)
 
     def finished(self) -> None:
+        assert self.finish
+        if len(self.finish.data) > 2 * _PIECE and self.head and self.head.is_stream:
+            self.finish = replace(self.finish, data=self._start_long_ending(self.finish.data))
         self._rouse()
+
+    def _start_long_ending(self, data: bytes) -> bytes:
+        """Write what the client takes at once, compress the rest, and return the last piece.
+
+        The events of a held call are some fifty times its size, and many turns may end before `run` resumes for one.
+        """
+        *pieces, last = (data[start : start + _PIECE] for start in range(0, len(data), _PIECE))
+        for piece in pieces:
+            if self._packed or self._unwritten or not (self._outlet and self._outlet.write_at_once(piece)):
+                self._packed.append(
+                    bytes(memoryview(zstandard.compress(piece, 1)))
+                )  # the copy frees a full-size buffer
+        return last
 
     def _rouse(self) -> None:
         if not self._work.done():

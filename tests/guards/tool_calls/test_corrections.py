@@ -5,7 +5,9 @@ import json
 import pytest
 
 from streamward.demo.script import error
+from streamward.turn.memory import Memory
 from support.call_turns import final, received, request_in, turn
+from support.native import GEMINI, OLLAMA
 from support.tellers import Said
 from support.wire_tools import DIALECT
 
@@ -85,3 +87,25 @@ def test_calls_in_a_namespace_are_asked_for_all_together():
     result = turn("responses", Said(calls=(OTHER, LACKING)), Said(calls=(OTHER, REMOVE)), request=request)
     assert received("responses", result)[1] == parsed(OTHER, REMOVE)
     assert result.requests[1].body == result.requests[0].body
+
+
+def test_the_next_turn_of_a_stored_response_may_answer_a_call_that_was_kept():
+    memory, request = Memory(), request_in("responses", TOOLS, store=True)
+    replies = Said(calls=(OTHER, LACKING)), Said(calls=(REMOVE,), id="two")
+    reply = final("responses", turn("responses", *replies, request=request, memory=memory))
+    ids = [item["call_id"] for item in reply["output"]]
+    results = [{"type": "function_call_output", "call_id": one, "output": f"done {one}"} for one in ids]
+    request |= {"previous_response_id": reply["id"], "input": results}
+    refusal = error(400, f"No tool call found for function call output with call_id {ids[0]}.")
+    second = turn("responses", refusal, Said("Both."), request=request, memory=memory)
+    assert received("responses", second) == ("Both.", [])
+    assert all(f"done {one}".encode() in second.requests[-1].body for one in ids)
+
+
+@pytest.mark.parametrize("form", [OLLAMA, GEMINI], ids=repr)
+@pytest.mark.parametrize("streamed", [True, False])
+def test_the_native_apis_keep_sound_calls_too(form, streamed):
+    first, second = (("run", json.dumps({"cmd": command})) for command in ("ls", "id"))
+    replies = Said(calls=(first, ("run", "{}"))), Said(calls=(second,))
+    result = form.turn(*replies, streamed=streamed, request=form.request(streamed=streamed, tools=True))
+    assert form.heard(result).calls == parsed(first, second)

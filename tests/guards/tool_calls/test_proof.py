@@ -8,6 +8,7 @@ import pytest
 from streamward.demo.script import DONE, split, stream
 from support.call_texts import FAMILIES
 from support.call_turns import LS, calling, lifted, received, request_in, turn
+from support.native import ARRAY, GEMINI, OLLAMA
 from support.simulation import HOSTED, chat
 from support.tellers import TELLERS, Said
 from support.wire_tools import DIALECT
@@ -131,3 +132,13 @@ def test_a_bare_end_marker_inside_a_later_call_is_a_cut():
     whole = f"{FIRST}\nNext:\n{SECOND}"
     result = turn("chat", stream(chat.opening(), chat.text(whole[:-20]), DONE), Said(whole))
     assert received("chat", result) == ("\nNext:\n", [LS, ID])
+
+
+@pytest.mark.parametrize("form", [OLLAMA, GEMINI, ARRAY], ids=repr)
+@streamed_or_not
+@pytest.mark.parametrize("answer", ["YES", "NO"])
+def test_the_native_apis_ask_too(form, streamed, answer):
+    request = form.request(streamed=streamed, tools=True)
+    text = "So:\n" + FAMILIES["hermes"]([("run", {"cmd": "ls"})]) + "\nDone."
+    heard = form.heard(form.turn(Said(text), Said(answer), streamed=streamed, request=request, meant_call=None))
+    assert (heard.text, heard.calls) == (("So:\n\nDone.", [("run", {"cmd": "ls"})]) if answer == "YES" else (text, []))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from streamward.guards.tool_calls.schema import examine, fits
+from streamward.guards.tool_calls.schema import Budget, examine, fits, problem
 
 PERSON = {
     "$schema": "http://json-schema.org/draft-07/schema#",
@@ -48,3 +48,24 @@ def doubling(depth):
 )
 def test_a_schema_that_cannot_be_read_means_no_check(schema):
     assert fits({"a": 1}, schema) is None
+
+
+def test_anchors_and_escaped_pointers_are_followed():
+    definitions = {"a/b": {"$anchor": "number", "type": "integer"}}
+    for reference in ("#number", "#/$defs/a~1b", "#/%24defs/a~1b"):
+        schema = {"items": {"$ref": reference}, "$defs": definitions}
+        assert (fits([1] * 2000, schema), fits(["1"], schema)) == (True, False)
+
+
+def test_all_the_checks_of_a_reply_share_one_budget():
+    budget = Budget()
+    assert fits({"name": "Ada"}, PERSON, budget) is True
+    assert fits(1, doubling(40), budget) is None
+    assert fits({"name": "Ada"}, PERSON, budget) is None
+
+
+def test_a_problem_names_its_place():
+    assert (
+        problem({"name": "Ada", "home": {"floor": "3"}}, PERSON) == "At `$.home.floor`, '3' is not of type 'integer'."
+    )
+    assert problem({"name": "Ada"}, PERSON) is None

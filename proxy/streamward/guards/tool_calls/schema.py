@@ -30,8 +30,8 @@ _CHECKED = (
     *("items", "prefixItems", "minItems", "maxItems"),
     *("minLength", "maxLength", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
 )
-#: A step is about the work of entering one subschema, which takes some ten microseconds.
-_STEPS = 8000
+#: A step is about the work of entering one subschema, which takes some five microseconds.
+_STEPS = 16_000
 #: What else counts as a step: bytes of JSON that are written, parsed or compared, and members of a list or an object.
 _WRITTEN, _PARSED, _COMPARED, _MEMBERS = 400, 80, 32, 8
 _LARGEST_SCHEMA = 256_000
