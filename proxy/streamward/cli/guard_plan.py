@@ -93,7 +93,7 @@ class GuardPlan:
             else:
                 guarded.append(where)
         if self.obstacle:
-            fix = "Name that URL with --upstream, or use interception."
+            fix = "If the command reads OPENAI_BASE_URL or ANTHROPIC_BASE_URL, give --upstream URL."
             missed += [f"LLM traffic to {'any other' if guarded else 'any'} URL passes unguarded. {fix}", self.obstacle]
         else:
             guarded += self._hosts_in_words()

@@ -45,20 +45,18 @@ class ProcessTree:
         return answer is not False
 
     def _holder_is_agent(self, port: int) -> bool | None:
+        """Whether the process that holds this port is the agent. None if no known process holds it."""
         for process in self._known:
             with suppress(psutil.Error):
-                if any(
-                    connection.laddr and connection.laddr.port == port for connection in process.net_connections("tcp")
-                ):
+                if port in (each.laddr.port for each in process.net_connections("tcp") if each.laddr):
                     return self._is_agent(process)
         return None
 
     def _is_agent(self, process: psutil.Process) -> bool:
         with suppress(psutil.Error):
-            return process.pid == self._command_pid or bool(
-                self._agent and agent_running(process.cmdline(), [self._agent])
-            )
-        return False
+            if self._agent and agent_running(process.cmdline(), [self._agent]):
+                return True
+        return process.pid == self._command_pid
 
     def _is_user(self, process: psutil.Process) -> bool:
         """Reads a process's variables. A descendant that hides them or has written its title over them may be one."""
