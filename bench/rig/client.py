@@ -42,6 +42,12 @@ class Heard:
             for call in delta.get("tool_calls") or ():
                 self.arguments += call["function"].get("arguments") or ""
             self.finish = choice.get("finish_reason") or self.finish
+        for candidate in data.get("candidates", ()):
+            self.pieces += [part["text"] for part in candidate["content"]["parts"]]
+            self.finish = candidate.get("finishReason")
+        if "done" in data:
+            self.pieces.append(data["message"]["content"])
+            self.finish = data.get("done_reason")
         match data.get("type"):
             case "response.output_text.delta":
                 self.pieces.append(data["delta"])
@@ -94,7 +100,7 @@ class Client:
                 heard.status = reply.status
                 if reply.status != 200:
                     heard.error = await reply.text() or "no body"
-                elif reply.content_type != "text/event-stream":
+                elif reply.content_type not in ("text/event-stream", "application/x-ndjson"):
                     heard.take(from_json(await reply.read()))
                 rest = bytearray()
                 while chunk := await reply.content.readany():
@@ -102,8 +108,8 @@ class Client:
                     if b"\n" in chunk:
                         *lines, rest = rest.split(b"\n")
                         for line in lines:
-                            if line.startswith(b"data: {"):
-                                heard.take(from_json(bytes(line[6:])))
+                            if line.startswith((b"data: {", b"{")):
+                                heard.take(from_json(bytes(line.removeprefix(b"data: "))))
                     if heard.pieces and heard.first_token is None:
                         heard.first_token = perf_counter() - began
                     if after_read:

@@ -15,6 +15,7 @@ from rig.workloads import VARIANTS, Errand, Shape, errand
 from streamward.demo.provider import Received
 from streamward.demo.script import Reply, stream
 from streamward.wire.jsonio import dumps
+from support.native import GEMINI, OLLAMA, Form
 from support.tellers import TELLERS, Said
 
 _CHAT = TELLERS["chat"]
@@ -38,6 +39,11 @@ def _answer(dialect: str, text: str, shape: Shape) -> Errand:
     if dialect == "responses":
         return errand(dumps({"model": MODEL, "input": prompt, "stream": True}), text, teller.path)
     return errand(chat_request(prompt, max_tokens=8192), text, teller.path)
+
+
+def _native(form: Form, text: str, shape: Shape) -> Errand:
+    request = form.request(prompt_for(shape(form.events(Said(text)))))
+    return errand(dumps(request), text, form.path.removeprefix("/v1beta"))
 
 
 def _reasoning(text: str, shape: Shape) -> Errand:
@@ -83,6 +89,8 @@ STREAM_PATHS = {
     "chat": StreamPath("Chat Completions", _chat),
     "responses": StreamPath("Responses", partial(_answer, "responses")),
     "messages": StreamPath("Messages", partial(_answer, "messages")),
+    "ollama": StreamPath("Ollama", partial(_native, OLLAMA)),
+    "gemini": StreamPath("Gemini", partial(_native, GEMINI)),
     "reasoning": StreamPath("native reasoning", _reasoning),
     "think": StreamPath("inside think tags", _thinking),
     "call": StreamPath("a long tool call", _calling),
