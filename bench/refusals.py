@@ -1,5 +1,6 @@
 """Refused requests: strict scripted vendors beside LiteLLM, a real llama.cpp with strict templates, and the cost.
 
+python bench/refusals.py --parts blind,random,cost
 python bench/refusals.py --server PATH/TO/llama-server --model SmolLM2-135M-Instruct.gguf
 """
 
@@ -10,9 +11,12 @@ import random
 import sys
 import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import aiohttp
+from msgspec import structs
 
 from rig.command import print_table
 from rig.process import free_port, running
@@ -24,8 +28,8 @@ from streamward.wire.chat import CHAT
 from support.tellers import ChatTeller, MessagesTeller, ResponsesTeller, Said
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from support.conversations import DAMAGES, SCHEMAS, damage, kinds_for, valid
-from support.mending import at, run
+from support.conversations import DAMAGES, SCHEMAS, damage, damaged_once, kinds_for, refused_cases, valid
+from support.mending import MUTE, at, reworded, run
 from support.simulation import config_of
 from support.vendors import VENDORS
 
@@ -48,13 +52,6 @@ LITELLM_MODELS = {
     "anthropic": "anthropic/claude-sonnet-4-5",
     "responses": "openai/gpt-5",
 }
-
-
-def damaged(vendor, kind, rounds=2):
-    rng = random.Random(kind)
-    conversation = valid(rng, rounds, ends_in_result=True)
-    damage(conversation, kind, vendor, rng)
-    return conversation
 
 
 async def post(session, url, request, key=KEY):
@@ -106,7 +103,7 @@ async def against_vendors():
                         await outcome(door.url + path, healthy, healthy.request(vendor) | {"model": name}) != "refused"
                     ), (name, door.url)
                 for number, kind in enumerate(kinds_for(vendor)):
-                    request = (conversation := damaged(vendor, kind)).request(vendor) | {"model": name}
+                    request = (conversation := damaged_once(vendor, kind)).request(vendor) | {"model": name}
                     if not vendor.refusal(request):
                         continue
                     counts["cases"] += 1
@@ -166,7 +163,7 @@ async def against_llama(server, model):
                 await asyncio.sleep(0.2)
             assert said[0] == 200, said
             for number, kind in enumerate([*DAMAGES, *SCHEMAS]):
-                request = damaged(vendor, kind).request(vendor) | {"max_tokens": 4}
+                request = damaged_once(vendor, kind).request(vendor) | {"max_tokens": 4}
                 # The template is applied, and the grammar built, with nothing generated.
                 if (await post(session, f"{url[:-3]}/apply-template", request))[0] == 200:
                     continue
@@ -195,6 +192,33 @@ def at_random():
                 tries = (number for number in (1, 2) if not at(vendor, request, lessons=lessons).refusal)
                 counts[next(tries, None)] += 1
     print(f"Of {counts.total()} refused, {counts[1]} were accepted in the same turn and {counts[2]} in the next.")
+
+
+def without_wordings():
+    """The cases of `against_vendors`, with less and less for a rule to go on."""
+    config = config_of()
+    plan = config.plan("m")
+    unruled = SimpleNamespace(plan=lambda _: replace(plan, rules=structs.replace(plan.rules, refusals=[])))
+    modes = {
+        "The vendors' words": (lambda vendor: vendor.refusal, config),
+        "The same, with no refusal rules": (lambda vendor: vendor.refusal, unruled),
+        f'"{MUTE}", with the vendors\' statuses': (lambda vendor: reworded(vendor, MUTE), config),
+        f'"{MUTE}", as a 400': (lambda vendor: reworded(vendor, MUTE, 400), config),
+        "Other words that name nothing, as a 400": (lambda vendor: reworded(vendor, "Anfrage abgelehnt.", 400), config),
+    }
+    rows = []
+    for name, (refuses, config) in modes.items():
+        counts = Counter()
+        for vendor, _, conversation in refused_cases():
+            options = (conversation.request(vendor), refuses(vendor), vendor.dialect, Lessons())
+            first, again = run(*options, config=config), run(*options, config=config)
+            counts["cases"] += 1
+            if not first.refusal:
+                lost = any(text not in json.dumps(first.sent) for text in conversation.said())
+                counts.update(mended=1, lost=lost, requests=len(first.wordings), once=len(again.wordings) == 1)
+        figures = (counts["cases"], counts["mended"], counts["lost"], f"{counts['requests'] / counts['mended']:.2f}")
+        rows.append((name, *map(str, figures), str(counts["once"])))
+    print_table(("Refusals in", "Cases", "Mended", "With text lost", "Mean requests", "Next time in one"), rows)
 
 
 def least_cpu(work, times=3):
@@ -242,13 +266,15 @@ def cost():
         )
 
     print(f"A healthy request of {len(data['messages'])} messages: {healthy(10_000):.1f} µs")
-    at(VENDORS["openai"], damaged(VENDORS["openai"], "lost result").request(VENDORS["openai"]), lessons=lessons)
+    at(VENDORS["openai"], damaged_once(VENDORS["openai"], "lost result").request(VENDORS["openai"]), lessons=lessons)
     print(f"The same, from a caller whose history was mended in the last hour: {healthy(20):.0f} µs")
 
 
 async def main(options):
     if "vendors" in options.parts:
         await against_vendors()
+    if "blind" in options.parts:
+        without_wordings()
     if "random" in options.parts:
         at_random()
     if "llama" in options.parts:
@@ -259,7 +285,7 @@ async def main(options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--parts", default="vendors,random,llama,cost")
+    parser.add_argument("--parts", default="vendors,blind,random,llama,cost")
     parser.add_argument("--server", help="the llama-server program")
     parser.add_argument("--model", help="a GGUF file")
     given = parser.parse_args()

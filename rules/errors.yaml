@@ -275,7 +275,7 @@ errors:
     status: [400, 403, 405, 415, 422]
     words: [only support stream, only supports stream, stream must be, streaming must be, stream parameter,
             streaming is required, must have stream, non-stream, stream=true, "'stream'", "`stream`", '"stream"']
-    unless: [upstream must be, upstream parameter]
+    unless: [upstream must be, upstream parameter, stream_options]
     examples:
       - {status: 400, body: {error: {message: "This model only support stream mode, please enable the stream parameter."}}}
       - {status: 400, body: {detail: Stream must be set to true}}

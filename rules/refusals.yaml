@@ -2,7 +2,7 @@
 # A refusal needs no rule if it points at the field, or if no provider takes the request. Rules are for the rest: a figure,
 # a vendor's own field, a misleading status, or words that spare a search. The examples have the providers' own wordings.
 refusals:
-  # Whatever class the `errors` rules gave these, no other form of the request is tried.
+  # Whatever class the `errors` rules gave these, the request is not mended.
   - name: policy
     final: true
     codes: [data_residency_mismatch, inference_geo_required, unsupported_country_region_territory, failed_precondition]
@@ -22,6 +22,7 @@ refusals:
     final: true
     codes: [unsupported_file, invalid_image, invalid_image_format, invalid_image_url, invalid_request_audio]
     patterns: ['multimodal|(?:image|audio|video|vision)\w*(?: input)? (?:is )?not (?:support|enabled)|invalid (?:audio|video) format']
+    unless: [string, too large, too big, exceed]
     examples:
       - {body: Image input is not enabled for this model}  # Mistral
 

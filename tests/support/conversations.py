@@ -2,9 +2,10 @@
 
 import copy
 import json
+import random
 from dataclasses import dataclass, field
 
-from support.vendors import FOREIGN
+from support.vendors import FOREIGN, VENDORS
 
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
 #: What real tools offer, and some provider refuses.
@@ -273,3 +274,18 @@ def damage(conversation, kind, vendor, rng):
             return  # nothing is left to damage in this way
     else:
         conversation.settings |= settings_for(vendor)[kind]
+
+
+def damaged_once(vendor, kind):
+    rng = random.Random(kind)
+    conversation = valid(rng, 2, ends_in_result=True)
+    damage(conversation, kind, vendor, rng)
+    return conversation
+
+
+def refused_cases():
+    """Each kind of damage, once for each vendor that refuses it."""
+    for vendor in VENDORS.values():
+        for kind in kinds_for(vendor):
+            if vendor.refusal((conversation := damaged_once(vendor, kind)).request(vendor)):
+                yield vendor, kind, conversation

@@ -9,7 +9,7 @@ from streamward.wire.dialects import DIALECTS
 from streamward.wire.failure import from_http
 from support.simulation import config_of
 
-MOST_MENDS = 3
+MUTE = "Bad request."
 
 
 @dataclass
@@ -52,7 +52,7 @@ def run(
         said = said.encode() if isinstance(said, str) else json.dumps(said).encode()
         failure = classify(from_http(status, {}, said), plan.rules)
         mender.refused(target, wordings[-1], failure, now)
-        if len(wordings) > MOST_MENDS or not (prepared := mender.after(target, wordings[-1], failure, now)):
+        if not (prepared := mender.after(target, wordings[-1], failure, now)):
             return Run(wordings, refusal)
         wordings.append(prepared)
     mender.answered(target, wordings[-1], signatures or {}, now)
@@ -67,3 +67,10 @@ def once(request, said, status=400, **options):
     """Refused the first time, whatever it holds."""
     refusals = iter([(status, said)])
     return run({"model": "m"} | request, lambda _: next(refusals, None), **options)
+
+
+def reworded(vendor, words, status=None):
+    """Refuses what the vendor does, in these words alone. The status is the vendor's unless one is given."""
+    return lambda request: (
+        (refusal := vendor.refusal(request)) and (status or refusal[0], {"error": {"message": words}})
+    )

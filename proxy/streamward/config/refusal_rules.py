@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import field
 
 from streamward.config.settings import Name, Section, Status
+from streamward.wire.dialects import DEFAULT, DIALECT_NAMED
 
 MendName = Literal[
     "surrogates",
@@ -58,7 +59,11 @@ class RefusalExample(Section, frozen=True):
     status: Status = 400
     #: The refused request, or the fields of it that matter. If given, one of the rule's mends must change it.
     request: dict[str, Any] | None = None
-    dialect: Literal["chat", "responses", "messages"] = "chat"
+    dialect: Name = DEFAULT.name
+
+    def __post_init__(self) -> None:
+        if self.dialect not in DIALECT_NAMED:
+            raise ValueError(f"`dialect` must be one of {', '.join(DIALECT_NAMED)}")
 
 
 class RefusalRule(Section, frozen=True, kw_only=True):
@@ -66,7 +71,7 @@ class RefusalRule(Section, frozen=True, kw_only=True):
 
     name: Name
     mends: list[MendName] = field(default_factory=list)
-    #: Nothing is tried that no rule names, as when the error is a matter of policy.
+    #: The request is not mended, whatever else matches, as when the error is a matter of policy.
     final: bool = False
     #: Tried one by one, when `mends` leave the request as it was refused.
     otherwise: list[MendName] = field(default_factory=list)

@@ -25,6 +25,7 @@ _SAY_NOTHING = re.compile(
     r"|api|argument|arguments|param|params|parameter|parameters|input|entity|body|contains|provider|upstream|returned"
     r"|sent|no|text|an?|the|with|is|in|please|check|documentation|try|again|and|your|code|msg|message|type|status|id"
 )
+_ECHO = re.compile(r"""input(?:_value=|['"]:).*""")
 _LONGEST = 8000
 _MOST_CLUES = 32
 
@@ -48,14 +49,20 @@ def gist_of(failure: Failure) -> int:
     return hash(_AN_ID.sub("", said_in(failure).lower()))
 
 
+def without_echo(said: str) -> str:
+    """Remove the piece of the request that a validator quotes after its objection."""
+    return _ECHO.sub("", said)
+
+
 def param_of(failure: Failure) -> str:
     return as_str(as_dict(failure.error).get("param"))
 
 
 def matching(rules: Iterable[RefusalRule], failure: Failure) -> Iterator[tuple[RefusalRule, list[Clue]]]:
-    said, codes = said_in(failure), failure.codes()
-    lower, param = said.lower(), param_of(failure)
+    whole, codes, param = said_in(failure), failure.codes(), param_of(failure)
     for rule in rules:
+        said = without_echo(whole) if rule.final else whole  # a prompt may well speak of policies
+        lower = said.lower()
         if any(word.lower() in lower for word in rule.unless):
             continue
         found = (match for pattern in rule.patterns for match in re.finditer(pattern, said, re.IGNORECASE))

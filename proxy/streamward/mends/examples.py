@@ -7,7 +7,7 @@ from streamward.config.refusal_rules import RefusalExample, RefusalRule
 from streamward.config.rules import Rules
 from streamward.mends.clues import matching, may_be_mended
 from streamward.mends.mender import Lessons, Mender
-from streamward.wire.dialects import DIALECTS
+from streamward.wire.dialects import DIALECT_NAMED
 from streamward.wire.failure import Failure
 from streamward.wire.jsonio import dumps
 
@@ -20,9 +20,9 @@ def refusal_problem(rule: RefusalRule, example: RefusalExample, failure: Failure
         return f"rule `{rule.name}` does not match this example. Check its `words`, `patterns`, `codes` and `unless`."
     if example.request is None or rule.final:
         return None
-    dialect = next(dialect for dialect in DIALECTS if dialect.name == example.dialect)
+    dialect = DIALECT_NAMED[example.dialect]
     data = dialect.greeting("m", streamed=False) | example.request
-    if (request := dialect.request(dumps(data), data)) is None:
+    if (request := dialect.request(dumps(data), data, dialect.path_for("m", streamed=False))) is None:
         return f"this example's `request` is no {dialect.name} request."
     mender, target = Mender(request, replace(plan, rules=Rules(refusals=[rule])), Lessons()), plan.targets[0]
     prepared = mender.after(target, mender.first(target, 0), failure, 0)

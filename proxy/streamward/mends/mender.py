@@ -144,9 +144,10 @@ class Mender:
         if failure.fix == "require":  # providers differ on which turns need it
             fallbacks.append({Change("history", REQUIRE_ALWAYS): failure.rule})
         for rule, found in clues.matching(self._plan.rules.refusals, failure):
+            if rule.final:
+                return _Advice({}, [], Pointing([]), is_open=False)
             named = dict.fromkeys(_changes(rule.mends, refused, found), rule.name) | named
             fallbacks += [dict.fromkeys(_changes([name], refused, found), rule.name) for name in rule.otherwise]
-            is_open &= not rule.final
         return _Advice(named, fallbacks, pointed_at(refused, failure) if is_open else Pointing([]), is_open)
 
     def _plainer(

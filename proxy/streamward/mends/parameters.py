@@ -11,7 +11,7 @@ from streamward.config.settings import Fields
 from streamward.wire.api_fields import ApiFields
 from streamward.wire.codec import Codec
 from streamward.wire.fields import MISSING, drop, get, put, rename
-from streamward.wire.jsonio import Json, dumps
+from streamward.wire.jsonio import Json, as_dict, dumps
 
 LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _KINDS_OF_THINKING = ("enabled", "adaptive", "disabled", "between_tools", "auto")
@@ -74,31 +74,49 @@ def may_drop(data: Json, codec: Codec, path: str) -> bool:
         return True
     if path in api.sampling:
         return type(value) in (int, float) and api.sampling[path][0] <= value <= api.sampling[path][1]
-    if path in api.optional:
-        levels = {"effort": LEVELS, "verbosity": LEVELS, "thinking": _KINDS_OF_THINKING}
-        inner = ((one, valid) for name, valid in levels.items() for one in codec.setting_paths.get(name, ()))
-        return all(
-            get(data, one) in (*valid, MISSING, None) for one, valid in inner if f"{one}.".startswith(f"{path}.")
-        )
-    return _is_anothers(codec, path, value)
+    if path not in api.optional:
+        return not _is_misspelt(codec, path) and _is_anothers(codec, path, value)
+    valid = {"effort": LEVELS, "verbosity": LEVELS, "thinking": _KINDS_OF_THINKING}
+    levels = [(one, valid[name]) for name in valid for one in codec.setting_paths.get(name, ())]
+    return not (
+        any(get(data, one) not in (*ok, MISSING, None) for one, ok in levels if f"{one}.".startswith(f"{path}."))
+        or any(_is_misspelt(codec, f"{path}.{key}") for key in as_dict(value))
+    )
+
+
+def _defined(codec: Codec) -> list[str]:
+    api = codec.fields
+    return [
+        *api.known,
+        *api.routing,
+        *api.optional,
+        *(path for paths in codec.setting_paths.values() for path in paths),
+    ]
+
+
+def _is_misspelt(codec: Codec, path: str) -> bool:
+    """Whether a field is not defined, and is much like one that is."""
+    (parent, _, name), defined = path.rpartition("."), _defined(codec)
+    siblings = [folded(one.rpartition(".")[2]) for one in defined if one.startswith(parent and f"{parent}.")]
+    spelling = folded(name[:_LONGEST_UNKNOWN])
+    is_near = get_close_matches(spelling, siblings, cutoff=0.8) or any(one.startswith(spelling) for one in siblings)
+    return path not in defined and bool(is_near)
 
 
 def _is_anothers(codec: Codec, path: str, value: Any) -> bool:
-    """Whether a field that no known API defines is some other server's switch, and no misspelling or content."""
+    """Whether a field that no known API defines looks like some other server's switch, and like nothing relied on."""
     api, (parent, _, name) = codec.fields, path.rpartition(".")
-    typed = [one for paths in codec.setting_paths.values() for one in paths]
-    if not api.known or path in (*api.known, *api.routing, *typed) or (parent and parent not in api.optional):
+    if not api.known or path in _defined(codec) or (parent and parent not in api.optional):
         return False
-    written, spelling = dumps(value), folded(name).replace("-", "")
-    if b" " in written or len(written) > _LONGEST_UNKNOWN or _ABOUT_SAFETY.search(spelling):
+    written = dumps(value)
+    if b" " in written or len(written) > _LONGEST_UNKNOWN or _ABOUT_SAFETY.search(name.lower()):
         return False
-    spellings = [folded(one.rpartition(".")[2]) for one in (*api.known, *api.optional, *typed)]
-    is_misspelt = get_close_matches(spelling, spellings, cutoff=0.8) or any(
-        one.startswith(spelling) for one in spellings
-    )
-    words = set(re.findall("[A-Za-z][a-z]*", name))
-    sounds_relied_on = {word.lower() for word in words} & {word for one in api.known for word in one.split("_")}
-    return not (is_misspelt or (sounds_relied_on and not parent))
+    relied_on = {word for one in api.known for word in _words(one)}
+    return bool(parent) or relied_on.isdisjoint(_words(name))
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall("[A-Za-z][a-z]*", name)]
 
 
 def drop_fields(data: Json, codec: Codec, fields: Collection[str | Note]) -> Json:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from streamward.config.refusal_rules import MendName
 from streamward.mends import parameters
 from streamward.mends.catalogue import changes_for
-from streamward.mends.clues import param_of, said_in
+from streamward.mends.clues import param_of, said_in, without_echo
 from streamward.mends.draft import Draft
 from streamward.mends.lessons import Change
 from streamward.mends.parameters import Note, folded
@@ -18,7 +18,7 @@ from streamward.wire.conversation import Media, Message, Piece, Reasoning, TextC
 from streamward.wire.failure import Failure
 from streamward.wire.fields import MISSING, get
 
-_PATH = re.compile(r"""(?<![\w-])[a-z_]\w*+(?:\.?\[['"]?\w*+['"]?\]|[./]\w++| -> \w++)*+(?!-)""", re.IGNORECASE)
+_PATH = re.compile(r"""(?<![\w-])[a-z_]\w*+(?:\.?\[['"]?\w*+['"]?\]|[./]\w++| -> \w++)*+(?!-)""", re.I | re.ASCII)
 _LOCATION = re.compile(r"""\bloc['"]?: ?[\[(]([^\])\n]{1,300})""")
 _QUOTES = "'\"`"
 #: Errors use these words in other senses too, so they name a field only in quotes or beside a colon, and not
@@ -32,8 +32,6 @@ _ABOUT_A_RANGE = re.compile(
     r"range|between|(?:less|greater|more) than|at (?:least|most)|m(?:ax|in)imum|[<>]=|[≤≥]|[\[(]-?[\d.]+, ?[\d.]+[\])]"
 )
 _ABOUT_A_VALUE = re.compile(r"must be|should be|one of|invalid (?:value|type)|expected (?:an?|type) ")
-#: Validators quote the value whatever their objection.
-_ECHO = re.compile(r"""input(?:_value=|['"]:).*""")
 _MOST_PLACES = 64
 
 #: Sets of changes, to be tried one after the other.
@@ -144,7 +142,7 @@ def _of_setting(draft: Draft, place: _Place, said: str) -> Options:
 
 def _is_about(value: Any, said: str) -> bool:
     """Whether an error objects to a field's value, and not to the field."""
-    words = _ECHO.sub("", said).lower()
+    words = without_echo(said).lower()
     return bool(
         _ABOUT_A_VALUE.search(words) or (isinstance(value, str) and value.lower() in re.findall(r"[\w.-]*\w", words))
     )
@@ -207,7 +205,7 @@ def _of_bare_notes(draft: Draft, said: str) -> Options:
     """Give the changes for the notes that an error names with no path."""
     api, options = draft.codec.fields, []
     for note in api.notes:
-        if re.search(rf"\b{note}\b" if "_" in note else rf"[{_QUOTES}.]{note}[{_QUOTES}]", said):
+        if re.search(rf"\b{note}\b" if "_" in note else rf"[{_QUOTES}.]{note}[{_QUOTES}]", said, re.ASCII):
             options += [[Change("cache_marks")]] * (note in api.caching)
             options.append([Change("field", Note(holder, note)) for holder in api.holders])
     return options
