@@ -46,7 +46,8 @@ def passages(folders: list[Path]) -> Iterator[tuple[str, str]]:
 
 def false_calls(folders: list[Path]) -> None:
     def calls_in(text: str, prompt: str = "Explain.") -> bool:
-        # Every word that might name a tool is offered, and a call is demanded, so that every format is in force.
+        # Every word that might name a tool is offered, and a call is demanded. So every format is in force, the model
+        # is not asked, and only the tests of structure stand in the way.
         tools = {name: {"additionalProperties": {"type": "string"}} for name in _POSSIBLE_NAME.findall(text)}
         request = request_in("chat", tools | {"shell": SHELL}, prompt, tool_choice="required")
         answer, calls, _ = guarded(split(text, 64), request)

@@ -82,7 +82,7 @@ class Trial:
         except APIError as error:
             command.progress(f"{type(error).__name__}: {error.message[:200]}")
             calls.clear()
-        self.requests = sum(request.method == "POST" for request in self._provider.requests)
+        self.requests = sum(request.method == "POST" for request in self._provider.requests) + self._provider.questions
         return [(name, _parsed(arguments)) for name, arguments in calls.values()]
 
 

@@ -78,13 +78,15 @@ class Provider:
         self._replies = list(replies)
         self._tls, self.port, self._keep = tls, port, keep
         self.requests: list[Received] = []
+        #: How many questions about a call it has answered since `play`.
+        self.questions = 0
 
     @property
     def url(self) -> str:
         return f"{'https' if self._tls else 'http'}://127.0.0.1:{self.port}/v1"
 
     def play(self, *replies: Script) -> None:
-        self._replies, self.requests = list(replies), []
+        self._replies, self.requests, self.questions = list(replies), [], 0
 
     async def __aenter__(self) -> "Provider":
         server = web.Server(self._handle, handler_cancellation=True, access_log=None, auto_decompress=False)
@@ -103,6 +105,7 @@ class Provider:
         if is_proof_request(received.body):
             script = answer_to_proof(received.path, self.honours_prefill)
         elif self.meant_call and is_call_question(received.body):
+            self.questions += 1
             script = answer_to_question(received.path, self.meant_call)
         else:
             self.requests += [received] if self._keep else []

@@ -36,11 +36,11 @@ class Call:
         return self.arguments.strip() in ("", "{}")
 
     def restate(self, arguments: str) -> None:
-        """These go out in place of the arguments that came."""
+        """Replace the arguments that came with these."""
         self.pieces, self.irregular = Pieces(arguments), True
 
     def is_whole(self, may_be_cut: bool) -> bool:
-        """`may_be_cut`: something stopped the model, and this is its last call."""
+        """Whether it has a name and all its arguments. `may_be_cut`: something stopped the model at this call."""
         if not self.name or (self.unclosed and may_be_cut):
             return False
         if self.first.freeform or not self.arguments.strip():  # these cannot show whether they were cut
@@ -49,7 +49,7 @@ class Call:
 
 
 class CallAssembler:
-    """The calls of one attempt."""
+    """Gathers the calls of one attempt."""
 
     def __init__(self) -> None:
         self.by_choice: dict[int, list[Call]] = {}
@@ -57,6 +57,7 @@ class CallAssembler:
         self._by_id: dict[tuple[int, int | None, str], Call] = {}
 
     def file(self, fragment: Fragment) -> None:
+        """Add a fragment of the provider's to the call that it continues, or begin a new one."""
         calls = self.by_choice.setdefault(fragment.choice, [])
         call = self._continued_by(fragment, calls)
         if call is None:
@@ -81,7 +82,7 @@ class CallAssembler:
             call.extras |= {key: value for key, value in fragment.extras.items() if value or key not in call.extras}
 
     def add(self, fragment: Fragment) -> Fragment:
-        """Enter a whole call that the proxy made."""
+        """Add a whole call that the proxy made."""
         calls = self.by_choice.setdefault(fragment.choice, [])
         fragment.call = len(calls)
         calls.append(Call(fragment.call, fragment, fragment.id, fragment.name, Pieces(fragment.arguments)))
@@ -102,6 +103,7 @@ class CallAssembler:
 
 
 def _starts_another(fragment: Fragment, call: Call) -> bool:
+    """Whether a fragment begins a new call, though it has the index of this one."""
     if not fragment.name or not call.name:
         return False
     if fragment.id and call.id and fragment.id != call.id:

@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 from streamward.guards.strings import shared_length
 from streamward.guards.tool_calls.arguments import canonical
+from streamward.wire.jsonio import is_json
 from streamward.wire.parts import Fragment
 
+#: Calls are compared in pairs, so a reply with more of them is asked for again as a whole.
+LARGEST_BATCH = 128
 _NOT_WORDS = re.compile(r"\W+")
 
 
@@ -29,12 +32,27 @@ class BatchCall(NamedTuple):
     has_known_name: bool
 
 
-def is_mangled_copy(flawed: Fragment, sound: Fragment) -> bool:
-    """Whether a call with unreadable arguments says nothing that the sound call does not, and at least half of that."""
-    if flawed.name not in ("", sound.name):
-        return False
-    said, whole = (_NOT_WORDS.sub("", call.arguments) for call in (flawed, sound))
-    return len(whole) <= 2 * len(said) and said in whole * 2
+def with_copies_marked(batch: Sequence[BatchCall]) -> list[BatchCall]:
+    """Mark each call that is no JSON, says nothing that a sound call does not, and says at least half of that."""
+    sound = [(one.call.name, _words_of(one.call)) for one in batch if one.standing is Standing.SOUND]
+
+    def is_copy(call: Fragment) -> bool:
+        if call.freeform or is_json(call.arguments):
+            return False
+        said = _words_of(call)
+        # Twice the whole, since a copy may also start again.
+        return any(
+            call.name in ("", name) and len(whole) <= 2 * len(said) and said in whole * 2 for name, whole in sound
+        )
+
+    return [
+        one._replace(standing=Standing.DISPENSABLE) if one.standing is Standing.FLAWED and is_copy(one.call) else one
+        for one in batch
+    ]
+
+
+def _words_of(call: Fragment) -> str:
+    return _NOT_WORDS.sub("", call.arguments)
 
 
 def merged(batch: Sequence[BatchCall], new: Sequence[Fragment]) -> list[Fragment] | None:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from streamward.guards.guard import Context, Guard, Halt
 from streamward.guards.tool_calls.arguments import looks_cut
 from streamward.guards.tool_calls.assembly import Call
-from streamward.guards.tool_calls.corrections import BatchCall, Standing, is_mangled_copy, merged
+from streamward.guards.tool_calls.corrections import LARGEST_BATCH, BatchCall, Standing, merged, with_copies_marked
 from streamward.guards.tool_calls.defects import Defect
 from streamward.guards.tool_calls.flaws import FLAWED, CallFlaw, failure_for, set_flaw
 from streamward.guards.tool_calls.placing import with_calls
@@ -88,6 +88,7 @@ class ToolGate(Guard):
         return None
 
     def _review(self, call: Call, tools: Tools, is_last: bool, cut_by: Reason | None) -> Review:
+        """Review a call, with what only the reply's ending shows: whether it was cut, or never begun."""
         choice = call.first.choice
         may_be_cut = is_last and (bool(cut_by) or choice in self._unfinished)
         if call.is_hollow and not (call.name or (may_be_cut and call.id)):
@@ -110,6 +111,7 @@ class ToolGate(Guard):
         return review
 
     def _needs_no_arguments(self, choice: int, review: Review) -> bool:
+        """Whether a last call with no arguments is whole as it is."""
         said = self.context.reply.finishes.get(choice)
         if said in (Reason.LENGTH, Reason.FILTERED) or not review.tool or review.mistakes:
             return False
@@ -124,6 +126,7 @@ class ToolGate(Guard):
         return None
 
     def _check_finish(self, choice: int) -> None:
+        """Note a flaw if a choice with no calls finished as if it had some."""
         context = self.context
         promised = context.reply.finishes.get(choice) is Reason.TOOL_CALLS
         if promised and context.request.has_tools and not context.reply.has_opaque:
@@ -133,20 +136,23 @@ class ToolGate(Guard):
     def _tell(self, calls: list[Call], reviews: list[Review], tools: Tools) -> None:
         """Note the mistakes as the reply's flaw, and drop mangled copies from what goes out if no correction comes."""
         whole = self._whole_calls(calls, reviews)
-        sound = [call for call, review in whole if not review.mistakes]
-        batch, fatal = [], False
-        for call, review in whole:
-            standing = Standing.FLAWED if review.mistakes else Standing.SOUND
-            if Defect.INVALID_JSON in review.mistakes and any(is_mangled_copy(call, one) for one in sound):
-                standing, review.arguments = Standing.DISPENSABLE, []
-            elif review.mistakes:
-                # Some clients close up JSON that breaks off, and would run half a command. None runs a nameless call.
-                fatal = fatal or not call.name or looks_cut(call.arguments)
-            batch.append(BatchCall(call, standing, has_known_name=review.tool is not None))
+        batch = [
+            BatchCall(call, Standing.FLAWED if review.mistakes else Standing.SOUND, review.tool is not None)
+            for call, review in whole
+        ]
+        batch = with_copies_marked(batch) if (is_small := len(batch) <= LARGEST_BATCH) else batch
+        for one, (_, review) in zip(batch, whole, strict=True):
+            if one.standing is Standing.DISPENSABLE:
+                review.arguments = []
+        # Some clients close up JSON that breaks off, and would run half a command. None can run a nameless call.
+        fatal = any(
+            not one.call.name or looks_cut(one.call.arguments) for one in batch if one.standing is Standing.FLAWED
+        )
+        keeps_none = all(review.mistakes for review in reviews)
+        can_correct = is_small and (keeps_none or all(tools.can_write(one.call) for one in batch))
         mistakes = [mistake for review in reviews for mistake in review.mistakes.items()]
-        can_keep = not sound or all(tools.can_write(call) for call, _ in whole)
         told = " ".join(dict.fromkeys(words for _, words in mistakes))
-        set_flaw(self.context, mistakes[0][0], told, batch, fatal, can_correct=can_keep)
+        set_flaw(self.context, mistakes[0][0], told, batch, fatal, can_correct)
 
     def _whole_calls(self, calls: list[Call], reviews: list[Review]) -> list[tuple[Fragment, Review]]:
         """Return each call that the reviews leave, as one fragment."""
@@ -212,6 +218,7 @@ class ToolGate(Guard):
         return Reason.TOOL_CALLS if finish.reason is Reason.STOP and not meant else finish.reason
 
     def _as_one(self, call: Call, name: str, arguments: str, position: int, is_first: bool) -> Fragment:
+        """Write a whole call as one fragment. Of several that were joined, the first keeps the id."""
         first = call.first
         turn_id = self.context.turn_id
         if is_first:

@@ -85,6 +85,7 @@ class Lifter(Guard):
             self._pass_on(out)
 
     def _notice(self, part: Part) -> None:
+        """Give answer text to the scanner. Any other output ends what was only the start of an opener."""
         scanner = self._scanner
         if type(part) is Text and part.channel is _ANSWER:
             self._held_size += len(part.text)
@@ -116,7 +117,7 @@ class Lifter(Guard):
             self.hold(frame)
 
     def recovers_from(self, error: Failure) -> bool:
-        """A server whose parser fails on a call may quote all of it in its error."""
+        """Look for whole calls in the error. A server whose parser fails on a call may quote it there."""
         context = self.context
         kind = classify(error, context.plan.rules, context.target.provider.name.lower()).kind
         if kind not in _PARSE_ERRORS or context.reply.calls.by_choice or not self._scanner.has_seen_no_call:

@@ -7,7 +7,7 @@ from hashlib import blake2s
 from typing import Any
 
 from streamward.guards.tool_calls.schema import Budget, Check, examine
-from streamward.wire.conversation import Tool
+from streamward.wire.conversation import Tool, ToolChoice
 from streamward.wire.parts import Fragment
 from streamward.wire.request import Request
 
@@ -31,7 +31,10 @@ class Tools:
     def __init__(self, request: Request, budget: Budget) -> None:
         self._codec, self._body, self._budget = request.codec, request.data, budget
         self._searches = 0
-        self.choice = request.codec.read_tool_choice(request.data)
+
+    @cached_property
+    def choice(self) -> ToolChoice:
+        return self._codec.read_tool_choice(self._body)
 
     @property
     def are_demanded(self) -> bool:
@@ -59,9 +62,9 @@ class Tools:
             return tool
         if len(name) > _LONGEST_NAME or not (found := _IN_DEBRIS.fullmatch(name)):
             return None
-        bare = _TEMPLATE_NAMESPACE.sub("", found[1])
         if tool := self._by_name.get(found[1]):
             return tool
+        bare = _TEMPLATE_NAMESPACE.sub("", found[1])
         fitting = self._by_spelling.get(_folded(found[1]), set()) | self._by_spelling.get(_folded(bare), set())
         return self._by_name[fitting.pop()] if len(fitting) == 1 else self._by_name.get(bare)
 
@@ -75,7 +78,7 @@ class Tools:
     def can_write(self, call: Fragment) -> bool:
         """Whether a name and arguments say all of the call. One in a namespace, or of a built-in kind, has more."""
         tool = self.find(call.name)
-        if call.freeform:
+        if call.freeform:  # a tool in a namespace has lost its source here
             return tool is not None and tool.kind == "free_form" and tool.source is not None
         return tool is None or tool.takes_plain_calls
 
