@@ -184,6 +184,8 @@ def test_a_mend_says_what_was_changed_and_why():
     assert "paired tool calls with results: rule call-without-result" in log.story(first)
     assert "paired tool calls with results: an earlier turn was refused for it" in log.story(later)
     assert first["advice"] == ADVICE["mend"]
+    unmended = account(simulate(refusal, request=request, retry={"total": 1}).turn)
+    assert "`retry.total`" in unmended["gave_up_because"] and "`retry.total`" in unmended["advice"]
 
 
 @pytest.mark.parametrize(

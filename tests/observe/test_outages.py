@@ -155,7 +155,7 @@ async def test_a_target_that_only_pings_until_its_clients_leave_is_not_healthy(s
             await asyncio.wait_for(site.turn(), 0.2)
     await until(lambda: not site.watcher.server.observer.open_turns)
     shown = await site.main_as_shown()
-    assert (shown["state"], shown["cause"]) == ("down", "unanswered")
+    assert (shown["state"], shown["cause"], shown["faults"]) == ("down", "unanswered", {"unanswered": 1})
 
 
 async def test_a_target_that_gives_only_empty_replies_is_not_healthy(provider, http, start_proxy):

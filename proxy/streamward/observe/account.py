@@ -19,6 +19,7 @@ from streamward.observe.results import (
 )
 from streamward.observe.text import ADVICE, model_name, printable, repair_in_words, shortened, step_in_words
 from streamward.turn.report import AttemptReport, Report
+from streamward.turn.retries import NO_ROOM_TO_MEND
 from streamward.turn.turn import Turn
 from streamward.wire.failure import Origin
 from streamward.wire.jsonio import Json
@@ -118,6 +119,8 @@ def _cause(report: Report) -> str:
         return "open"
     if report.over_budget:
         return "budget"
+    if report.gave_up_because == NO_ROOM_TO_MEND:
+        return "no_room"
     if is_unanswered(report):
         return "unanswered"
     if report.error:

@@ -68,6 +68,7 @@ ADVICE: dict[str, str] = {
     "connect": "Check the upstream's URL and the network. `streamward check` tries each upstream.",
     "proxy": "streamward itself ended the turn. If the error names a limit, raise it.",
     "budget": "The budget for wasted tokens was spent. Find what wastes them, or raise `limits.wasted_tokens`.",
+    "no_room": "Raise `retry.total`, so that streamward can mend the request and send it again.",
     "bug": "This is a bug in streamward. Report the line of the log: it holds no user data.",
     "unanswered": "The client gave up on a silent provider. Set `race` below the client's timeout, or raise that.",
     "mend": "The client sends what this provider refuses. Make the same change there, and save a request.",

@@ -48,6 +48,8 @@ class Attempt:
     race_postponed = 0.0
     #: Output of this attempt has reached the client.
     is_author = False
+    #: Its client left, and that counted against the target, even if the provider seemed to be at work.
+    is_unanswered = False
     #: What the process's count of held bytes has for this attempt.
     charged = 0
     #: Bytes received since it last gave the client output, and that number when `charged` was measured.
@@ -155,7 +157,8 @@ class Attempt:
         if not was_sent:
             return
         record = self.report
-        record.silence, record.silence_excused = now - self.progress_at, is_excused or self.is_at_work
+        record.silence = now - self.progress_at
+        record.silence_excused = is_excused or (self.is_at_work and not self.is_unanswered)
         record.call_defects = self.context.call_defects
         record.close(outcome.failure if outcome else None, now, was_dropped=outcome is None)
         if self.decoder and (record.failure or record.dropped or self.number or self.context.repairs):

@@ -122,11 +122,10 @@ class Client:
         self._finish(self.writer.body(frames, decoder.body, mark), head)
 
     def fail(self, failure: Failure, mark: Json) -> None:
-        failure = with_request_id(failure, mark["request_id"])
         in_stream = self._request.reads_errors_in_stream and failure.error is not None and not failure.is_http
         if self._request.streamed and (in_stream or self.state is not WAITING):
             self._commit()
-            self._finish(self.writer.fail(failure, mark))
+            self._finish(self.writer.fail(with_request_id(failure, mark["request_id"]), mark))
             return
         headers = {"x-streamward-reason": failure.kind.value} | request_id_headers(mark["request_id"], failure.headers)
         if not failure.is_retryable:

@@ -163,6 +163,7 @@ class Health:
         # A reply that is not streamed is silent until it is whole, so no number of them shows an outage.
         record.strikes += attempt.is_streamed
         if record.strikes >= _SHORT_SILENCES or (silence >= _LONG_SILENCE and not is_thinking):
+            attempt.is_unanswered = True
             self._mark(record, attempt, UNANSWERED, now, is_slow=True, at_once=False)
 
     def _mark(

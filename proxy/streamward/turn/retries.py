@@ -20,6 +20,8 @@ _LONGEST_WAIT_WITH_A_SPARE = 3.0
 _THE_MODELS_DOING = (ErrorClass.EMPTY_REPLY, ErrorClass.BROKEN_TOOL_CALL, ErrorClass.REPETITION)
 _THE_CLIENTS_TO_HANDLE = (ErrorClass.BAD_REQUEST, ErrorClass.TOO_LARGE)
 
+NO_ROOM_TO_MEND = "a mend was left to try, but `retry.total` allows no further request"
+
 
 def next_step(situation: Situation) -> Step | str:
     """Choose the next upstream request after a failure, or say why there is none."""
@@ -33,6 +35,8 @@ def next_step(situation: Situation) -> Step | str:
         if _is_worth_repeating(situation, failure):
             return _attempt_on(situation, target, Purpose.RETRY, _backoff(situation, failure))
     step = _failover(situation, failure)
+    if isinstance(step, str) and not _has_budget(situation) and isinstance(_mend(situation, failure), Step):
+        return NO_ROOM_TO_MEND
     if (
         isinstance(step, str)
         and situation.stalled

@@ -148,7 +148,7 @@ class Failure:
 
 def with_request_id(failure: Failure, request_id: str) -> Failure:
     """Names the turn in a message of the proxy's own, since an SDK shows no more of an error in a stream."""
-    if failure.error is not None or failure.origin is Origin.CONNECT:
+    if failure.error is not None:
         return failure
     return replace(failure, message=f"{failure.message} (streamward request id {request_id})")
 
