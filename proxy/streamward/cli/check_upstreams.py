@@ -9,11 +9,11 @@ from multidict import CIMultiDict
 
 from streamward.config.plan import Config, Endpoint, Route
 from streamward.config.upstreams import shown
-from streamward.net import unspoken
 from streamward.net.addressing import upstream_url
 from streamward.net.headers import upstream_headers
 from streamward.net.transport import Upstreams
 from streamward.net.upstream import UpstreamError
+from streamward.wire import unspoken
 from streamward.wire.dialect import Dialect
 from streamward.wire.dialects import DEFAULT, DIALECTS
 from streamward.wire.failure import ErrorClass, Failure
