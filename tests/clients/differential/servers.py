@@ -38,16 +38,16 @@ class Servers:
 
     async def start(self, stack: AsyncExitStack, folder: Path):
         """Listens. The user trusts one CA by default, and a private one only where a command names it."""
-        contexts = {}
-        for name in ("ROOTS", "CA"):
-            (authority := trustme.CA()).cert_pem.write_to_path(folder / name)
-            contexts[name] = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            authority.issue_cert("127.0.0.2", "localhost").configure_cert(contexts[name])
+        authorities = {"ROOTS": trustme.CA(), "CA": trustme.CA()}
+        for name, authority in authorities.items():
+            authority.cert_pem.write_to_path(folder / name)
         runner = web.ServerRunner(web.Server(self._handle, access_log=None), shutdown_timeout=0.1)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
 
-        async def site(host, tls=None):
+        async def site(host, issuer=None):
+            if tls := issuer and ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER):
+                authorities[issuer].issue_cert(host).configure_cert(tls)
             await web.SockSite(runner, sock := _bound(host), ssl_context=tls).start()
             return f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{sock.getsockname()[1]}"
 
@@ -57,14 +57,14 @@ class Servers:
         self.local_provider = await site("127.0.0.1")
         self.variables = {
             "LOCAL": await site("127.0.0.1"),
-            "LOCAL_TLS": (await site("127.0.0.1", contexts["CA"])).replace("127.0.0.1", "localhost"),
+            "LOCAL_TLS": await site("localhost", "CA"),
             "LOCAL_IPV6": await site("::1"),
-            "REMOTE": await site("127.0.0.2", contexts["CA"]),
+            "REMOTE": await site("127.0.0.2", "CA"),
             "REMOTE_PLAIN": await site("127.0.0.2"),
-            "PUBLIC": await site("127.0.0.2", contexts["ROOTS"]),
-            "PROVIDER_HOST": await site("127.0.0.2", contexts["ROOTS"]),
+            "PUBLIC": await site("127.0.0.2", "ROOTS"),
+            "PROVIDER_HOST": await site("127.0.0.2", "ROOTS"),
             "DOWN": str(stack.enter_context(_bound("127.0.0.1")).getsockname()[1]),
-            **{name: str(folder / name) for name in contexts},
+            **{name: str(folder / name) for name in authorities},
         }
 
     def reset(self):
