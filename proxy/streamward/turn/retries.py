@@ -51,7 +51,9 @@ def next_step(situation: Situation) -> Step | str:
 def _standing_failure(situation: Situation) -> Failure:
     """The failure to act on. A probe that explains nothing leaves the one before it standing."""
     last = situation.last
-    failure = situation.history[-2].failure if last.step.side and not last.reveals_error else last.failure
+    # A question about the probe's own reply may stand between the two.
+    earlier = (one.failure for one in reversed(situation.history[:-1]) if one.failure and not one.step.is_private)
+    failure = next(earlier) if last.step.side and not last.reveals_error else last.failure
     assert failure
     return failure
 

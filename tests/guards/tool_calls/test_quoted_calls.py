@@ -38,7 +38,7 @@ def test_the_quotation_may_be_in_a_field_of_its_own():
 
 
 def test_without_a_yes_the_error_stands_and_the_markup_is_no_text():
-    result = turn("chat", failing(), error(500, SAID), meant_call="NO")
+    result = turn("chat", failing(), meant_call="NO")
     assert (result.error["message"], result.text, result.calls) == (SAID, "", [])
 
 

@@ -46,6 +46,7 @@ class Lifter(Guard):
     _lift: _Lift | None = None
     #: A structured call came after the markup, which therefore counts only as the same call.
     _is_followed = False
+    _is_amid_reasoning = False
 
     def __init__(self, context: Context, tools: Tools, earlier: str) -> None:
         """`earlier` is the text that this attempt's follows."""
@@ -89,10 +90,14 @@ class Lifter(Guard):
         scanner = self._scanner
         if type(part) is Text and part.channel is _ANSWER:
             self._held_size += len(part.text)
+            self._is_amid_reasoning = False
             scanner.feed(part.text)
             return
         if type(part) is Text and scanner.is_blank:
             self._thoughts.add(part.text)
+        if type(part) is Text and self._is_amid_reasoning:
+            return  # reading the kept text again for each piece of reasoning would cost the square of its length
+        self._is_amid_reasoning = type(part) is Text
         if type(part) is Text and part.channel is Channel.LIFTED and scanner.kept and self.is_mid_block:
             scanner.let_go()  # reasoning tags inside a value have been taken out of it
         elif scanner.kept and type(part) in (Text, Fragment, Opaque) and not self._is_followed:
@@ -139,7 +144,7 @@ class Lifter(Guard):
 
     def close(self, whole: bool, out: list[Frame]) -> None:
         context, lift, reading = self.context, self._lift, self._scanner.scan()
-        self.held.clear()
+        self.held.clear()  # quoted markup, which was there only for the question
         if not whole:  # the next attempt goes on from before the markup, and can bring it whole
             out += self._frames_with([])
         elif lift and (self.is_confirmed or not lift.needs_proof):
