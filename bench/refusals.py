@@ -257,6 +257,7 @@ def cost():
 
     data = valid(random.Random(0), 100).request(VENDORS["openai"])
     asked, plan, lessons = CHAT.request(json.dumps(data).encode(), data), config_of().plan("m"), Lessons()
+    asked.headers = {"authorization": "me"}
 
     def healthy(times):
         return (

@@ -209,12 +209,20 @@ errors:
     examples:
       - {status: 429, body: {error: {message: Your plan allows 3 calls a minute at this context length.}}}
 
+  # Alibaba's words for it mention neither a context nor tokens, so no client would compact.
+  - name: input-length-range
+    class: context_overflow
+    told_code: context_length_exceeded
+    words: [range of input length]
+    examples:
+      - {status: 400, body: {error: {message: "Range of input length should be [1, 997952]", code: invalid_parameter_error}}}
+
   - name: context-wording
     class: context_overflow
     words: [context length, context size, context window, maximum context, context limit, prompt is too long,
             prompt too long, input is too long, input too long, too many tokens, max_model_len, maximum model length,
             maximum prompt length, maximum allowed input length, input token count, input tokens exceed,
-            length of all messages is too long, range of input length, context overflow, exceeded model token limit,
+            length of all messages is too long, context overflow, exceeded model token limit,
             reduce the length of the messages, prompt token count of, prompt exceeds max length,
             maximum input length, more than max tokens allowed,
             "`inputs` tokens + `max_new_tokens`", 超过最大长度, 上下文长度]
@@ -348,6 +356,7 @@ errors:
     class: timeout
     status: [200]
     words: [timed out, timeout, deadline exceeded]
+    unless: [connect timeout]  # no model was waited for
     examples:
       - {body: {error: {message: Upstream idle timeout exceeded}}}
 
@@ -357,7 +366,7 @@ errors:
     codes: [connection_failed, connection_error, api_connection_error, network_error, econnreset]
     words: [disconnected, connection reset, connection closed, closed connection, connection lost, connection error,
             network error, unexpected eof, incomplete chunked read, stream closed before, upstream connect error,
-            socket hang up]
+            socket hang up, connect timeout]
     examples:
       - {body: {error: {message: Network connection lost.}}}
 

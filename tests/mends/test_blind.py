@@ -95,6 +95,13 @@ def test_a_field_that_was_named_by_chance_is_put_back():
     assert (tried.refusal, ["temperature" in one.data for one in tried.wordings]) == (None, [True, False, True])
 
 
+def test_a_field_that_was_rightly_dropped_stays_out_of_the_plain_form():
+    def refuses(request):
+        return (400, "temperature: nein") if "temperature" in request else refusing("call:", "Nein.")(request)
+
+    assert run(agents_request("chat"), refuses).refusal is None
+
+
 MISTAKES = [
     ({"temprature": 0.2}, "Unrecognized request argument supplied: temprature"),
     ({"temp": 0.2}, "Unknown parameter: 'temp'."),
@@ -108,6 +115,7 @@ MISTAKES = [
     ({"temperature": 7}, "Invalid 'temperature'."),
     ({"temperature": "0.5"}, "Invalid type for 'temperature'."),
     ({"temperature": 1.5}, "temperature: range: 0..1"),
+    ({"temperature": 2}, "`temperature` must be at most 1."),
     ({"top_p": 1.5}, "top_p is wrong."),
     ({"reasoning_effort": "hgih"}, "Invalid reasoning_effort. Supported values are: 'low', 'medium', and 'high'."),
     ({"max_tokens": -5}, "Invalid 'max_tokens': integer below minimum value."),

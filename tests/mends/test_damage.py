@@ -10,7 +10,7 @@ import pytest
 from streamward.config.load import builtin_rules
 from streamward.mends.mender import Lessons
 from support.conversations import DAMAGES, Conversation, damage, kinds_for, valid
-from support.mending import at, once, run
+from support.mending import MUTE, at, once, run
 from support.vendors import VENDORS
 
 each_vendor = pytest.mark.parametrize("vendor", VENDORS.values(), ids=VENDORS)
@@ -113,6 +113,11 @@ def test_junk_anywhere_in_a_request_breaks_no_mend(name):
             yield node, key
             yield from places(node[key])
 
+    def paths(node):
+        for key in range(len(node)) if isinstance(node, list) else node if isinstance(node, dict) else ():
+            yield (key,)
+            yield from ((key, *rest) for rest in paths(node[key]))
+
     for seed in range(120):
         request = damaged(vendor, seed).request(vendor)
         inner = [
@@ -120,7 +125,9 @@ def test_junk_anywhere_in_a_request_breaks_no_mend(name):
         ]
         for node, key in rng.sample(inner, 6):
             node[key] = rng.choice([None, 7, "", "x", True, [], {}, [None], [[]], {"type": []}, {"$ref": "#"}])
-        refusals = iter([(example.status, example.body) for example in rng.sample(examples, 3)])
+        path = ".".join(map(str, rng.choice(list(paths(request)))))
+        errors = [(example.status, example.body) for example in rng.sample(examples, 3)]
+        refusals = iter(rng.sample([*errors, (400, MUTE), (400, MUTE), (400, f"{path}: No.")], 3))
         untouched = copy.deepcopy(request)
         run(request, lambda _, refusals=refusals: next(refusals, None), vendor.dialect)
         assert request == untouched

@@ -12,6 +12,7 @@ from streamward.wire.dialects import DIALECT_NAMED
 from support import vendors
 from support.mending import once, run
 from support.simulation import SHARED, simulate
+from support.tellers import ChatTeller, Said
 
 HELLO = {"role": "user", "content": "Hello"}
 SYSTEM = {"role": "system", "content": "Be brief."}
@@ -268,3 +269,40 @@ def test_each_later_report_is_mended_with_one_more_request(name):
 
     result = simulate(provider, request=case["request"], dialect=DIALECT_NAMED[case["dialect"]])
     assert (result.status, len(result.requests), result.turn.report.outcome) == (200, 2, "mended")
+
+
+def test_an_overflow_in_alibabas_words_gets_the_code_on_which_clients_compact():
+    case = reported("overflow-dashscope")
+    result = simulate(body(case["upstream"][0]["body"].encode(), 400), request=case["request"])
+    assert (len(result.requests), result.error["code"]) == (1, "context_length_exceeded")
+
+
+@pytest.mark.parametrize(
+    ("said", "kind"),
+    [
+        ({"message": "You're out of extra usage."}, "billing"),
+        ({"message": "Requested input length 268893 exceeds maximum input length 202751"}, "context_overflow"),
+        ({"code": "invalid_prompt", "message": "Invalid Responses API request"}, "bad_request"),
+        ({"code": "invalid_prompt", "message": "Invalid prompt: we've limited access to this."}, "content_policy"),
+    ],
+)
+def test_a_400_is_classed_by_what_it_means(said, kind):
+    assert simulate(body({"error": said}, 400)).mark["reason"] == kind
+
+
+@pytest.mark.parametrize(
+    ("answer", "tokens", "requests"),
+    [
+        ("Connect timeout, please try again later.", 0, 2),
+        ("Connect timeout, please try again later.", 9, 1),
+        ("The request timed out.", 0, 1),
+        ("Wrong number, try again!", 0, 1),
+    ],
+)
+def test_a_gateways_error_in_place_of_an_answer_is_retried(answer, tokens, requests):
+    def whole(words):
+        usage = {"prompt_tokens": 5, "completion_tokens": tokens}
+        return body(ChatTeller().whole(Said(words)) | {"usage": usage})
+
+    result = simulate(whole(answer), whole("Fine."), request={"model": "m", "messages": [HELLO]})
+    assert (len(result.requests), result.status) == (requests, 200)

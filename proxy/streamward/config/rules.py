@@ -38,6 +38,8 @@ class ErrorRule(Section, frozen=True, kw_only=True):
     final: bool = False
     #: The HTTP status for the client, if the error came inside a stream with none.
     told_as: Status | None = None
+    #: The error code for the client, where it would know the error neither by the provider's code nor by its words.
+    told_code: Name | None = None
     history: History | None = None
     #: The error objects only to a request that is not streamed, so it explains nothing when a probe gets it.
     wants_stream: bool = False

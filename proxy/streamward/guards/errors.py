@@ -7,7 +7,8 @@ from dataclasses import replace
 from email.utils import parsedate_to_datetime
 
 from streamward.config.rules import ErrorRule, Rules
-from streamward.wire.failure import ErrorClass, Failure
+from streamward.wire.failure import ErrorClass, Failure, told
+from streamward.wire.jsonio import dumps, object_in
 
 _BY_STATUS = {
     401: ErrorClass.AUTH,
@@ -21,6 +22,7 @@ _BY_STATUS = {
     503: ErrorClass.OVERLOADED,
     529: ErrorClass.OVERLOADED,
 }
+_LONGEST_PLEA = 120
 _WAIT_IN_WORDS = re.compile(r"(?:try again|retry) (?:in|after) (?:(\d{1,4})m(?!s))?(\d{1,6}(?:\.\d+)?) ?(ms|s)")
 
 
@@ -33,6 +35,7 @@ def classify(failure: Failure, rules: Rules, provider: str = "", wall_time: floa
     candidates = (rule for rule in rules.errors if rule.in_stream is not failure.is_http)
     rule = next((rule for rule in candidates if _fits(rule, status, wording, codes, provider)), None)
     if rule:
+        failure = _with_code(failure, rule.told_code) if rule.told_code else failure
         recognised = bool(rule.words or rule.codes)
         failure = replace(
             failure,
@@ -55,10 +58,27 @@ def classify(failure: Failure, rules: Rules, provider: str = "", wall_time: floa
     return replace(failure, final=failure.final or failure.headers.get("x-should-retry") == "false", retry_after=wait)
 
 
+def error_posing_as(answer: str, rules: Rules) -> Failure | None:
+    """Return the error in an answer that no model wrote, if it is a gateway's plea to try again after a known fault."""
+    if len(answer) > _LONGEST_PLEA or "try again" not in answer.lower():
+        return None
+    failure = classify(told(answer.strip()), rules)
+    return failure if failure.recognised and failure.is_retryable else None
+
+
 def is_opaque(failure: Failure) -> bool:
     """Whether the failure is a 5xx that says no more than that the server failed."""
     says_more = failure.recognised and (failure.is_http or failure.kind is not ErrorClass.SERVER_ERROR)
     return failure.error is not None and not says_more and (failure.status or 0) >= 500
+
+
+def _with_code(failure: Failure, code: str) -> Failure:
+    """Replace the code in the error, and in its body. The provider's own moves to `provider_code`."""
+    given, body = failure.error or {}, object_in(failure.body or b"")
+    error = given | {"code": code, "provider_code": given.get("code")}
+    if body.get("error") == given:
+        return replace(failure, error=error, body=dumps(body | {"error": error}))
+    return replace(failure, error=error)
 
 
 def _fits(rule: ErrorRule, status: int, wording: str, codes: set[str], provider: str) -> bool:

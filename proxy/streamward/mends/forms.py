@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterator
 from copy import copy
 from enum import IntEnum
 from itertools import groupby
+from math import inf
 from typing import NamedTuple
 
 from streamward.config.refusal_rules import MendName
@@ -117,8 +118,9 @@ def _labels(draft: Draft) -> list[Change]:
 
 def _sampling(draft: Draft) -> list[Change]:
     # Some providers' ranges end at 1, and a value out of range is the developer's to see.
-    values = {path: get(draft.data, path) for path in draft.codec.fields.sampling}
-    return _dropping(draft, [path for path, value in values.items() if type(value) is not float or abs(value) <= 1])
+    ranges = draft.codec.fields.sampling
+    valid = [path for path in ranges if parameters.may_drop(draft.data, draft.codec, path)]
+    return _dropping(draft, [path for path in valid if ranges[path][1] == inf or abs(get(draft.data, path) or 0) <= 1])
 
 
 def _levels(draft: Draft) -> list[Change]:

@@ -16,7 +16,7 @@ from streamward.config.refusal_rules import MendName
 from streamward.config.scope import scope_of
 from streamward.mends import clues, forms
 from streamward.mends.catalogue import CERTAIN, HISTORY_MENDS, MENDS, apply_all, changes_for
-from streamward.mends.draft import Draft
+from streamward.mends.draft import Draft, ReadOnce
 from streamward.mends.lessons import Change, Lessons
 from streamward.mends.parameters import configured
 from streamward.mends.pointers import Pointing, pointed_at
@@ -24,7 +24,6 @@ from streamward.mends.reasoning import REQUIRE_ALWAYS
 from streamward.wire.failure import Failure
 from streamward.wire.fields import get
 from streamward.wire.jsonio import Json
-from streamward.wire.losses import losses
 from streamward.wire.request import Request
 
 __all__ = ["Lessons", "Mend", "Mender", "PreparedRequest"]
@@ -33,6 +32,8 @@ __all__ = ["Lessons", "Mend", "Mender", "PreparedRequest"]
 MOST_MENDS = 3
 #: The reasons for a change, other than a rule.
 DEFECT, POINTED, PLAIN, PLAINER, REMEMBERED = "defect", "pointed", "plain", "plainer", "remembered"
+#: No real request has more at its top level, and the search takes time for each.
+_MOST_FIELDS = 200
 _CERTAIN = dict.fromkeys(CERTAIN, DEFECT)
 
 #: Changes, each with the reason for it.
@@ -93,12 +94,13 @@ class Mender:
 
     def first(self, target: Target, now: float) -> PreparedRequest:
         """Prepare the first attempt on a target, with the mends that earlier turns needed there."""
-        if self._plan.policy.guards.mends and self._lessons.has_any((target.endpoint.url, target.model), now):
-            known = (change for key in self._keys(target) for change in self._lessons.recall(key, now))
-            changes = dict.fromkeys(known, REMEMBERED)
-            if changes and (prepared := self._prepared(target, changes, now)):
-                return prepared
-        return PreparedRequest(self._configured(target))
+        prepared = None
+        if self._plan.policy.guards.mends and self._lessons.has_any(_name_of(target), now):
+            known = [change for key in self._keys(target) for change in self._lessons.recall(key, now)]
+            prepared = self._prepared(target, dict.fromkeys(known, REMEMBERED), now) if known else None
+        prepared = prepared or PreparedRequest(self._configured(target))
+        vars(self).pop("_read", None)  # most turns are not refused, and need not hold what was read while they stream
+        return prepared
 
     def after(self, target: Target, refused: PreparedRequest, failure: Failure, now: float) -> PreparedRequest | None:
         """Prepare what to send after a refusal, or give None if no mend applies."""
@@ -106,8 +108,12 @@ class Mender:
         if not (self._plan.policy.guards.mends and clues.may_be_mended(failure)) or search.tries >= MOST_MENDS:
             return None
         advice, error = self._advice(self._draft(target, refused.data, now), failure), clues.gist_of(failure)
-        unguessed = {change: why for change, why in refused.changes.items() if change not in search.guess}
-        base = unguessed if error == search.error else refused.changes
+        # A guess goes if the error stays. One from a plainer form goes in any case, as it may have caused the new one.
+        base = {
+            change: why
+            for change, why in refused.changes.items()
+            if change not in search.guess or (error != search.error and (why == POINTED or advice.named))
+        }
         search = structs.replace(search, tries=search.tries + 1, error=error, guess=frozenset())
         for changes in _leads(advice, search.guessed):
             if prepared := self._adding(target, refused, base, changes, now):
@@ -116,7 +122,7 @@ class Mender:
                 return structs.replace(prepared, search=search)
         if not advice.is_open or advice.pointing.is_final:
             return None
-        return self._plainer(target, refused, unguessed, search, failure, now)
+        return self._plainer(target, refused, base, search, failure, now)
 
     def answered(self, target: Target, prepared: PreparedRequest, signatures: Mapping[str, str], now: float) -> None:
         """Learn from a request that the target took. `signatures` are those of the reply's calls, by call id."""
@@ -138,7 +144,7 @@ class Mender:
     def _advice(self, refused: Draft, failure: Failure) -> _Advice:
         named: dict[Change, str] = {}
         fallbacks: list[Changes] = []
-        is_open = clues.is_refusal(failure)
+        is_open = clues.is_refusal(failure) and len(refused.data) <= _MOST_FIELDS
         if failure.fix:
             named[Change("history", failure.fix)] = failure.rule
         if failure.fix == "require":  # providers differ on which turns need it
@@ -178,7 +184,7 @@ class Mender:
                 lessons["conversation" if why in (PLAIN, PLAINER) else MENDS[change.mend].lasts_for].append(change)
         for scope, key in zip(("caller", "conversation"), self._keys(target), strict=True):
             if lessons[scope]:
-                self._lessons.learn((target.endpoint.url, target.model), key, lessons[scope], now)
+                self._lessons.learn(_name_of(target), key, lessons[scope], now)
 
     def _keys(self, target: Target) -> tuple[Hashable, Hashable]:
         """Name all that a caller's lessons depend on, and the same for those of one conversation.
@@ -209,13 +215,17 @@ class Mender:
         return data
 
     @cached_property
+    def _read(self) -> ReadOnce:
+        return ReadOnce(self._request.codec)
+
+    @cached_property
     def _betas(self) -> list[str]:
         headers, wanted = self._request.headers, self._request.codec.fields.beta_header
         return [beta.strip() for name, value in headers.items() if name.lower() == wanted for beta in value.split(",")]
 
     def _draft(self, target: Target, data: Json, now: float) -> Draft:
         scope = cache(lambda: scope_of(self._request, target))
-        return Draft(self._request, data, self._betas, lambda id: self._lessons.signature(scope(), id, now))
+        return Draft(self._request, data, self._read, self._betas, lambda id: self._lessons.signature(scope(), id, now))
 
     def _adding(
         self, target: Target, refused: PreparedRequest, base: Changes, changes: Changes, now: float
@@ -225,11 +235,8 @@ class Mender:
         if not (new and (prepared := self._prepared(target, {**base, **new}, now))):
             return None
         before = refused if len(base) == len(refused.changes) else self._prepared(target, base, now) or refused
-        return (
-            None
-            if (prepared.data, prepared.headers) in ((one.data, one.headers) for one in (before, refused))
-            else prepared
-        )
+        is_new = all((prepared.data, prepared.headers) != (one.data, one.headers) for one in (before, refused))
+        return prepared if is_new else None
 
     def _prepared(self, target: Target, changes: Changes, now: float) -> PreparedRequest | None:
         """Make the changes, or give None if the result would lose something that none of its mends may lose."""
@@ -237,7 +244,7 @@ class Mender:
         asked = draft.data
         try:
             made = apply_all(draft, changes)
-            lost = losses(codec.read(asked), codec.read(draft.data)) if made else set()
+            lost = self._read.losses(asked, draft.data) if made else set()
         except RecursionError:  # nested too deeply to mend
             return None
         if lost.difference(*(MENDS[name].loses for name in made)):
@@ -246,6 +253,10 @@ class Mender:
         mends = tuple(Mend(name, MENDS[name].what, reasons[name]) for name in made)
         headers = {} if draft.betas == self._betas else {codec.fields.beta_header: ",".join(draft.betas) or None}
         return PreparedRequest(draft.data, headers, mends, changes)
+
+
+def _name_of(target: Target) -> Hashable:
+    return target.endpoint.url, target.model
 
 
 def _leads(advice: _Advice, guessed: Collection[Change]) -> Iterator[Changes]:

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Collection, Iterator
 from difflib import get_close_matches
-from functools import reduce
+from itertools import islice
 from operator import is_
 from typing import Any, NamedTuple
 
 from streamward.config.settings import Fields
 from streamward.wire.api_fields import ApiFields
 from streamward.wire.codec import Codec
-from streamward.wire.fields import MISSING, drop, get, put, rename
+from streamward.wire.fields import MISSING, drop, get, put, rename, without
 from streamward.wire.jsonio import Json, as_dict, dumps
 
 LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
@@ -80,7 +80,7 @@ def may_drop(data: Json, codec: Codec, path: str) -> bool:
     levels = [(one, valid[name]) for name in valid for one in codec.setting_paths.get(name, ())]
     return not (
         any(get(data, one) not in (*ok, MISSING, None) for one, ok in levels if f"{one}.".startswith(f"{path}."))
-        or any(_is_misspelt(codec, f"{path}.{key}") for key in as_dict(value))
+        or any(_is_misspelt(codec, f"{path}.{key}") for key in islice(as_dict(value), 100))
     )
 
 
@@ -153,13 +153,14 @@ def _drop_note(data: Json, api: ApiFields, note: Note) -> Json:
         if not isinstance(node, dict):
             return node
         # An SDK's dump of a reply has several nulls, each of which would take a try.
-        gone = [key for key, value in node.items() if value is None and key not in api.nullable]
+        kept = {key: value for key, value in node.items() if value is not None or key in api.nullable}
         if not name:
-            gone += node.keys() & api.litter
-        elif (value := get(node, note.path)) is not MISSING and (name in api.notes or is_blank(value)):
-            gone.append(note.path)
-        is_dropped |= note.path in gone if name else bool(gone)
-        kept = reduce(drop, gone, node)
+            kept = without(kept, *api.litter)
+        elif name in api.notes or is_blank(get(kept, note.path)):
+            kept = drop(kept, note.path)
+        is_same = kept == node
+        is_dropped |= get(node, note.path) is not get(kept, note.path) if name else not is_same
+        kept = node if is_same else kept
         inner = {key: new for key in api.nests if key in kept and (new := cleaned(kept[key])) is not kept[key]}
         return kept | inner if inner else kept
 

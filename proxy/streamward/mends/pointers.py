@@ -5,6 +5,7 @@ An error points by its `param`, by a path in any usual notation, or by the name 
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 from streamward.config.refusal_rules import MendName
@@ -17,6 +18,7 @@ from streamward.mends.parameters import Note, folded
 from streamward.wire.conversation import Media, Message, Piece, Reasoning, TextContent, Tool, ToolCall, ToolResult
 from streamward.wire.failure import Failure
 from streamward.wire.fields import MISSING, get
+from streamward.wire.jsonio import Json
 
 _PATH = re.compile(r"""(?<![\w-])[a-z_]\w*+(?:\.?\[['"]?\w*+['"]?\]|[./]\w++| -> \w++)*+(?!-)""", re.I | re.ASCII)
 _LOCATION = re.compile(r"""\bloc['"]?: ?[\[(]([^\])\n]{1,300})""")
@@ -108,14 +110,18 @@ def _place(data: Any, names: list[str]) -> _Place | None:
         node = values[-1]
         if isinstance(node, list) and name.isdecimal() and len(name) < 9 and int(name) < len(node):
             keys.append(int(name))
-        elif isinstance(node, dict) and (same := [key for key in node if folded(key) == folded(name)]):
-            keys.append(same[0])
+        elif isinstance(node, dict) and (key := _key_like(name, node)):
+            keys.append(key)
         elif keys or position == 0:  # a path may begin with a name for the body
             continue
         else:
             return None
         values.append(node[keys[-1]])
     return _Place(tuple(keys), tuple(values[1:])) if keys else None
+
+
+def _key_like(name: str, node: Json) -> str | None:
+    return name if name in node else next((key for key in islice(node, 100) if folded(key) == folded(name)), None)
 
 
 def _of_setting(draft: Draft, place: _Place, said: str) -> Options:

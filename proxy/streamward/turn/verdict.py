@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from streamward.guards.errors import classify
+from streamward.guards.errors import classify, error_posing_as
 from streamward.guards.guard import Flaw
 from streamward.guards.tool_calls.schema import fits
 from streamward.turn.attempt import Attempt
@@ -59,7 +59,7 @@ def settle(attempt: Attempt, failure: Failure | None, delivery: Delivery, now: f
     if attempt.decoder:
         failure = (attempt.pipeline.halt.failure if attempt.pipeline.halt else None) or failure
         if failure is None and not step.is_private:
-            failure = _unfit(attempt, frames) if step.join else None
+            failure = _unfit(attempt, frames) if step.join else _error_as_answer(attempt, frames, delivery)
             flaw = None if failure else context.flaw or _lacks_an_answer(attempt, frames, delivery)
     if failure:
         failure = classify(failure, context.plan.rules, step.target.provider.name.lower(), wall_time)
@@ -158,6 +158,14 @@ def _unfit(attempt: Attempt, frames: Sequence[Frame]) -> Failure | None:
         if not is_json(whole) or (schema and fits(loads(whole), schema, attempt.context.schema_budget) is False):
             return misfit("the two parts are not the JSON that was asked for")
     return None
+
+
+def _error_as_answer(attempt: Attempt, frames: Sequence[Frame], delivery: Delivery) -> Failure | None:
+    """Find a gateway's error in an answer that the client has not seen, and for which no token was written."""
+    reply = attempt.reply
+    if not reply.usage or reply.usage.output != 0 or delivery.has_answer or reply.calls.by_choice:
+        return None
+    return error_posing_as(answer_in(frames), attempt.context.plan.rules)
 
 
 def _lacks_an_answer(attempt: Attempt, frames: Sequence[Frame], delivery: Delivery) -> Flaw | None:

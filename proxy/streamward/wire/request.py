@@ -14,6 +14,7 @@ from typing import ClassVar, Literal, Self
 from streamward.wire.codec import Codec
 from streamward.wire.conversation import Conversation, Message, OutputFormat, Reasoning, Settings, TextContent
 from streamward.wire.jsonio import Json, as_dicts, as_str, dumps
+from streamward.wire.losses import losses
 
 #: What a provider wants done with reasoning that the client sends back.
 History = Literal["keep", "drop", "rename", "inline", "require"]
@@ -215,7 +216,14 @@ class Request(ABC):
         return data
 
     def continued(self, data: Json, continuation: Continuation) -> Json:
-        return self.codec.write(continuation.applied_to(self.codec.read(data))) | continuation.request_fields
+        """Return the body that asks for the rest of an answer. It holds all that `data` did."""
+        asked = self.codec.read(data)
+        written = self.codec.write(continuation.applied_to(asked))
+        if asked.messages and _is_prefill(asked.messages[-1]):  # the answer is joined to that
+            asked = asked.with_messages(asked.messages[:-1])
+        if lost := losses(asked, self.codec.read(written)) - {"contract"}:
+            raise ValueError(f"a continuation would lose: {', '.join(sorted(lost))}")
+        return written | continuation.request_fields
 
     def last_human_text(self) -> str:
         return next((text for role, text in reversed(list(self.spoken())) if role == "user" and text), "")
