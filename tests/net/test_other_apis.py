@@ -23,6 +23,7 @@ NO_PATH = body(b"404 page not found", 404, content_type="text/plain")
         ("/v1beta/models/gemini-3:streamGenerateContent", None),
         ("/v1/projects/p/locations/l/publishers/mistralai/models/m:rawPredict", "vertex"),
         ("/model/anthropic.claude-v9/converse-stream", "bedrock"),
+        ("/v1internal:streamGenerateContent", "code_assist"),
         ("/v1/completions", "completions"),
         ("/v1/chat/completions", None),
         ("/v1/embeddings", None),
@@ -39,7 +40,11 @@ async def test_an_unguarded_api_passes_untouched_and_the_observer_is_told_the_wa
 ):
     provider.play(body(lines := b'{"done": false}\n{"done": true}\n'))
     proxy, told = await start_proxy(upstreams={"main": provider.url.removesuffix("/v1")}), []
-    monkeypatch.setattr(type(proxy.observer), "unguarded", lambda _, api, advice: told.append((api, "/v1" in advice)))
+    monkeypatch.setattr(
+        type(proxy.observer),
+        "unguarded",
+        lambda _, api, advice: told.append((api, "/v1" in advice and f"127.0.0.1:{provider.port}" in advice)),
+    )
     assert await (await http.post(proxy.url + "/v2/chat", json=STREAMED)).read() == lines
     assert told == [("cohere", True)]
 

@@ -139,7 +139,7 @@ def test_a_pair_that_is_split_in_a_calls_arguments_is_joined(name):
 
 def test_a_heartbeat_before_the_first_chunk_leaves_no_trace():
     events = told("chat", Said("Hi"))
-    result = simulate(stream(22, events))
+    result = simulate(stream(22, events), headers={"x-stainless-lang": "python"})
     assert result.wire.endswith(b"".join(events)) and result.writes[0][0] < 22
     assert accumulated("chat", result.wire) == accumulated("chat", b"".join(events))
 

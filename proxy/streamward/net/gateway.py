@@ -165,7 +165,7 @@ class Gateway:
         if request.headers.get("Upgrade", "").lower() == "websocket":
             return await self._upgrade(exchange, to)
         if request.method == "POST" and (api := unguarded_api(request.path)):
-            self.observer.unguarded(*api)
+            self.observer.unguarded(api.api, api.notice(to.url.netloc))
         if named_id := stored_id_in(exchange.path.partition("?")[0]):
             stored_id = named_id
             if request.method == "DELETE":  # of a resumed reply, only what finished it is still stored
@@ -185,7 +185,8 @@ class Gateway:
             if is_guarding and dialect.falls_back_to_http(request.headers):
                 refusal = Refusal(426, "use_http", "streamward guards this API over HTTP.")
                 return refusal.response(dialect, exchange.id)
-            self.observer.unguarded(*unguarded_websocket(dialect))
+            api = unguarded_websocket(dialect)
+            self.observer.unguarded(api.api, api.notice(to.url.netloc))
         return await websockets.relay(exchange, to)
 
 

@@ -6,9 +6,9 @@ from streamward.guards.guard import Context
 from streamward.guards.lineup import lifter
 from streamward.guards.pipeline import Pipeline
 from streamward.guards.reply_state import ReplyState
-from streamward.wire.chat.request import ChatRequest
 from streamward.wire.conversation import Conversation, Settings, Tool
-from streamward.wire.jsonio import dumps, loads
+from streamward.wire.dialects import DEFAULT
+from streamward.wire.jsonio import loads
 from streamward.wire.parts import Fragment, Frame, Text
 
 _SCHEMA = {"properties": {"command": {"type": "string"}, "timeout": {"type": "integer"}}, "required": ["command"]}
@@ -20,10 +20,12 @@ def call_problem(example: CallExample, plan: Plan) -> str | None:
     The model is taken to mean its calls.
     """
     asked = Conversation(tools=(Tool("shell", schema=_SCHEMA),), settings=Settings(model=example.model))
-    data = ChatRequest.codec.write(asked)
+    blank = DEFAULT.request(b"", DEFAULT.greeting(example.model, streamed=False))
+    assert blank
+    request = blank.with_data(blank.codec.write(asked))
     wanted = example.answer if example.calls else example.text, example.calls
     for pieces in ([example.text], example.text):
-        context = Context(ChatRequest(dumps(data), data), plan, plan.targets[0], "example", ReplyState())
+        context = Context(request, plan, plan.targets[0], "example", ReplyState())
         pipeline = Pipeline(lifter(context))
         frames = pipeline.run([Frame.made(Text(piece)) for piece in pieces], closing=True)
         frames += pipeline.answer(is_yes=True) if pipeline.question else []
