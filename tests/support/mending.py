@@ -42,7 +42,7 @@ def run(
 ):
     """`refuses` takes a request, and gives the status and body of its refusal or None."""
     body = json.dumps(request).encode() if body is None else body
-    asked = next(one for one in DIALECTS if one.name == dialect).request(body, request)
+    asked = next(one for one in DIALECTS if one.name == dialect).request(body, request, path)
     asked.headers, asked.path = {"authorization": caller} | (headers or {}), path
     plan = (config or config_of()).plan(asked.model)
     mender, target = Mender(asked, plan, lessons or Lessons()), plan.targets[0]
