@@ -53,6 +53,8 @@ guards:
   watchdogs: on     # race, and in the end close, an attempt that makes no progress
   think_tags: on    # move <think> blocks out of the answer
   repetition: on    # cut a runaway loop
+  laps: on          # ask an agent that keeps repeating a call whether that helps; `stop` gives an error if it insists
+  structured_output: on    # unwrap or correct an answer that is not the JSON which the request demands
   tool_calls: on    # hold each call until it is whole; `live` lets its fragments through as they come;
                     # `strict` gives an error for a call that is still broken after one more try
   mends: on         # when a provider refuses a request, mend it and send it again

@@ -97,6 +97,14 @@ groups:
           runbook: docs/runbook.md#streamwardwastebudgetspent
 
       # The series is born with the first fault, which `increase` alone would miss.
+      # The first such turn is the ninth lap, and a model that is asked may have good reason to go on for a few more.
+      - alert: StreamwardAgentStuck
+        expr: sum by (job, model) (increase(streamward_laps_total{result=~"went_on|stopped"}[30m])) >= 8
+        labels: {severity: warning}
+        annotations:
+          summary: "An agent on {{ $labels.model }} keeps making the same tool calls, with the same results."
+          runbook: docs/runbook.md#streamwardagentstuck
+
       - alert: StreamwardGuardFault
         expr: |
           increase(streamward_guard_faults_total[15m]) > 0

@@ -251,3 +251,19 @@ tests:
               summary: The proxy at a could not reload, and runs on an older config.
               runbook: docs/runbook.md#streamwardreloadfailed
       - {eval_time: 70m, alertname: StreamwardReloadFailed, exp_alerts: []}
+
+  - name: an agent that goes on with its laps alerts, and one that leaves them does not
+    interval: 1m
+    input_series:
+      - series: 'streamward_laps_total{job="j", model="stuck", result="went_on"}'
+        values: 0+2x20
+      - series: 'streamward_laps_total{job="j", model="heeds", result="broken"}'
+        values: 0+2x20
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: StreamwardAgentStuck
+        exp_alerts:
+          - exp_labels: {job: j, model: stuck, severity: warning}
+            exp_annotations:
+              summary: An agent on stuck keeps making the same tool calls, with the same results.
+              runbook: docs/runbook.md#streamwardagentstuck

@@ -30,16 +30,18 @@ providers:
     hosts: [api.deepseek.com]
     parses_reasoning: true
     queue: {comment: keep-alive, up_to: 660}
-    prefill: {message: {prefix: true}, base_path: /beta}
+    needs_reasoning: true
+    prefill: {strict: true, message: {prefix: true}, base_path: /beta, except_with_tools: true}
   - name: mistral
     hosts: [api.mistral.ai, codestral.mistral.ai]
     api: [chat]
     history: drop
-    prefill: {message: {prefix: true}}
+    prefill: {strict: true, message: {prefix: true}}
   - name: moonshot
     hosts: [api.moonshot.ai, api.moonshot.cn]
     parses_reasoning: true
-    prefill: {message: {partial: true}}
+    needs_reasoning: true
+    prefill: {strict: true, message: {partial: true}}
   - name: qwen
     hosts: ["dashscope*.aliyuncs.com"]
     parses_reasoning: true

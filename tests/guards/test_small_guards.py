@@ -107,3 +107,14 @@ def test_usage_that_was_asked_for_and_never_came_is_estimated_last_and_marked():
 def test_no_other_stream_gets_an_estimate(request_, ending):
     reply = stream(chat.opening(), chat.text("Four."), ending, DONE)
     assert simulate(reply, request=request_).wire == b"".join(reply.steps)
+
+
+@pytest.mark.parametrize(
+    ("provider", "made", "finish"),
+    [("vllm", 512, "length"), ("vllm", 511, "tool_calls"), ("openai", 512, "tool_calls")],
+)
+def test_a_finish_for_tool_calls_does_not_hide_the_token_limit(provider, made, finish):
+    tools = [{"type": "function", "function": {"name": "sh"}}]
+    reply = stream(chat.call("sh", "{}"), chat.chunk(finish="tool_calls"), chat.usage(9, made))
+    result = simulate(reply, request=ask(tools=tools, max_tokens=512), provider=provider)
+    assert (result.finishes, len(result.calls)) == ([finish], 1)

@@ -73,7 +73,7 @@ def read(dialect, is_streamed, status, wire, takes_many_finishes=False):
         elif is_streamed:
             _read_stream(dialect, wire, reading)
         elif "id" in (body := json.loads(wire.strip() or "{}")):
-            reading.id, reading.mark = body["id"], body.get("streamward")
+            reading.id, reading.mark = body["id"], _mark_in(body)
             BODIES[dialect](body, reading)
         else:
             reading.error = ""
@@ -98,7 +98,7 @@ def _read_stream(dialect, wire, reading):
         lines.pop()
     events = json.loads(b"[" + b",".join(lines) + b"]")
     for event in events[-2:]:
-        reading.mark = event.get("streamward") or reading.mark
+        reading.mark = _mark_in(event) or reading.mark
     while events and (error := _error_of(events[-1])):
         reading.error = error["message"]
         events.pop()
@@ -304,7 +304,7 @@ def _read_native(dialect, is_streamed, wire, reading):
         replies = [json.loads(event[5:]) for event in events]
         well_formed(not any("error" in reply for reply in replies), "an error inside an event")
         replies += [json.loads(bare)] if bare.strip() else []
-    reading.mark = replies[-1].get("streamward") if replies else None
+    reading.mark = _mark_in(replies[-1]) if replies else None
     if is_streamed and replies and (error := replies[-1].get("error")):
         reading.error = error if dialect == "ollama" else error["message"]
     for reply in replies[: None if reading.error is None else -1]:
@@ -350,3 +350,8 @@ def _call_with_object(name, arguments, call):
 NATIVE = {"ollama": _ollama_reply, "gemini": _gemini_reply}
 STREAMS = {"chat": _chat_stream, "messages": _messages_stream, "responses": _responses_stream}
 BODIES = {"chat": _chat_body, "messages": _messages_body, "responses": _responses_body}
+
+
+def _mark_in(reply):
+    """The mark, less the cost of all attempts: that depends on how much of a discarded one had arrived."""
+    return {key: value for key, value in reply.get("streamward", {}).items() if key != "total_usage"} or None

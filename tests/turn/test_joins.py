@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from streamward.demo.script import RESET, ChatScript, error, stream
+from streamward.demo.script import DONE, RESET, ChatScript, error, stream
 from streamward.turn.memory import Memory
 from streamward.wire.messages import MESSAGES
 from streamward.wire.request import Continuation
@@ -224,19 +224,21 @@ def test_text_that_repeats_at_the_cut_is_asked_for_and_not_prefilled_on_the_spar
     ids=["the rest", "an echo", "half an echo", "a new start", "an overlap"],
 )
 def test_a_prefill_may_be_echoed_but_not_started_again_or_overlapped(reply, is_joined):
-    result = simulate(cut(PROSE[:60]), again.answer(reply), obeys(PROSE), provider="vllm")
+    result = simulate(cut(PROSE[:60]), again.answer(reply), obeys(PROSE), provider="vllm", honours_prefill=True)
     assert (result.text, len(result.requests)) == (PROSE, 2 if is_joined else 3)
 
 
 @pytest.mark.parametrize("ending", [again.ending("length"), b"data: [DONE]\n\n"], ids=["token limit", "no finish"])
 def test_an_echo_that_is_cut_off_is_not_taken_for_new_text(ending):
-    result = simulate(cut(PROSE[:60]), stream(again.text(PROSE[:8]), ending), obeys(PROSE), provider="vllm")
+    result = simulate(
+        cut(PROSE[:60]), stream(again.text(PROSE[:8]), ending), obeys(PROSE), provider="vllm", honours_prefill=True
+    )
     assert (result.text, result.finishes) == (PROSE, ["stop"])
 
 
 def test_a_prefill_may_close_the_fence_that_the_answer_opened_with():
     answer = "```sh\nmake install\n```"
-    result = simulate(cut(answer[:-3]), obeys(answer), provider="vllm")
+    result = simulate(cut(answer[:-3]), obeys(answer), provider="vllm", honours_prefill=True)
     assert (result.text, result.finishes, len(result.requests)) == (answer, ["stop"], 2)
 
 
@@ -269,3 +271,56 @@ def test_an_ask_that_only_closes_a_fence_does_not_fit_whatever_the_fence(opener,
     assert (closed.text, closed.finishes) == (partial, [])
     whole = f"{partial}    return 3.14 * square\n{closer}\n\nThat is all."
     assert simulate(cut(partial), obeys(whole)).text == whole
+
+
+@pytest.mark.parametrize("provider", ["vllm", "sglang", "qwen"])
+def test_a_field_that_announces_a_prefill_is_no_proof_that_the_server_reads_it(provider):
+    def ignores_the_field(request):
+        return again.answer("Sure! Here is how bread rises." if is_prefill(request) else obedient(PROSE, request))
+
+    result = simulate(cut(PROSE[:60]), ignores_the_field, provider=provider)
+    assert (result.text, len(result.proofs)) == (PROSE, 1)
+    assert b"continue_final_message" in result.proofs[0].body or b'"partial"' in result.proofs[0].body
+
+
+@pytest.mark.parametrize(("provider", "requests"), [("deepseek", 2), (None, 3)])
+def test_a_cut_with_tools_is_resumed_on_a_provider_that_wants_reasoning_back(provider, requests):
+    def deepseek(request):
+        if is_prefill(request):
+            return error(400, "Function call should not be used with prefix")
+        if request.json["messages"][-2].get("reasoning_content") != "Yeast, then.":
+            return error(400, "The reasoning_content in the thinking mode must be passed back to the API.")
+        return again.answer(obedient(PROSE, request))
+
+    first = stream(chat.reasoning("Yeast, then."), chat.text(PROSE[:60]), RESET)
+    result = simulate(first, deepseek, request=ask(tools=TOOLS), provider=provider)
+    assert (result.text, result.finishes, len(result.requests)) == (PROSE, ["stop"], requests)
+
+
+def counted(prompt, output, cached=0):
+    counts = {"prompt_tokens": prompt, "completion_tokens": output, "total_tokens": prompt + output}
+    details = {"prompt_tokens_details": {"cached_tokens": cached}, "prompt_cache_miss_tokens": prompt - cached}
+    return chat.chunk(choices=[], usage=counts | details)
+
+
+def test_usage_after_a_resume_is_consistent_and_marked():
+    def rest(request):
+        return stream(again.text(obedient(PROSE, request)), again.chunk(finish="stop"), counted(140, 25, 138), DONE)
+
+    result = simulate(cut(PROSE[:60]), rest, resume="ask")
+    (usage,) = [event["usage"] for event in result.events if event.get("usage")]
+    assert usage["prompt_tokens_details"]["cached_tokens"] <= usage["prompt_tokens"] < 140
+    assert usage["total_tokens"] == usage["prompt_tokens"] + usage["completion_tokens"]
+    assert "prompt_cache_miss_tokens" not in usage and "usage_estimated" in result.mark["repairs"]
+
+
+def test_usage_after_a_correction_is_the_clients_context_and_the_mark_has_the_cost():
+    kept = json.dumps({"c": " ".join(map(str, range(1000, 1800)))})
+    flawed = (*chat.call("sh", kept, size=500), *chat.call("sh", "{c: ls} x", 1), chat.chunk(finish="tool_calls"))
+    fixed = (*again.call("sh", '{"c": "ls"}'), again.chunk(finish="tool_calls"))
+    replies = stream(flawed, counted(5000, 3000, 4000), DONE), stream(fixed, counted(5100, 20, 5050), DONE)
+    result = simulate(*replies, request=ask(tools=TOOLS))
+    (usage,) = [event["usage"] for event in result.events if event.get("usage")]
+    assert (usage["prompt_tokens"], usage["prompt_tokens_details"]["cached_tokens"]) == (5000, 4000)
+    assert usage["completion_tokens"] == pytest.approx(len(kept) / 4 + 20, abs=2)
+    assert result.mark["total_usage"] == {"input_tokens": 10_100, "output_tokens": 3020}

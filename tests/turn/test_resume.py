@@ -37,15 +37,15 @@ def test_a_cut_at_any_character_loses_and_repeats_nothing(provider):
     ],
 )
 def test_a_prefill_is_worded_as_the_provider_wants(provider, request_fields, message_fields, base_path):
-    second = simulate(cut(ANSWER, 50), obey, provider=provider).requests[1]
+    second = simulate(cut(ANSWER, 50), obey, provider=provider, honours_prefill=True).requests[1]
     partial = {"role": "assistant", "content": ANSWER[:50]} | message_fields
     assert (second.json, second.path) == (ask(messages=[*ask()["messages"], partial]) | request_fields, base_path)
 
 
 def test_a_refused_prefill_is_followed_by_asking_and_its_error_is_never_told():
     refusal = error(400, "Assistant prefill is not supported")
-    assert simulate(cut(ANSWER, 50), refusal, obey, provider="vllm").text == ANSWER
-    result = simulate(cut(ANSWER, 50), refusal, provider="vllm")
+    assert simulate(cut(ANSWER, 50), refusal, obey, provider="vllm", honours_prefill=True).text == ANSWER
+    result = simulate(cut(ANSWER, 50), refusal, provider="vllm", honours_prefill=True)
     assert (result.text, result.error["code"]) == (ANSWER[:50], "transport")
 
 
@@ -122,7 +122,7 @@ def test_text_held_as_a_suspected_loop_is_neither_lost_nor_doubled():
 
 
 def test_what_is_left_of_the_token_limit_is_respected():
-    result = simulate(cut(ANSWER, 60), obey, request=ask(max_tokens=100), provider="vllm")
+    result = simulate(cut(ANSWER, 60), obey, request=ask(max_tokens=100), provider="vllm", honours_prefill=True)
     assert result.requests[1].json["max_tokens"] == 85
     assert len(simulate(cut(ANSWER, 60), obey, request=ask(max_tokens=15)).requests) == 1
 
@@ -130,7 +130,11 @@ def test_what_is_left_of_the_token_limit_is_respected():
 def test_the_clients_own_prefill_is_carried_on_in_one_message():
     messages = [*ask()["messages"], {"role": "assistant", "content": "Well: "}]
     second = simulate(
-        cut(ANSWER, 50), again.answer(ANSWER[50:]), request=ask(messages=messages), provider="vllm"
+        cut(ANSWER, 50),
+        again.answer(ANSWER[50:]),
+        request=ask(messages=messages),
+        provider="vllm",
+        honours_prefill=True,
     ).requests[1]
     assert second.json["messages"][1:] == [{"role": "assistant", "content": "Well: " + ANSWER[:50]}]
 
@@ -174,19 +178,21 @@ def test_fragments_that_went_out_live_are_never_joined_to_another_attempts():
 
 @pytest.mark.parametrize("restart", [ANSWER[:30] + " and so on.", ANSWER[40:] + " More."])
 def test_a_prefill_that_repeats_the_opening_or_overlaps_is_discarded(restart):
-    result = simulate(cut(ANSWER, 46), again.answer(restart), obey, provider="vllm")
+    result = simulate(cut(ANSWER, 46), again.answer(restart), obey, provider="vllm", honours_prefill=True)
     assert (result.text, len(result.requests)) == (ANSWER, 3)
 
 
 def test_tags_at_a_prefills_seam_cost_no_character():
     answer = "The model ends its thoughts with the tag </think> and then answers."
-    result = simulate(cut(answer, 40), lambda request: again.answer(obedient(answer, request)), provider="vllm")
+    result = simulate(
+        cut(answer, 40), lambda request: again.answer(obedient(answer, request)), provider="vllm", honours_prefill=True
+    )
     assert result.text == answer
 
 
 def test_a_prefill_refused_inside_a_200_is_followed_by_asking():
     refusal = stream(chat.chunk(error={"code": 400, "message": "No prefill"}))
-    assert simulate(cut(ANSWER, 50), refusal, obey, provider="vllm").text == ANSWER
+    assert simulate(cut(ANSWER, 50), refusal, obey, provider="vllm", honours_prefill=True).text == ANSWER
 
 
 def test_a_model_that_will_not_carry_on_gives_way_to_the_spare():

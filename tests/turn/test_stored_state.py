@@ -8,6 +8,9 @@ import openai
 import pytest
 
 from streamward.demo.script import RESET, body, error, stream
+from streamward.net import resumed_ids
+from streamward.turn.commands import Successor
+from streamward.turn.memory import Memory
 from streamward.wire.responses import RESPONSES
 from support.models import conversation, obedient
 from support.simulation import HOSTED, simulate
@@ -144,3 +147,60 @@ def test_an_id_that_the_hosted_provider_does_not_know_is_not_guessed_to_be_a_loc
     unknown = error(400, "Previous response with id 'resp_gone' not found.")
     result = simulate(unknown, request=request, dialect=RESPONSES, upstreams=upstreams)
     assert (result.upstreams, result.status) == (["main"], 400)
+
+
+def referring_to(*ids):
+    return [QUESTION, *({"type": "item_reference", "id": one} for one in ids), {"role": "user", "content": "And then?"}]
+
+
+async def test_another_key_gets_the_providers_answer_to_an_id_and_none_of_the_text(responses):
+    store, _, ask, client, first = responses
+    stranger = client.with_options(api_key="another")
+    with pytest.raises(openai.NotFoundError):
+        await ask(stranger, referring_to(first.output[0].id))
+    with pytest.raises(openai.NotFoundError):
+        await ask(stranger, "And then?", previous_response_id=first.id)
+    await ask(client, referring_to(first.output[0].id))
+    assert store.contexts[-1] == ANSWER
+
+
+async def test_the_text_of_a_deleted_response_is_forgotten(responses):
+    _, _, ask, client, first = responses
+    await client.responses.delete(first.id)
+    with pytest.raises(openai.NotFoundError):
+        await ask(client, referring_to(first.output[0].id))
+
+
+async def test_a_file_of_the_last_release_still_leads_to_the_whole_answer(responses, tmp_path):
+    store, connect, ask, _, first = responses
+    file = tmp_path / "streamward/resumed-ids.jsonl"
+    lines = [json.loads(line) for line in file.read_text().splitlines() if line]
+    assert "Bearer" not in file.read_text() and all(len(owner.split()[1]) == 32 for owner, *_ in lines)
+    file.write_text("".join("\n" + json.dumps([owner.split()[0], *ids]) for owner, *ids in lines))
+    await ask(await connect(), "And then?", previous_response_id=first.id)
+    assert store.contexts[-1] == ANSWER
+
+
+def test_the_file_of_ids_stays_within_its_limit_and_keeps_the_latest(monkeypatch, tmp_path):
+    monkeypatch.setattr(resumed_ids, "MOST_BYTES", 2000)
+    saved = [Successor("server", f"resp_{number}", "resp_whole") for number in range(200)]
+    for successor in saved:
+        resumed_ids.save([successor])
+    (file,) = (tmp_path / "streamward").iterdir()
+    assert file.stat().st_size <= 2000 and file.stat().st_mode & 0o777 == 0o600
+    assert (kept := resumed_ids.load()) == saved[-len(kept) :] and len(kept) > 15
+
+
+@pytest.mark.parametrize("events_before_the_cut", [1, 3, 6, 30])
+def test_the_next_turn_names_reasoning_and_the_item_after_it_together_or_not_at_all(events_before_the_cut):
+    teller, memory, asked = TELLERS["responses"], Memory(), {"model": "m", "stream": True}
+    cut = stream(teller.events(Said(ANSWER, "Think of the Moon."))[:events_before_the_cut], 60.0, RESET)
+
+    def rest(request):
+        return stream(teller.events(Said(obedient(ANSWER, request), "Think of the Moon.", id="two")))
+
+    first = simulate(cut, rest, request=asked | {"input": [QUESTION]}, dialect=RESPONSES, memory=memory, race="off")
+    ids = [item["id"] for item in first.events[-1]["response"]["output"]]
+    second = simulate(rest, request=asked | {"input": referring_to(*ids)}, dialect=RESPONSES, memory=memory)
+    both, neither = referring_to("rs_two", "msg_two")[1:-1], [{"role": "assistant", "content": ANSWER}]
+    assert second.requests[0].json["input"][1:-1] == (both if events_before_the_cut < 4 else neither)

@@ -12,10 +12,11 @@ from streamward.config.call_formats import CallExample
 from streamward.config.document import Document
 from streamward.config.plan import Config, Route
 from streamward.config.refusal_rules import RefusalExample
-from streamward.config.rules import ErrorExample, ErrorRule, Rules, TextExample
+from streamward.config.rules import ErrorExample, ErrorRule, Rules, TextExample, WaitExample
 from streamward.config.settings import Policy, Settings
 from streamward.demo.script import ChatScript
 from streamward.guards.errors import classify
+from streamward.guards.laps import is_wait
 from streamward.guards.tool_calls.examples import call_problem
 from streamward.mends.examples import refusal_problem
 from streamward.wire.dialects import DEFAULT
@@ -38,6 +39,9 @@ def run_examples(file: Traversable, in_force: Rules) -> Iterator[str | None]:
                     problem = refusal_problem(rule, example, failure, plan_for(config, "m"))
                 elif isinstance(example, AgentExample):
                     problem = agent_problem(example, config)
+                elif isinstance(example, WaitExample):
+                    waits = is_wait(rule, [(example.tool, example.arguments)], [example.result])
+                    problem = None if waits else f"rule `{rule.name}` does not take this example for a wait."
                 elif isinstance(example, CallExample):
                     problem = call_problem(example, plan_for(config, example.model))
                 else:

@@ -8,7 +8,6 @@ from streamward.cli.playback import plain_request, plan_for
 from streamward.config.plan import Config, Plan, Target
 from streamward.config.rules import Allowance, matches
 from streamward.turn.deadlines import allowances_for, default_seconds
-from streamward.turn.resume.proof import is_enforced
 from streamward.wire.dialects import DEFAULT
 
 _CLOCKS = ("first_output", "idle", "non_streamed")
@@ -44,7 +43,7 @@ def _rules(plan: Plan, target: Target) -> Iterator[str]:
     yield f"provider: {provider.name}" + (f", known by {known_by}" if provider in plan.rules.providers else "")
     if plan.policy.resume != "off":
         never = plan.policy.resume == "ask" or provider.router or (provider.prefill and not prefill)
-        trusted = prefill and is_enforced(prefill)
+        trusted = prefill and prefill.strict and not target.is_local
         method = "asking" if never else "prefill" if trusted else "prefill if a proof request allows, else asking"
         yield f"resumes by: {method}"
     yield f"reasoning in the history: {target.history}"

@@ -227,6 +227,8 @@ def _next_step(turn: Playback) -> str:
     if step is None:
         return "nothing more is tried"
     words = f"resume by {step.resume}" if step.resume else step.purpose
+    if turn.report.attempts[1].purpose == "proof":
+        words = f"resume by prefill if a proof request allows, else by {step.resume}"
     where = f" to {step.upstream}" if step.upstream != turn.report.attempts[0].upstream else ""
     return f"the proxy goes on with: {words}{where}. Should that fail too, the client gets what follows."
 

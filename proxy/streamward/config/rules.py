@@ -80,7 +80,9 @@ class Prefill(Section, frozen=True):
     #: The provider refuses or drops white space at the end of the prefill.
     trim: bool = False
     except_models: list[Name] = field(default_factory=list)
-    #: The API refuses a prefill that it cannot do, even with no field to announce one. So it needs no proof.
+    #: The provider refuses a prefill in a request that offers tools.
+    except_with_tools: bool = False
+    #: A hosted API whose docs promise the prefill, and that refuses one which it cannot do. So it needs no proof.
     strict: bool = False
 
 
@@ -105,6 +107,8 @@ class Provider(Section, frozen=True):
     router: bool = False
     #: It never leaves reasoning in the answer without an opening tag, so no text waits for a closer.
     parses_reasoning: bool = False
+    #: Where tools are offered, it refuses an assistant message without reasoning, so the proxy's own carry some.
+    needs_reasoning: bool = False
     queue: Queue | None = None
     #: A stream that closes cleanly after whole tool calls is whole, though it says nothing of a finish.
     calls_end_unannounced: bool = False
@@ -149,6 +153,31 @@ class Rewrite(Section, frozen=True):
     examples: list[TextExample] = field(default_factory=list)
 
 
+class WaitExample(Section, frozen=True):
+    tool: Name
+    arguments: dict[str, Any] = field(default_factory=dict)
+    result: str = ""
+
+
+class Wait(Section, frozen=True):
+    """Describes tool calls that wait or poll, so that an agent may repeat them. One hit is enough."""
+
+    name: Name
+    #: Patterns for the tool's name.
+    tools: list[Name] = field(default_factory=list)
+    #: Regular expressions for the values of the arguments, one to a line, and for the text of the result.
+    arguments: str = ""
+    results: str = ""
+    examples: list[WaitExample] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        for pattern in (self.arguments, self.results):
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise ValueError(f"`{pattern}` is not a regular expression: {error}") from None
+
+
 class Rules(Section, frozen=True):
     errors: list[ErrorRule] = field(default_factory=list)
     finish_reasons: dict[str, ErrorClass] = field(default_factory=dict)
@@ -159,6 +188,7 @@ class Rules(Section, frozen=True):
     rewrites: list[Rewrite] = field(default_factory=list)
     call_formats: list[CallFormat] = field(default_factory=list)
     refusals: list[RefusalRule] = field(default_factory=list)
+    waits: list[Wait] = field(default_factory=list)
     agents: list[Agent] = field(default_factory=list)
 
     def then(self, later: "Rules") -> "Rules":

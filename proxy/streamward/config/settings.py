@@ -54,6 +54,8 @@ class Guards(Section, frozen=True):
     watchdogs: bool = True
     think_tags: bool = True
     repetition: bool = True
+    laps: Literal["on", "stop", "off"] = "on"
+    structured_output: bool = True
     tool_calls: Literal["on", "strict", "live", "off"] = "on"
     mends: bool = True
 

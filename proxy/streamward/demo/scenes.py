@@ -69,7 +69,18 @@ _ARGUMENTS = '{"path": "notes/plan.md", "text": "Ship on Friday."}'
 _OVERFLOW = "This model's maximum context length is 8192 tokens, but the request has 9730."
 _LOOP_SIZE = 60_000
 _TOOLS = [{"type": "function", "function": {"name": "write_file", "parameters": {"type": "object"}}}]
-_READ = {"id": "call_1", "type": "function", "function": {"name": "read_file", "arguments": '{"path": "plan.md"}'}}
+_READ_ARGUMENTS = '{"path": "plan.md"}'
+_READ = {"id": "call_1", "type": "function", "function": {"name": "read_file", "arguments": _READ_ARGUMENTS}}
+_READ_TOOL = {"type": "function", "function": {"name": "read_file", "parameters": {"type": "object"}}}
+_EIGHT_LAPS = [{"role": "user", "content": "Update my plan."}] + [
+    message
+    for lap in range(8)
+    for message in (
+        {"role": "assistant", "content": None, "tool_calls": [_READ | {"id": f"call_{lap}"}]},
+        {"role": "tool", "tool_call_id": f"call_{lap}", "content": "No such file."},
+    )
+]
+_PERSON = '{"name": "Ada Lovelace", "born": 1815}'
 _INTERRUPTED = [
     {"role": "user", "content": "Read my plan."},
     {"role": "assistant", "content": "", "tool_calls": [_READ]},
@@ -153,6 +164,12 @@ def _reasoning_loop(cue: Cue) -> Reply:
     if cue.first:
         return cue.play(_loop("Wait, let me check that again. ", "reasoning_content"))
     return cue.answer(_PRODUCT)
+
+
+def _stuck(cue: Cue) -> Reply:
+    was_asked = cue.request["messages"][-1]["role"] == "user"
+    name, arguments = ("write_file", _ARGUMENTS) if was_asked else ("read_file", _READ_ARGUMENTS)
+    return cue.play(_chat.call(name, arguments), _chat.ending("tool_calls"))
 
 
 SCENES = (
@@ -280,6 +297,26 @@ SCENES = (
         proxied=lambda seen: "repeat" in seen.error and len(seen.text) < _LOOP_SIZE / 10,
         harm="a flood of repeats",
         result="cut early, and told",
+    ),
+    Scene(
+        "JSON in a fence",
+        "The request demanded JSON, so only the one valid value went out.",
+        lambda cue: cue.answer(f"Here you are:\n```json\n{_PERSON}\n```"),
+        direct=lambda seen: _PERSON in seen.text and not is_json(seen.text),
+        proxied=_whole(_PERSON),
+        harm="JSON that does not parse",
+        result="valid JSON",
+        fields={"response_format": {"type": "json_object"}},
+    ),
+    Scene(
+        "An agent going in circles",
+        "The same call had failed eight times. Held the ninth, and asked the model whether it helps.",
+        _stuck,
+        direct=lambda seen: seen.tool == "read_file",
+        proxied=_whole_call,
+        harm="the same call again",
+        result="a different call",
+        fields={"messages": _EIGHT_LAPS, "tools": [*_TOOLS, _READ_TOOL]},
     ),
     Scene(
         "A cut beyond mending",

@@ -2,7 +2,7 @@
 
 from streamward.guards.guard import Guard
 from streamward.guards.usage import missing_usage
-from streamward.wire.parts import OUTPUT, Done, Finish, Fragment, Frame, Usage
+from streamward.wire.parts import OUTPUT, Done, Finish, Fragment, Frame, Reason, Usage
 
 
 class EndingHold(Guard):
@@ -64,4 +64,20 @@ class FinishHold(EndingHold):
         elif self.context.request.awaits_usage and (usage := missing_usage(self.context, self.held)):
             done = bool(self.held) and Done in map(type, self.held[-1].parts)
             self.held.insert(len(self.held) - done, usage)
+        if whole and self._hides_the_limit():
+            for frame in self.held:
+                if any(type(part) is Finish and part.reason is Reason.TOOL_CALLS for part in frame.parts):
+                    frame.edit([Finish(Reason.LENGTH) if type(part) is Finish else part for part in frame.parts])
+                    self.repairs.add("finish_mapped")
         self.release(out)
+
+    def _hides_the_limit(self) -> bool:
+        """Whether a reply with calls used up the token limit on a self-hosted server.
+
+        vLLM finishes for tool calls if it could parse any, and drops the one that the limit cut.
+        """
+        request, reply, target = self.context.request, self.context.reply, self.context.target
+        if not (reply.calls.by_choice and reply.usage and request.max_tokens) or reply.bound:
+            return False
+        is_hosted = bool(target.provider.hosts) and not target.is_local
+        return reply.usage.output == request.max_tokens and request.choices == 1 and not is_hosted

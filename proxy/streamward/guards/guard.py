@@ -30,6 +30,10 @@ class Flaw:
     #: What the model wrote besides its answer text, and what to tell it of that. Empty: the request is only repeated.
     shown: str = ""
     feedback: str = ""
+    #: The correction's whole reply takes this one's place. Otherwise only its calls are wanted.
+    wants_new_reply: bool = False
+    #: About how many tokens of its calls stay in the reply when it is corrected.
+    kept_tokens: int = 0
 
 
 class Context(Struct):
@@ -45,6 +49,8 @@ class Context(Struct):
     delivered_tokens: int = 0
     #: In an attempt that corrects an earlier reply, what was wrong with that reply.
     corrects: Flaw | None = None
+    #: The closing think tag that this target has been seen to send with no opening one.
+    bare_closer: str = ""
     #: Names for the client's `streamward` object.
     repairs: set[str] = field(default_factory=set)
     #: What was wrong with the tool calls, by kind, whether or not it was repaired.
@@ -54,6 +60,11 @@ class Context(Struct):
     flaw: Flaw | None = None
     #: A guard that holds or drops text shows it here, with its choice, so that a loop in it still ends the attempt.
     watch_held_text: Callable[[int, str], None] | None = None
+
+    @property
+    def can_correct(self) -> bool:
+        """Whether the request could be sent again with this reply and a word from the user added."""
+        return self.request.choices == 1 and not self.request.is_signed
 
     def cut_by(self, choice: int) -> Reason | None:
         """What stopped a choice before the model was done."""

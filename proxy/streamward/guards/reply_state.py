@@ -88,8 +88,7 @@ class ReplyState(Struct):
                 elif type(part) is Finish:
                     self._note_finish(part, frame)
                 elif type(part) is Usage:
-                    earlier = self.usage
-                    self.usage = part if part.prompt or not earlier else Usage(earlier.prompt, part.output)
+                    self.usage = part.after(self.usage)
                     self.usage_since_finish = bool(self.finishes)
                     self._finishes_early &= frame.has_output  # usage in an event of its own does end a reply
                 elif type(part) is Done:

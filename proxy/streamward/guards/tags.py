@@ -18,7 +18,7 @@ _CLAUSE = 100
 class Vocabulary:
     """A target's tags, compiled once."""
 
-    def __init__(self, target: Target, plan: Plan) -> None:
+    def __init__(self, target: Target, plan: Plan, bare_closer: str) -> None:
         parsed = target.provider.parses_reasoning
         tags = [tag for tag in target.tags if not (parsed and tag.needs_closer)]
         self.by_opener = {tag.open.lower(): tag for tag in reversed(tags)}
@@ -35,6 +35,8 @@ class Vocabulary:
             self.preopened = next(known, Tag(open="<think>", close=target.closer))
             rule = next(rule for rule in plan.rules.models if rule.closer_only and matches(rule.match, target.model))
             self.thoughts_begin = Markers(rule.thoughts_begin) if rule.thoughts_begin else None
+        elif bare_closer:
+            self.preopened = next(tag for tag in tags if tag.close == bare_closer)
         self._only_leading = not (self.preopened or target.mid_answer)
 
     def is_plain_start(self, character: str) -> bool:

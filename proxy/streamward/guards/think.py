@@ -38,7 +38,7 @@ class ThinkScanner(Scanner):
 
     def __init__(self, context: Context, choice: int) -> None:
         self._context, self._choice = context, choice
-        self._tags = vocabulary(context.target, context.plan)
+        self._tags = vocabulary(context.target, context.plan, context.bare_closer)
         self._owned: dict[str, bool] = {}
         self._state: _State = "before"
         self._pending = self._opener = self._tail = ""
@@ -199,10 +199,12 @@ class ThinkScanner(Scanner):
         return marker in tag.until or (marker == tag.open and not self._opener)  # prose that names both tags
 
     def _closer_is_text(self) -> bool:
-        """Whether the closer stands within a line of fenced code, or in a sentence that began with its opener."""
-        if not self._tail.endswith("\n") and Markdown(self.block.decode(errors="surrogatepass")).open_fence:
+        """Whether the closer stands within a line of fenced code, or inside a sentence where no rule expects it."""
+        may_be_code = self._context.bare_closer or not self._tail.endswith("\n")
+        if may_be_code and Markdown(self.block.decode(errors="surrogatepass")).open_fence:
             return True
-        return bool(self._opener and not self._tag.needs_closer and _MID_SENTENCE.search(self._tail))
+        is_doubtful = self._context.bare_closer or (self._opener and not self._tag.needs_closer)
+        return bool(is_doubtful and _MID_SENTENCE.search(self._tail))
 
     def _take_block(self) -> str:
         block, self.block = self.block, bytearray()
@@ -288,7 +290,7 @@ class ThinkTags(TextFilter[ThinkScanner]):
         context = self.context
         if type(first) is not Text or first.channel is not _ANSWER or context.request.choices > 1:
             return False
-        return vocabulary(context.target, context.plan).is_plain_start(first.text[:1])
+        return vocabulary(context.target, context.plan, context.bare_closer).is_plain_start(first.text[:1])
 
     @property
     def held_bytes(self) -> int:

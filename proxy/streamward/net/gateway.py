@@ -10,6 +10,7 @@ from aiohttp import web
 
 from streamward.config.binding import base_at
 from streamward.config.plan import Config, Endpoint
+from streamward.config.scope import caller_in
 from streamward.net import access, destinations, passthrough, reading, unspoken, websockets
 from streamward.net.aiohttp_compat import ask_for_body
 from streamward.net.exchange import Exchange
@@ -152,7 +153,7 @@ class Gateway:
 
     async def _relay_as_routed(self, exchange: Exchange, asked: Request) -> web.StreamResponse:
         """Relays a request, as for a token count, to its model's upstream, less the reasoning that the proxy made."""
-        followed = self._successors.applied(asked, exchange.plan)
+        followed = self._successors.applied(asked, exchange.plan, monotonic())
         if isinstance(followed, dict) and followed is not asked.data:
             asked = asked.with_data(followed)
         target = self._routing.targets_for(exchange.plan, asked, monotonic())[0]
@@ -169,7 +170,8 @@ class Gateway:
         if named_id := stored_id_in(exchange.path.partition("?")[0]):
             stored_id = named_id
             if request.method == "DELETE":  # of a resumed reply, only what finished it is still stored
-                holders = (self._successors.holder_of(endpoint.url.netloc, named_id) for endpoint in allowed)
+                caller, now = caller_in(request.headers, exchange.path), monotonic()
+                holders = [self._successors.delete(one.url.netloc, caller, named_id, now) for one in allowed]
                 stored_id = next(filter(None, holders), stored_id)
                 exchange.path = exchange.path.replace(named_id, stored_id, 1)
             if maker := self._routing.home_of([stored_id]):  # it is fetched or deleted where it was made

@@ -29,7 +29,7 @@ class Turns:
     def __init__(self, observer: Observer, memory: Memory) -> None:
         self._observer, self._memory = observer, memory
         self._kept = KeptTurns()
-        memory.resumed_replies.restore(resumed_ids.load())
+        memory.resumed_replies.restore(resumed_ids.load(), monotonic())
         #: One for each turn, even one whose client is away.
         self.running: set[SocketRunner] = set()
 

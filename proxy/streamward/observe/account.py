@@ -4,11 +4,13 @@ import re
 import traceback
 from pathlib import PurePath
 
+from streamward.guards.laps import LAP
 from streamward.mends.mender import DEFECT, PLAIN, PLAINER, POINTED, REMEMBERED
 from streamward.observe.blanking import Blanker
 from streamward.observe.results import (
     flaw_in,
     is_unanswered,
+    lap_result,
     mode_of,
     outcome_of,
     races_in,
@@ -123,6 +125,8 @@ def _cause(report: Report) -> str:
         return "no_room"
     if is_unanswered(report):
         return "unanswered"
+    if lap_result(report) in ("went_on", "stopped"):
+        return LAP
     if report.error:
         origin = next((one.origin for one in reversed(failures) if one.kind is report.error), Origin.PROXY)
         return origin.value if origin in (Origin.CONNECT, Origin.PROXY) else report.error.value

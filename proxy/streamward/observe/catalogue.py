@@ -58,6 +58,11 @@ RESUMES = Counter(
 LOOPS = Counter(
     "streamward_loops", "Repetition loops cut.", {"channel": tuple(watched.name.lower() for watched in Watched)}
 )
+LAPS = Counter(
+    "streamward_laps",
+    "Turns in which an agent was about to repeat its calls yet again.",
+    {"result": ()},
+)
 TOOL_CALLS = Counter(
     "streamward_tool_calls",
     "Replies whose tool calls the gate acted on.",
@@ -100,7 +105,7 @@ WOULD_COST = Counter("streamward_would_cost_tokens", "About what that would have
 
 COUNTERS = (
     *(RACES, RACE_TOKENS, CALL_DEFECTS, MENDS, FAULTS_SEEN, WOULD_TRY, WOULD_COST, UNANSWERED_TURNS),
-    *(TURNS, FAILURES, ATTEMPTS, PROBES, WATCHDOG_TRIPS, RESUMES, LOOPS, TOOL_CALLS, REPAIRS),
+    *(TURNS, FAILURES, ATTEMPTS, PROBES, WATCHDOG_TRIPS, RESUMES, LOOPS, LAPS, TOOL_CALLS, REPAIRS),
     *(PROMPT_TOKENS, GENERATED_TOKENS, DELIVERED_TOKENS, WASTED_TOKENS, RECOVERY_SECONDS),
 )
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from streamward.guards.laps import LAP, LAP_BROKEN
 from streamward.observe.catalogue import RECOVERIES
 from streamward.turn.health import UNANSWERED
 from streamward.turn.report import AttemptReport, Report
@@ -12,7 +13,11 @@ from streamward.wire.failure import ErrorClass, Origin
 # A client that leaves sooner than this after the last output has more likely changed its mind than lost patience.
 _SILENCE_GIVEN_UP_ON = 2.0
 #: The marks of a reply that was passed on though the client can do nothing with it, and the error class of each.
-_UNUSABLE = {"empty": ErrorClass.EMPTY_REPLY, "tool_call_flawed": ErrorClass.BROKEN_TOOL_CALL}
+_UNUSABLE = {
+    "empty": ErrorClass.EMPTY_REPLY,
+    "tool_call_flawed": ErrorClass.BROKEN_TOOL_CALL,
+    "json_invalid": ErrorClass.INVALID_OUTPUT,
+}
 
 
 def mode_of(report: Report) -> str:
@@ -28,6 +33,17 @@ def flaw_in(report: Report) -> ErrorClass | None:
     """Return what was wrong with an answer that the client got without an error, if that made it unusable."""
     flaws = (kind for mark, kind in _UNUSABLE.items() if mark in report.repairs)
     return next(flaws, None) if report.outcome in ("clean", "mended") else None
+
+
+def lap_result(report: Report) -> str | None:
+    """Name what became of a lap that the turn's reply began: broken, went_on or stopped. None if there was no lap."""
+    if LAP_BROKEN in report.repairs:
+        return "broken"
+    if LAP in report.repairs:
+        return "went_on"
+    if report.error and any(one.rule == LAP for one in report.attempts):
+        return "went_on" if report.observed else "stopped"
+    return None
 
 
 def result_of(attempt: AttemptReport, report: Report) -> str:

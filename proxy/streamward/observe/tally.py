@@ -9,6 +9,7 @@ from streamward.observe import catalogue as metric
 from streamward.observe.results import (
     flaw_in,
     is_unanswered,
+    lap_result,
     mode_of,
     outcome_of,
     races_in,
@@ -70,6 +71,8 @@ class Tally:
             counts[(metric.RACE_TOKENS,)] += race.tokens
         if error := report.error or flaw_in(report):
             counts[metric.FAILURES, error.value] += 1
+        if lap := lap_result(report):
+            counts[metric.LAPS, lap] += 1
         for repair in repairs_made(report):
             counts[metric.REPAIRS, repair] += 1
             if repair.startswith(_TOOL_REPAIR):
@@ -179,7 +182,7 @@ def _count_causes(counts: defaultdict[Series, float], attempt: AttemptReport, re
     origin = attempt.failure and attempt.failure.origin
     if origin is Origin.WATCHDOG:
         counts[metric.WATCHDOG_TRIPS, attempt.rule] += 1
-    elif origin is Origin.GUARD and attempt.error is ErrorClass.REPETITION:
+    elif origin is Origin.GUARD and attempt.rule.startswith(_LOOP_RULE):
         counts[metric.LOOPS, attempt.rule.removeprefix(_LOOP_RULE)] += 1
     elif origin is Origin.GUARD and attempt.error is ErrorClass.BROKEN_TOOL_CALL:
         counts[metric.TOOL_CALLS, "refused"] += 1

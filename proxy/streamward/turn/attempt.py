@@ -12,7 +12,7 @@ from streamward.turn.report import AttemptReport, Report
 from streamward.turn.resume.join import Method
 from streamward.turn.resume.seam import Seam
 from streamward.turn.state import ASKING, CLOSED, OPEN, SCHEDULED, STALLED, moved
-from streamward.turn.step import Outcome, Purpose, Step
+from streamward.turn.step import Outcome, Step
 from streamward.wire.decoder import MEGABYTE, Decoder, too_large
 from streamward.wire.dialect import Dialect
 from streamward.wire.failure import ErrorClass, Failure
@@ -75,7 +75,9 @@ class Attempt:
         #: Nothing goes out before the end, since only the end shows whether the reply will do.
         self.withholds = not request.streamed or step.is_private
         if join := step.join:
-            self.withholds |= join.needs_call or (request.structured and join.method is Method.PREFILL)
+            self.withholds |= (
+                join.needs_call or join.wants_new_reply or (request.structured and join.method is Method.PREFILL)
+            )
             self.context.delivered, self.context.delivered_tokens = join.delivered.answer, join.delivered.tokens
 
     @property
@@ -127,7 +129,7 @@ class Attempt:
             self.pipeline = Pipeline([guard(context) for guard in step.side.guards])
             return
         seam = Seam(context, step.join, self.dialect.has_blocks) if step.join else None
-        self.pipeline = Pipeline(guards_for(context, seam, seam_drops_text=step.purpose is Purpose.CORRECTION))
+        self.pipeline = Pipeline(guards_for(context, seam))
 
     def stall(self) -> None:
         self.state, self.race_postponed = moved(self.state, STALLED), 0

@@ -54,6 +54,8 @@ class Attempts:
     def open(self, attempt: Attempt, now: float) -> None:
         step, target, join = attempt.step, attempt.step.target, attempt.step.join
         attempt.open(now)
+        if not join:  # a continuation starts in the answer
+            attempt.context.bare_closer = self._memory.closers.expected(self._request, target, now)
         self._report.attempts.append(attempt.report)
         self._memory.health.tried(target, self._plan, now)
         rival = None if step.rival is None else self.live.get(step.rival)
@@ -62,7 +64,7 @@ class Attempts:
         model, continuation = target.model if target.renamed else None, join.continuation if join else None
         body = self._request.reworded(step.prepared.data, model, continuation, step.is_unstreamed)
         path = self._dialect.attempt_path(self._request.path, model, step.is_unstreamed)
-        base_path = join.base_path if join else None
+        base_path = join.base_path if join else step.side.base_path if step.side else None
         self._commands.append(Open(attempt.number, target, body, base_path, step.prepared.headers, path))
 
     def stall(self, attempt: Attempt, outcome: Outcome) -> None:

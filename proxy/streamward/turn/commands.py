@@ -47,10 +47,10 @@ class Close(Struct, frozen=True):
 class Successor(NamedTuple):
     """What stands for an id that a client was shown."""
 
-    #: Where the client's requests are bound, since two servers may use the same id.
-    server: str
+    #: The server, since two may use the same id, and a digest of the credentials of the caller who was shown it.
+    owner: str
     shown: str
-    #: The id of the reply that holds the whole answer. For an item: `DROP` or `INLINE`.
+    #: The id of the reply that holds the whole answer. For an item: `DROP`, `INLINE` or `UNLINK`.
     holder: str
 
 

@@ -24,6 +24,10 @@ class Delivery:
         self._reasoning = StringIO()
 
     @property
+    def answer(self) -> str:
+        return self._answer.getvalue()
+
+    @property
     def has_answer(self) -> bool:
         return self.is_bound or self._has_opaque_answer or bool(self._answer.getvalue().strip())
 

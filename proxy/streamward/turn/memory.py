@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from streamward.config.plan import Target
 from streamward.config.scope import caller_of, scope_of
+from streamward.guards.closers import BareClosers
 from streamward.guards.errors import is_opaque
 from streamward.mends.mender import Lessons, Mender
 from streamward.table import Table
@@ -46,6 +47,7 @@ class Memory:
         self.timings = Timings()
         self.budget = Budget()
         self.lessons = Lessons()
+        self.closers = BareClosers()
         self.resumed_replies = ResumedReplies()
         #: Whether a target honours a prefill, by `scope_of`.
         self.proofs: Table[bytes, bool] = Table(_TABLE_BYTES, _HOUR)

@@ -19,7 +19,7 @@ from streamward.wire.request import Request
 Result = Literal["open", "clean", "mended", "failed", "client_left"]
 
 #: Things noticed and marked that are no repair.
-REMARKS = frozenset(("repetitive", "empty", "tool_call_flawed", "tool_call_mismatch"))
+REMARKS = frozenset(("repetitive", "empty", "tool_call_flawed", "tool_call_mismatch", "json_invalid", "lap"))
 _REQUEST_ID_HEADERS = ("x-request-id", "request-id", "apim-request-id", "x-amzn-requestid", "x-generation-id", "cf-ray")
 
 
@@ -217,6 +217,11 @@ class Report(Struct):
             mark["models"] = models
         if mends := list(dict.fromkeys(mend.name for one in self.attempts for mend in one.mends)):
             mark["mends"] = mends
+        if "usage_estimated" in self.repairs and len(self.attempts) > 1:
+            mark["total_usage"] = {
+                "input_tokens": sum(one.prompt_tokens for one in self.attempts),
+                "output_tokens": sum(one.output_tokens for one in self.attempts),
+            }
         return mark | {"request_id": self.id, "gave_up_because": self.gave_up_because} if self.error else mark
 
 

@@ -75,7 +75,7 @@ def _attempt_on(
     form = methods.prefill_form(situation, target)
     has_room = situation.requests_left > len(situation.untried()) + 1 and purpose is not Purpose.MEND
     if form and has_room and methods.is_trusted(situation, target, form) is None:
-        return side_requests.proof(target, form, delay)
+        return side_requests.proof(situation.request, target, form, delay)
     join = methods.join_for(situation, target)
     return Step(target, purpose, prepared, delay, join) if join else "every way of resuming has been tried"
 
@@ -128,6 +128,8 @@ def _is_worth_repeating(situation: Situation, failure: Failure) -> bool:
         return False
     if last.step.method is Method.PREFILL and (last.is_misfit or last.is_turned_down):
         return True  # it has yet to be asked
+    if methods.lacked_reasoning(situation, last):
+        return True
     if last.is_misfit:
         return not situation.has_spare
     longest_wait = min(retry.max_wait, _LONGEST_WAIT_WITH_A_SPARE) if situation.has_spare else retry.max_wait

@@ -10,6 +10,7 @@ from streamward.config.settings import Probe, Timeouts
 from streamward.guards.guard import Guard, Halt
 from streamward.guards.think import ThinkTags
 from streamward.mends.mender import PreparedRequest
+from streamward.turn.resume.asking import reasoning_to_show
 from streamward.turn.resume.proof import proof_request
 from streamward.turn.step import Ending, Outcome, Purpose, SideRequest, Step, answer_in
 from streamward.wire.parts import Finish, Fragment, Frame, Reason
@@ -24,10 +25,10 @@ _LONGEST_ANSWER = 400
 _DECORATION = string.whitespace + "*_`\"'“”‘’.!。"
 
 
-def proof(target: Target, form: Prefill, delay: float) -> Step:
+def proof(request: Request, target: Target, form: Prefill, delay: float) -> Step:
     """A tiny request that shows whether the target carries on from a prefill."""
-    prepared = PreparedRequest(proof_request(target.model, form))
-    return Step(target, Purpose.PROOF, prepared, delay, side=SideRequest(PROOF_SECONDS))
+    prepared = PreparedRequest(proof_request(request, target.model, form))
+    return Step(target, Purpose.PROOF, prepared, delay, side=SideRequest(PROOF_SECONDS, base_path=form.base_path))
 
 
 def probe(failed: Step, settings: Probe, timeouts: Timeouts, delay: float) -> Step:
@@ -46,7 +47,8 @@ def question(request: Request, unconfirmed: Outcome, is_greedy: bool) -> Step | 
     if request.is_signed or not request.can_run_twice_at_once:
         return None
     # A stream is closed once its answer is too long. Its limit stays, as a lower one can change how the model thinks.
-    continuation = Continuation(asked.reply, asked.words, None if request.streamed else _QUESTION_TOKENS, {}, {})
+    limit, reasoning = None if request.streamed else _QUESTION_TOKENS, reasoning_to_show(request, step.target)
+    continuation = Continuation(asked.reply, asked.words, limit, {}, {}, reasoning)
     conversation = continuation.applied_to(request.codec.read(step.prepared.data)).but(output=None)
     if conversation.settings.store:
         conversation = conversation.with_settings(store=False)

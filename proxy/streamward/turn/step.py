@@ -12,7 +12,7 @@ from streamward.mends.mender import PreparedRequest
 from streamward.turn.resume.join import Join, Method
 from streamward.wire.decoder import Decoder
 from streamward.wire.failure import ErrorClass, Failure, Origin
-from streamward.wire.parts import Channel, Frame, Text
+from streamward.wire.parts import Channel, Frame, Text, Usage
 
 
 class Purpose(StrEnum):
@@ -42,6 +42,8 @@ class SideRequest(Struct, frozen=True):
     is_private: bool = True
     #: The only guards that a private reply passes.
     guards: tuple[type[Guard], ...] = ()
+    #: Replaces the end of the base URL's path.
+    base_path: str | None = None
 
 
 class Step(Struct, frozen=True):
@@ -115,7 +117,7 @@ class Outcome(Struct, frozen=True):
     acted: bool = False
     #: How much the client had then, as `Delivery.position`. `frames` follow on only while that is unchanged.
     position: int = 0
-    prompt_tokens: int | None = None
+    usage: Usage | None = None
     began_call: bool = False
     question: Question | None = None
 

@@ -19,7 +19,7 @@ from streamward.turn.policy import Accept, Confirm, Decision, GiveUp, Postpone, 
 from streamward.turn.report import REMARKS, Report, Result, Snapshot
 from streamward.turn.situation import Situation
 from streamward.turn.state import ANSWERING, BOUND, CLOSED, FINISHED, SCHEDULED, STALLED, WAITING
-from streamward.turn.step import Ending, Outcome, Purpose, Step
+from streamward.turn.step import Ending, Outcome, Purpose, Step, answer_in
 from streamward.wire.decoder import MEGABYTE
 from streamward.wire.dialect import Dialect
 from streamward.wire.failure import ErrorClass, Failure, Origin
@@ -53,7 +53,7 @@ class Turn:
         wall_time: float = 0,
     ) -> None:
         """`wall_time` is the Unix time at `now`."""
-        followed = memory.resumed_replies.applied(request, plan)
+        followed = memory.resumed_replies.applied(request, plan, now)
         self._refusal = followed if isinstance(followed, Failure) else None
         if isinstance(followed, dict) and followed is not request.data:
             request = request.with_data(followed)
@@ -260,6 +260,7 @@ class Turn:
         attempts.close(attempt, outcome, now)
         self._memory.learn(attempt, outcome, attempts.history, self._mender, now)
         if outcome.ending is Ending.WHOLE and not attempt.step.is_private:
+            self._memory.closers.learn(attempt.context, self._delivery.answer + answer_in(outcome.frames), now)
             attempts.history.append(outcome)
             self._accept(outcome, now)
             return
@@ -292,6 +293,8 @@ class Turn:
         author = self._author
         halt = author.pipeline.halt.failure if author and author.pipeline.halt else None
         went_on_to_call = bool(author and author.reply.calls.by_choice and not (halt and halt.origin is Origin.SEAM))
+        if author and went_on_to_call:  # the delivered text is complete only if none was left with the call
+            went_on_to_call = not any(answer_in(one.frames) for one in history if one.attempt == author.number)
         return Situation(
             dialect=self.dialect,
             request=self.request,
@@ -348,7 +351,8 @@ class Turn:
             report.outcome = "mended"
         self._client.end(outcome, report.mark() if report.repairs else None)
         if request.is_stored and (report.repairs or len(report.attempts) > 1):
-            command = self._memory.resumed_replies.supersede(request, self.plan, self._client.writer, outcome, history)
+            stored, writer = self._memory.resumed_replies, self._client.writer
+            command = stored.supersede(request, self.plan, writer, outcome, history, now)
             self._commands[-1:-1] = [command] if command else []  # before the client can send its next request
 
     def _give_up(self, decision: GiveUp, now: float) -> None:

@@ -80,9 +80,9 @@ def settle(attempt: Attempt, failure: Failure | None, delivery: Delivery, now: f
         frozenset(context.repairs),
         attempt.decoder,
         reply.has_output,
-        reply.bound or (bool(reply.finishes) and not context.request.repeatable),
+        reply.bound or (bool(reply.finishes) and not context.request.can_run_twice_at_once),
         delivery.position,
-        reply.usage.prompt if reply.usage else None,
+        reply.usage,
         bool(reply.calls.by_choice),
     )
 
@@ -99,7 +99,7 @@ def as_if_closed(attempt: Attempt, timeout: Failure, delivery: Delivery) -> Outc
         had_output=reply.has_output,
         acted=reply.bound,
         position=delivery.position,
-        prompt_tokens=reply.usage.prompt if reply.usage else None,
+        usage=reply.usage,
     )
 
 

@@ -116,6 +116,10 @@ class Codec(ABC):
         """Make the block in which a router wants a call's thought signature, if this API has such a block."""
         return None
 
+    def read_backwards(self, body: Json) -> Iterator[Message]:
+        """Yield the messages from the last to the first. A dialect may read each only when it is asked for."""
+        return reversed(list(self.read_messages(body)))
+
     def read_system(self, body: Json) -> tuple[Content, ...]:
         return ()
 

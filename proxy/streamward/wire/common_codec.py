@@ -59,6 +59,11 @@ class CommonCodec(Codec):
         given = body.get(self.messages_key)
         return given if isinstance(given, list) else []
 
+    def read_backwards(self, body: Json) -> Iterator[Message]:
+        """Yield each item as a message of its own, even where `read_messages` would join it to its neighbours."""
+        for item in reversed(self.items(body)):
+            yield from self.read_messages({self.messages_key: [item]})
+
     def with_items(self, body: Json, messages: Iterable[Message]) -> Json:
         items = [item for message in messages for item in message.source or self.write_message(message)]
         return body if items == self.items(body) else body | {self.messages_key: items}

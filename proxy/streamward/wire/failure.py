@@ -18,6 +18,7 @@ class ErrorClass(StrEnum):
     EMPTY_REPLY = "empty_reply"
     BROKEN_TOOL_CALL = "broken_tool_call"
     REPETITION = "repetition"
+    INVALID_OUTPUT = "invalid_output"
     AUTH = "auth"
     BILLING = "billing"
     MODEL_NOT_FOUND = "model_not_found"

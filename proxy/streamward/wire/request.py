@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import ClassVar, Literal, Self
 
 from streamward.wire.codec import Codec
-from streamward.wire.conversation import Conversation, Message, OutputFormat, Reasoning, Settings, TextContent
+from streamward.wire.conversation import Content, Conversation, Message, OutputFormat, Reasoning, Settings, TextContent
 from streamward.wire.jsonio import Json, as_dicts, as_str, dumps
 from streamward.wire.losses import losses
 
@@ -32,13 +32,16 @@ class Continuation:
     max_tokens: int | None
     request_fields: Json
     message_fields: Json
+    #: Goes with `partial`, for a provider that refuses an assistant message without reasoning.
+    reasoning: str = ""
 
     def applied_to(self, conversation: Conversation) -> Conversation:
         """Return the conversation that asks for the rest, without the `request_fields`."""
         messages, partial = list(conversation.messages), self.partial
         if messages and _is_prefill(messages[-1]):
             partial = messages.pop().text + partial
-        messages.append(Message("assistant", (TextContent(partial),), extra=self.message_fields))
+        thought = [Reasoning(self.reasoning, form="plain")] if self.reasoning else []
+        messages.append(Message("assistant", (*thought, TextContent(partial)), extra=self.message_fields))
         if self.instruction:
             messages.append(Message.saying("user", self.instruction))
         elif conversation.output and conversation.output.kind != "other":  # a grammar would begin the value anew
@@ -76,6 +79,8 @@ class Request(ABC):
     wants_running_usage = False
     #: A finish of `stop` after tool calls is right for this request.
     stops_after_calls = False
+    #: An assistant message can carry reasoning that is only text, with no signature.
+    takes_plain_reasoning = False
     #: The client's headers, where there was a client.
     headers: Mapping[str, str] = {}
     #: The client's signature covers the body, so it can only be sent as it is.
@@ -167,6 +172,18 @@ class Request(ABC):
     def deletion_path(self, reply_id: str) -> str | None:
         """Where, below the request's own path, a stored reply is deleted."""
         return None
+
+    def item_ids(self) -> Iterator[str]:
+        """Yield the ids of the history's items, in a dialect whose provider may have stored them."""
+        return iter(())
+
+    def only_names(self, piece: Content) -> bool:
+        """Whether a piece of the history is only the id of a stored item."""
+        return False
+
+    def unstored(self, piece: Content) -> Content:
+        """Return a piece of the history in a form that does not rely on anything that the provider has stored."""
+        return piece.but(item_id="")
 
     @property
     def has_stop_sequences(self) -> bool:

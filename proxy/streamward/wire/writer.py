@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from operator import attrgetter
 
+from streamward.wire.conversation import Content
 from streamward.wire.failure import Failure
 from streamward.wire.framing import Framing
 from streamward.wire.jsonio import Json, dumps, dumps_whole, object_in
@@ -51,7 +52,7 @@ class Writer(ABC):
         """The provider's id for the reply, as the client has it, in the dialects where a later request can name it."""
         return ""
 
-    def shown_items(self) -> list[Json]:
+    def shown_items(self) -> list[Content]:
         """Returns the output items that a later request can name, as the client has them, if they were rewritten."""
         return []
 

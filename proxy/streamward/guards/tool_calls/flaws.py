@@ -7,6 +7,7 @@ from streamward.guards.guard import Context, Flaw
 from streamward.guards.tool_calls.corrections import BatchCall, Standing
 from streamward.guards.tool_calls.defects import Defect
 from streamward.wire.failure import ErrorClass, Failure, Origin
+from streamward.wire.parts import tokens_in
 
 FLAWED = "tool_call_flawed"
 # These go into logs, so they quote nothing that the model wrote.
@@ -60,6 +61,7 @@ def set_flaw(
         fatal=fatal or context.plan.policy.guards.tool_calls == "strict",
         shown="\n".join(map(_shown, batch)) if tells else "",
         feedback=f"{mistake} {_ASK_FOR_FLAWED if keeps_some else _ASK_FOR_ALL}" if tells else "",
+        kept_tokens=sum(tokens_in(one.call.arguments) for one in batch if one.standing is Standing.SOUND),
         batch=batch,
     )
 

@@ -3,7 +3,9 @@
 import re
 from typing import NamedTuple
 
+from streamward.config.plan import Target
 from streamward.guards.markdown import FENCES
+from streamward.wire.request import Request
 
 _TIP = 40
 _SPACES_FORGIVEN = 4
@@ -31,6 +33,12 @@ def ask_for_the_rest(answer: str, call_due: bool, has_tools: bool, again: bool) 
     shows_all = call_due or not before.strip() or before.endswith((" " * 2, "\t", "\n "))
     instruction = (_CALL if call_due else _CONTINUE).format(tip=tip, calls=_WITH_CALLS * has_tools)
     return Ask(answer if shows_all else before.rstrip(), instruction, tip)
+
+
+def reasoning_to_show(request: Request, target: Target, written: str = "", is_demanded: bool = False) -> str:
+    """Return the reasoning for an assistant message that the proxy adds, if the target refuses one without it."""
+    is_needed = is_demanded or target.history == "require" or (target.provider.needs_reasoning and request.has_tools)
+    return (written or " ") if is_needed and request.takes_plain_reasoning else ""  # Kimi refuses an empty string
 
 
 def _quote_start(answer: str, shortest: int) -> int:

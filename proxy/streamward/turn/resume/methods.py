@@ -1,14 +1,13 @@
-"""Whether a cut answer can be carried on, by which method, and with what change to the request."""
+"""Decides whether a cut answer can be carried on, by which method, and with what change to the request."""
 
 from msgspec import structs
 
 from streamward.config.plan import Target
 from streamward.config.rules import Prefill
 from streamward.config.scope import scope_of
-from streamward.turn.resume.asking import ask_for_the_rest
+from streamward.turn.resume.asking import ask_for_the_rest, reasoning_to_show
 from streamward.turn.resume.endings import ends_a_sentence
 from streamward.turn.resume.join import SKIPPED_TO_CALL, Join, Method
-from streamward.turn.resume.proof import is_enforced
 from streamward.turn.situation import Situation
 from streamward.turn.state import BOUND, OPENED
 from streamward.turn.step import Outcome, Purpose, answer_in
@@ -25,7 +24,7 @@ _PLAIN_PREFILL = Prefill(trim=True)
 
 
 def obstacle(situation: Situation) -> str | None:
-    """Why no attempt can follow what the client has, if none can."""
+    """Say why no attempt can follow what the client has, or return None if one can."""
     request, delivered = situation.request, situation.delivered
     if situation.client is BOUND:
         return "the client has output that no other attempt can carry on from"
@@ -43,7 +42,7 @@ def obstacle(situation: Situation) -> str | None:
 
 
 def prefill_form(situation: Situation, target: Target) -> Prefill | None:
-    """How a prefill would be worded for the target, if one may be tried now."""
+    """Return how a prefill is worded for the target, or None if none may be tried now."""
     request, delivered = situation.request, situation.delivered
     if request.is_signed:
         return None
@@ -62,13 +61,15 @@ def prefill_form(situation: Situation, target: Target) -> Prefill | None:
         return None
     headers = next((outcome.headers for outcome in here if outcome.headers), {})
     form = situation.plan.prefill(target, headers) or (None if target.provider.prefill else _PLAIN_PREFILL)
+    if form and form.except_with_tools and request.has_tools:
+        return None
     usable = form and request.takes_prefill(with_fields=bool(form.request or form.message))
     return form if usable and (request.json_schema is not None or not request.structured) else None
 
 
 def is_trusted(situation: Situation, target: Target, form: Prefill) -> bool | None:
-    """None if a proof request would have to tell."""
-    if form is target.provider.prefill and is_enforced(form):
+    """Whether the target honours a prefill, or None if a proof request would have to tell."""
+    if form is target.provider.prefill and form.strict and not target.is_local:
         return True
     known = situation.memory.proofs.get(scope_of(situation.request, target), situation.now)
     tried = any(one.step.purpose is Purpose.PROOF and one.step.target is target for one in situation.history)
@@ -76,7 +77,7 @@ def is_trusted(situation: Situation, target: Target, form: Prefill) -> bool | No
 
 
 def join_for(situation: Situation, target: Target) -> Join | None:
-    """None if no method that is left can be expected to fit."""
+    """Choose how the target is to carry on, or return None if no method that is left can be expected to fit."""
     request, delivered, answer = situation.request, situation.delivered, situation.delivered.answer
     left = request.max_tokens and request.max_tokens - delivered.tokens
     form = prefill_form(situation, target)
@@ -90,7 +91,8 @@ def join_for(situation: Situation, target: Target) -> Join | None:
     )
     if can_ask and misfits.count(Method.ASK) < _MISFITS_PER_METHOD:
         ask = ask_for_the_rest(answer, delivered.call_due, request.has_tools, again=Method.ASK in misfits)
-        continuation = Continuation(ask.partial, ask.instruction, left and left + tokens_in(ask.tip), {}, {})
+        limit = left and left + tokens_in(ask.tip)
+        continuation = Continuation(ask.partial, ask.instruction, limit, {}, {}, _reasoning_for(situation, target))
         return structs.replace(_join(situation, Method.ASK, continuation), tip=ask.tip)
     if can_ask:  # only a replay can show that the text ended here, or lead up to a call that each ask skips to
         skipped = any(outcome.failure is SKIPPED_TO_CALL for outcome in situation.history)
@@ -101,28 +103,39 @@ def join_for(situation: Situation, target: Target) -> Join | None:
 
 
 def correction_of(situation: Situation, flawed: Outcome) -> Join:
-    """Shows the model its reply, and tells it what was wrong."""
+    """Return the join that shows the model its flawed reply, and tells it what was wrong."""
     assert flawed.flaw
     unsent = answer_in(flawed.frames)
     shown = "\n\n".join(filter(None, ((situation.delivered.answer + unsent).strip(), flawed.flaw.shown)))
-    continuation = Continuation(shown or "(no output)", flawed.flaw.feedback, None, {}, {})
-    return _join(situation, None, continuation, preface=unsent)
+    reasoning = _reasoning_for(situation, flawed.step.target)
+    continuation = Continuation(shown or "(no output)", flawed.flaw.feedback, None, {}, {}, reasoning)
+    join = _join(situation, None, continuation)
+    if flawed.flaw.wants_new_reply:
+        return structs.replace(join, wants_new_reply=True)
+    return structs.replace(join, preface=unsent, kept_tokens=tokens_in(unsent) + flawed.flaw.kept_tokens)
+
+
+def lacked_reasoning(situation: Situation, refused: Outcome) -> bool:
+    """Whether a continuation was refused for want of reasoning in the message that the proxy added."""
+    continuation = refused.step.join.continuation if refused.step.join else None
+    is_demanded = refused.failure is not None and refused.failure.fix == "require"
+    return bool(is_demanded and continuation and not continuation.reasoning and situation.request.takes_plain_reasoning)
+
+
+def _reasoning_for(situation: Situation, target: Target) -> str:
+    is_demanded = any(lacked_reasoning(situation, one) for one in situation.history if one.step.target is target)
+    return reasoning_to_show(situation.request, target, situation.delivered.reasoning, is_demanded)
 
 
 def _join(
-    situation: Situation,
-    method: Method | None,
-    continuation: Continuation | None,
-    form: Prefill | None = None,
-    preface: str = "",
+    situation: Situation, method: Method | None, continuation: Continuation | None, form: Prefill | None = None
 ) -> Join:
-    reported = (outcome.prompt_tokens for outcome in situation.history if not outcome.step.is_proxys_own)
+    reported = (outcome.usage for outcome in situation.history if not outcome.step.is_proxys_own)
     return Join(
         method=method,
         delivered=situation.delivered,
         continuation=continuation,
         base_path=form.base_path if form else None,
         trimmed=bool(form and form.trim),
-        preface=preface,
-        prompt_tokens=next(filter(None, reported), None),
+        own_usage=next((usage for usage in reported if usage and usage.prompt), None),
     )

@@ -1,10 +1,12 @@
-"""A tiny request that shows whether a target carries on from a trailing assistant message."""
+"""Words and judges the tiny request that shows whether a target carries on from a trailing assistant message."""
 
 from collections.abc import Sequence
 
 from streamward.config.rules import Prefill
+from streamward.wire.conversation import Conversation, Message, Settings, TextContent
 from streamward.wire.jsonio import Json
 from streamward.wire.parts import Channel, Frame, Text
+from streamward.wire.request import Request
 
 _QUESTION = "Count from 1 to 20. Separate the numbers with commas."
 _PREFILL = "1, 2, 3, 4, 5, 6, 7"
@@ -13,15 +15,16 @@ _CERTAIN = ", 8"
 _LONGEST = 1000
 
 
-def is_enforced(prefill: Prefill) -> bool:
-    """The API refuses a prefill that it cannot do, so none needs proving."""
-    return bool(prefill.strict or prefill.request or prefill.message)
-
-
-def proof_request(model: str, prefill: Prefill) -> Json:
-    messages = [{"role": "user", "content": _QUESTION}, {"role": "assistant", "content": _PREFILL} | prefill.message]
+def proof_request(request: Request, model: str, prefill: Prefill) -> Json:
+    """Return the body of the request, with the prefill worded as the continuation's would be."""
     # Streamed, like the continuation: llama.cpp echoes the prefill only in a reply that is not.
-    return {"model": model, "messages": messages, "temperature": 0, "max_tokens": 8, "stream": True} | prefill.request
+    settings = Settings(model=model, temperature=0, max_tokens=8, streamed=True)
+    counting = Message("assistant", (TextContent(_PREFILL),), extra=prefill.message)
+    messages, codec = (Message.saying("user", _QUESTION), counting), request.codec
+    return (
+        codec.write(Conversation(messages=messages, settings=settings, body=codec.blank(request.data)))
+        | prefill.request
+    )
 
 
 def is_proof_request(body: bytes) -> bool:
@@ -29,7 +32,7 @@ def is_proof_request(body: bytes) -> bool:
 
 
 def proves(frames: Sequence[Frame]) -> bool:
-    """A router names the provider that it chose, and may choose another next time."""
+    """Whether the reply goes on counting. That of a router does not count, as it may choose another provider next."""
     texts = [part for frame in frames for part in frame.parts if isinstance(part, Text)]
     is_routed = any(b'"provider":' in frame.raw for frame in frames)
     only_answers = all(text.channel is Channel.ANSWER for text in texts)

@@ -59,7 +59,8 @@ class RepeatWatch:
     def feed(self, text: str) -> str:
         """Take more text, and return whatever is now known not to go back."""
         before, self._end_of_text = self._end_of_text, (self._end_of_text + text)[-2:]
-        text, start, going = before + text, len(before), []
+        text, start = before + text, len(before)
+        going: list[str] = []
         for found in _SENTENCE_END.finditer(text, start):
             going += self._extend(text[start : found.end()]), self._end_sentence()
             start = found.end()

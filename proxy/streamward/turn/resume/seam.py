@@ -9,8 +9,8 @@ from streamward.turn.resume.align import Aligner, Asked, Prefilled, Replayed
 from streamward.turn.resume.asking import tip_of
 from streamward.turn.resume.endings import ends_a_sentence
 from streamward.turn.resume.join import SKIPPED_TO_CALL, Join, Method, Misfit, misfit
-from streamward.turn.resume.reasoning import RepeatedReasoning
-from streamward.wire.parts import Channel, Finish, Fragment, Frame, Opaque, Part, Reason, Text, Usage, tokens_in
+from streamward.turn.resume.restarts import RepeatedStart
+from streamward.wire.parts import Channel, Finish, Fragment, Frame, Opaque, Part, Reason, Text, Usage
 
 
 class Seam(Guard):
@@ -19,21 +19,21 @@ class Seam(Guard):
     name = "resume"
 
     def __init__(self, context: Context, join: Join, has_blocks: bool) -> None:
-        """`has_blocks`: in this dialect, each stretch of reasoning stands apart with its own signature."""
+        """`has_blocks` says that in this dialect each stretch of reasoning stands apart, with its own signature."""
         super().__init__(context)
         self._join, self._old = join, join.delivered
         self._aligner = _aligner_for(join)
         #: Without blocks, a new signature would be taken for that of the reasoning which the client already has.
         self._mixes_reasoning = not has_blocks and bool(self._old.reasoning or self._old.has_signature)
         self._takes_signature = not self._mixes_reasoning and (
-            not self._is_past_reasoning or (join.needs_call and not has_blocks)
+            not self._is_past_reasoning or ((join.needs_call or join.wants_new_reply) and not has_blocks)
         )
         #: White space that the client has, though it has no answer yet.
         self._blank = "" if self._old.answer.strip() else self._old.answer
         self._preface = join.preface
-        self._reasoning = RepeatedReasoning(self._old.reasoning)
+        self._reasoning, self._new_reply = RepeatedStart(self._old.reasoning), RepeatedStart(self._old.answer)
         self._dropped_bytes = 0
-        self._has_dropped_reasoning = False
+        self._has_dropped_reasoning = self._has_estimated = False
 
     def take(self, frame: Frame, out: list[Frame]) -> None:
         text, aligner = frame.plain, self._aligner
@@ -55,6 +55,8 @@ class Seam(Guard):
             with _halting():
                 self._end_text(finish, [], out)
             self._pass_held(out)
+        if whole and self._has_estimated:
+            self.repairs.add("usage_estimated")
 
     @property
     def _is_waiting(self) -> bool:
@@ -91,7 +93,7 @@ class Seam(Guard):
         elif isinstance(part, Usage):
             parts.append(self._usage(part))
         elif isinstance(part, Opaque) and not part.binding:
-            is_new = self._aligner.joined if self._aligner else self._join.method is not None
+            is_new = self._aligner.joined if self._aligner else not self._join.wants_only_calls
             signs_what_is_gone = part.signs_text and self._has_dropped_reasoning
             if (self._takes_signature and not signs_what_is_gone) if part.is_signature else is_new:
                 parts.append(part)
@@ -104,11 +106,14 @@ class Seam(Guard):
 
     @property
     def _is_past_reasoning(self) -> bool:
-        return self._aligner is not None or self._join.method is None
+        """Whether the reply is at a stage where the new attempt's reasoning would be out of place."""
+        return self._join.wants_only_calls or (bool(self._old.answer) and not self._old.answer.isspace())
 
     def _answer(self, part: Text, parts: list[Part]) -> None:
-        if self._join.method is None:
+        if self._join.wants_only_calls:
             self._drop(part)
+        elif self._join.wants_new_reply and self._is_past_reasoning:
+            self._say(self._new_reply.feed(part.text), parts)
         elif self._aligner is None:
             same = shared_length(part.text, 0, self._blank)
             self._blank = self._blank[same:] if same == len(part.text) else ""
@@ -133,7 +138,7 @@ class Seam(Guard):
             self._drop(part)
 
     def _distrust_prefill(self) -> None:
-        """A model that reasons first is not simply carrying on, and must repeat the tip like any other."""
+        """Demand the tip of a prefilled reply, since a model that reasons first is not simply carrying on."""
         if isinstance(self._aligner, Prefilled) and not self._aligner.joined:
             unjudged, self._aligner = self._aligner.new, Asked(self._old.answer, tip_of(self._old.answer.strip()))
             self._aligner.new = unjudged
@@ -188,17 +193,14 @@ class Seam(Guard):
             self.context.watch_held_text(0, part.text)
 
     def _usage(self, usage: Usage) -> Usage:
-        """As if one attempt had made the whole reply."""
-        join, old, asked = self._join, self._old, self._join.continuation
-        added = tokens_in(asked.partial + (asked.instruction or "")) if asked else 0
-        prompt = usage.prompt and (join.prompt_tokens or max(usage.prompt - added, 1))
-        new_share = 1 - self._dropped_bytes / 4 / max(tokens_in(old.answer + old.reasoning), 1)
-        return Usage(prompt, usage.output and max(usage.output + round(old.tokens * new_share), 1))
+        estimate = self._join.as_one_attempt(usage, self._dropped_bytes)
+        self._has_estimated |= estimate != usage
+        return estimate
 
 
 @contextmanager
 def _halting() -> Iterator[None]:
-    """Unlike the other guards this one cannot step aside after a bug: the client would get the text twice."""
+    """Turn any exception into a misfit. If this guard stepped aside after a bug, the client would get text twice."""
     try:
         yield
     except Halt:
@@ -208,7 +210,7 @@ def _halting() -> Iterator[None]:
 
 
 def _is_cut_off(ending: Part) -> bool:
-    """The model may have had more to say: it met the token limit, or the proxy supplied the finish."""
+    """Whether the model may have had more to say: it met the token limit, or the proxy supplied the finish."""
     return isinstance(ending, Finish) and (ending.reason is Reason.LENGTH or not ending.word)
 
 

@@ -14,6 +14,7 @@ _OF_REASONING = ("reasoning_details", "reasoning_content", "reasoning")
 
 class ChatRequest(CommonRequest):
     codec = ChatCodec()
+    takes_plain_reasoning = True
 
     def __init__(self, body: bytes, data: Json, path: str = "") -> None:
         super().__init__(body, data, path)

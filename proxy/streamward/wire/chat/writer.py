@@ -6,7 +6,7 @@ from streamward.wire import sse
 from streamward.wire.chat import bodies
 from streamward.wire.chat.choices import fill
 from streamward.wire.chat.stencil import Stencil
-from streamward.wire.chat.usage import counts_of
+from streamward.wire.chat.usage import counts_of, usage_in
 from streamward.wire.failure import Failure
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int
 from streamward.wire.offsets import Offsets
@@ -191,6 +191,10 @@ def _count(chunk: Json, usage: Usage) -> None:
     if usage.prompt is None or usage.output is None:
         return
     given = as_dict(chunk.get("usage"))
-    if (given.get("prompt_tokens"), given.get("completion_tokens")) != (usage.prompt, usage.output):
-        counts = {"prompt_tokens": usage.prompt, "completion_tokens": usage.output}
-        chunk["usage"] = given | counts | {"total_tokens": usage.prompt + usage.output}
+    if usage_in(given) == usage:
+        return
+    # The provider's own breakdowns are of other counts, so they would not add up to these.
+    others = {key: value for key, value in given.items() if "tokens" not in key}
+    is_itemised = usage.cached or usage.cache_write or usage.reasoning or any("details" in key for key in given)
+    counts = {key: value for key, value in counts_of(usage).items() if is_itemised or "details" not in key}
+    chunk["usage"] = others | counts

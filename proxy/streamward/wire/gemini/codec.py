@@ -106,6 +106,9 @@ class GeminiCodec(Codec):
         ids = CallNamer()
         return (read_content(item, ids) for item in _items(body))
 
+    def read_backwards(self, body: Json) -> Iterator[Message]:
+        return (read_content(item, CallNamer()) for item in reversed(_items(body)))
+
     def with_messages(self, body: Json, system: Sequence[Content], messages: Sequence[Message]) -> Json:
         names = {call.id: call.name for message in messages for call in message.all(ToolCall)}
         said = [message for message in messages if message.source or message.role not in SYSTEM_ROLES]

@@ -8,7 +8,7 @@ from streamward.wire.jsonio import Json, as_dict, as_int, as_str
 from streamward.wire.messages import bodies
 from streamward.wire.messages.reader import STOP_REASONS
 from streamward.wire.messages.request import ABANDONED_SIGNATURE, LIFTED_SIGNATURE
-from streamward.wire.messages.usage import counts_of
+from streamward.wire.messages.usage import counts_of, usage_in
 from streamward.wire.parts import Finish, Fragment, Frame, Opening, Reason, Text, Usage
 from streamward.wire.request import Request
 from streamward.wire.seal import OWN_MARK
@@ -57,7 +57,7 @@ class MessagesWriter(BlockWriter):
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        self._opened = self._rejoined = self._prompt_is_counted = False
+        self._opened = False
         self._signed: set[Block] = set()
         self._id = ""
 
@@ -65,10 +65,6 @@ class MessagesWriter(BlockWriter):
     def shown_id(self) -> str:
         self.catch_up()
         return self._id
-
-    def rejoin(self) -> None:
-        super().rejoin()
-        self._rejoined = self._opened
 
     def place(self, event: Json) -> tuple[Role, int]:
         return _ROLES.get(as_str(event.get("type")), Role.FREE), as_int(event.get("index")) or 0
@@ -81,7 +77,6 @@ class MessagesWriter(BlockWriter):
         if self._opened:
             return
         self._opened, self._id = True, as_str(as_dict(event.get("message")).get("id"))
-        self._prompt_is_counted = bool(as_dict(as_dict(event.get("message")).get("usage")).get("input_tokens"))
         self.emit(event or _message_start("", self.request.model))
 
     def opening_event(self, opening: Opening) -> Json:
@@ -136,10 +131,9 @@ class MessagesWriter(BlockWriter):
         if finish:
             delta["stop_reason"] = finish.word or _WORDS.get(finish.reason, _WORDS[Reason.STOP])
         counts = as_dict(event.get("usage"))
-        if self._rejoined:  # these count the continuation too, and would replace the counts in message_start
-            counts = {key: value for key, value in counts.items() if "input_tokens" not in key}
-            if usage and usage.prompt and not self._prompt_is_counted:
-                counts["input_tokens"] = usage.prompt
+        if usage and usage != usage_in(counts):  # the event's counts are of the proxy's request, not the client's
+            counts = {key: value for key, value in counts.items() if "tokens" not in key and key != "cache_creation"}
+            counts |= counts_of(usage) if usage.prompt else {}
         counts = counts | {"output_tokens": (usage.output if usage else None) or 0}
         if usage and not event:
             counts = counts_of(usage)

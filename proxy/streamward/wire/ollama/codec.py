@@ -77,6 +77,9 @@ class OllamaCodec(Codec):
         ids = CallNamer()
         return (_read_message(item, ids) for item in body.get("messages") or ())
 
+    def read_backwards(self, body: Json) -> Iterator[Message]:
+        return (_read_message(item, CallNamer()) for item in reversed(body.get("messages") or ()))
+
     def with_messages(self, body: Json, system: Sequence[Content], messages: Sequence[Message]) -> Json:
         names = {call.id: call.name for message in messages for call in message.all(ToolCall)}
         led = [Message("system", tuple(system)), *messages] if system else messages

@@ -88,7 +88,7 @@ class ResponsesCodec(CommonCodec):
     def _read_output(self, item: Json) -> Content | None:
         """Read an item that the model wrote, or give None for any other."""
         kind, rest = as_str(item.get("type")), dict(item)
-        known: Json = {"source": item, "extra": rest, "item_id": take(rest, "id")}
+        known: Json = {"source": item, "extra": rest, "item_id": (item_id := take(rest, "id"))}
         if kind in ("function_call", "custom_tool_call"):
             key = "arguments" if kind == "function_call" else "input"
             arguments = None if rest.get(key) is None else rest.pop(key)
@@ -104,7 +104,9 @@ class ResponsesCodec(CommonCodec):
             return TextContent(
                 _text_in(item["content"]) if is_block and content else take(rest, "content"), is_block, **known
             )
-        return None if "role" in item or kind.endswith(("_output", "_response")) else Unknown(kind, item)
+        return (
+            None if "role" in item or kind.endswith(("_output", "_response")) else Unknown(kind, item, item_id=item_id)
+        )
 
     def _read_input(self, item: Any) -> Message:
         kind = as_dict(item).get("type")

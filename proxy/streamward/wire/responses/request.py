@@ -5,9 +5,11 @@ from typing import ClassVar
 from urllib.parse import quote
 
 from streamward.wire.common_request import CommonRequest
+from streamward.wire.conversation import Content, TextContent, Unknown
+from streamward.wire.fields import filled, without
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str
 from streamward.wire.request import History, as_tagged, text_of
-from streamward.wire.responses.codec import ResponsesCodec
+from streamward.wire.responses.codec import ResponsesCodec, is_reference
 from streamward.wire.responses.items import runs_at_the_client
 from streamward.wire.seal import OWN_MARK, is_seal, seal_in
 
@@ -53,6 +55,17 @@ class ResponsesRequest(CommonRequest):
 
     def deletion_path(self, reply_id: str) -> str | None:
         return "/" + quote(reply_id, safe="")
+
+    def item_ids(self) -> Iterator[str]:
+        return (as_str(item["id"]) for item in as_dicts(self.data.get("input")) if "id" in item)
+
+    def only_names(self, piece: Content) -> bool:
+        return isinstance(piece, Unknown) and is_reference(piece.value)
+
+    def unstored(self, piece: Content) -> Content:
+        if isinstance(piece, TextContent):  # the form of an output message needs an id
+            return TextContent(piece.text, extra=filled(phase=piece.extra.get("phase")))
+        return piece.but(value=without(piece.value, "id")) if isinstance(piece, Unknown) else piece.but(item_id="")
 
     @property
     def repeatable(self) -> bool:

@@ -5,6 +5,7 @@ from io import StringIO
 from secrets import token_hex
 
 from streamward.wire.blocks import Block, BlockWriter, Kind, Role
+from streamward.wire.conversation import Content
 from streamward.wire.failure import ErrorClass, Failure
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str
 from streamward.wire.offsets import Offsets
@@ -13,7 +14,7 @@ from streamward.wire.request import Request, text_of
 from streamward.wire.responses import bodies, items
 from streamward.wire.responses.items import STREAMED_CALLS, PartKind
 from streamward.wire.responses.request import ABANDONED_CONTENT, RENAMED, ResponsesRequest
-from streamward.wire.responses.usage import counts_of
+from streamward.wire.responses.usage import counts_of, usage_in
 from streamward.wire.seal import OWN_MARK
 from streamward.wire.sse import SSE
 from streamward.wire.writer import mark_field, openai_error
@@ -107,8 +108,9 @@ class ResponsesWriter(BlockWriter):
         shown = as_str(self._response.get("id"))
         return "" if shown.startswith(_OWN_ID) else shown
 
-    def shown_items(self) -> list[Json]:
-        return [item.as_json() for item in self._items]
+    def shown_items(self) -> list[Content]:
+        messages = self.request.codec.read_messages({"input": [item.as_json() for item in self._items]})
+        return [piece for message in messages for piece in message.content]
 
     def heard(self, event: Json, frame: Frame) -> None:
         kind = event.get("type")
@@ -226,8 +228,8 @@ class ResponsesWriter(BlockWriter):
         if usage and not event:
             response["usage"] = counts_of(usage)
         elif usage and usage.prompt is not None and usage.output is not None:
-            counts = {"input_tokens": usage.prompt, "output_tokens": usage.output}
-            response["usage"] = as_dict(response.get("usage")) | counts | {"total_tokens": usage.prompt + usage.output}
+            given = as_dict(response.get("usage"))
+            response["usage"] = given if usage_in(given) == usage else given | counts_of(usage)
         why = items.INCOMPLETE.get(finish.reason)
         kind = finish.word or ("response.incomplete" if why else "response.completed")
         response["status"] = kind.removeprefix("response.")
