@@ -19,6 +19,8 @@ SYSTEM = {"role": "system", "content": "Be brief."}
 BRIEF, LONG = {"type": "ephemeral"}, {"type": "ephemeral", "ttl": "1h"}
 ENABLED = {"type": "enabled", "budget_tokens": 1024}
 USED = {"type": "tool_use", "id": "t", "name": "ls", "input": {}}
+CALL = {"id": "c", "type": "function", "function": {"name": "ls", "arguments": "{}"}}
+OUT = {"role": "tool", "tool_call_id": "c", "content": "a.py"}
 RESULT = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "t", "content": "a.py"}]}
 
 
@@ -195,6 +197,33 @@ MENDED = [
     ("chat", {"error": "Argument not supported on this model: presencePenalty"}, {"presence_penalty": 0.5}, {}),
     ("chat", "该模型不支持 frequency_penalty 参数", {"frequency_penalty": 0.5, "user": "u"}, {"user": "u"}),
     ("chat", "模型不支持temperature参数", {"temperature": 0.5}, {}),
+    ("messages", "output_config: Extra inputs are not permitted", {"output_config": {"effort": "high"}}, {}),
+    (
+        "chat",
+        "2 request validation errors: Extra inputs are not permitted, field: "
+        "'messages[1].tool_calls[0].approxNumTokens', "
+        "value: 0; Extra inputs are not permitted, field: 'messages[2].is_error', value: True",
+        {
+            "messages": [
+                HELLO,
+                {"role": "assistant", "tool_calls": [CALL | {"approxNumTokens": 0}]},
+                OUT | {"is_error": True},
+            ]
+        },
+        {"messages": [HELLO, {"role": "assistant", "tool_calls": [CALL]}, OUT]},
+    ),
+    (
+        "chat",
+        "[{'loc': ('body', 'messages', 0, 'typed-dict', 'id'), 'input': 19}, {'loc': ('body', 'messages', 0, 'opts')}]",
+        {"messages": [HELLO | {"id": 19, "opts": {"visible": False}}]},
+        {},
+    ),
+    (
+        "responses",
+        param("Unknown parameter: 'input[1].status'.", "input[1].status"),
+        {"input": [HELLO, {"role": "assistant", "content": "Hi", "status": "completed"}]},
+        {"input": [HELLO, {"role": "assistant", "content": "Hi"}]},
+    ),
     ("chat", "/cache_salt: unknown field", {"cache_salt": "a1"}, {}),
     (
         "chat",
@@ -214,6 +243,25 @@ MENDED = [
 @pytest.mark.parametrize(("dialect", "said", "before", "after"), MENDED, ids=lambda value: str(value)[:30])
 def test_a_refusal_is_followed_by_the_request_that_it_calls_for(dialect, said, before, after):
     assert once(asking(dialect, before), said, dialect=dialect).sent == asking(dialect, after)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "fields", "path"),
+    [
+        (
+            "responses",
+            {"tools": [{"type": "web_search", "external_web_access": False}]},
+            "tools[0].external_web_access",
+        ),
+        ("responses", {"tools": [{"type": "mcp", "allowed_tools": []}]}, "tools[0].allowed_tools"),
+        ("responses", {"input": [{"type": "mcp_approval_response", "approve": False}]}, "input[0].approve"),
+        ("chat", {"messages": [HELLO, {"role": "assistant", "content": "So", "prefix": True}]}, "messages[1].prefix"),
+        ("chat", {"messages": [HELLO | {"image": "https://example.com/a.png"}]}, "messages[0].image"),
+        ("messages", {"output_config": {"effort": "low", "format": {"type": "json_schema"}}}, "output_config"),
+    ],
+)
+def test_a_refused_field_that_restricts_or_says_something_stays(dialect, fields, path):
+    assert len(once(asking(dialect, fields), f"Unknown parameter: '{path}'.", dialect=dialect).wordings) == 1
 
 
 def test_thinking_that_became_adaptive_stays_so_when_a_signature_is_dropped():

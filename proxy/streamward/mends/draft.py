@@ -1,9 +1,10 @@
 """A request while it is being mended."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 from streamward.wire.codec import Codec
-from streamward.wire.conversation import Conversation, Settings
+from streamward.wire.conversation import Conversation, Piece, Settings
 from streamward.wire.jsonio import Json
 from streamward.wire.losses import Loss, losses
 from streamward.wire.request import Request
@@ -48,6 +49,14 @@ class Draft:
         if self._conversation is None:
             self._conversation = self._read(self.data)
         return self._conversation
+
+    @cached_property
+    def pieces(self) -> dict[int, Piece]:
+        """The innermost piece that was read from each object, by the object's id. It is for a draft left unchanged."""
+        sources = (
+            (one, one.source if type(one.source) is tuple else [one.source]) for one in self.conversation.pieces()
+        )
+        return {id(source): one for one, each in reversed(list(sources)) for source in each if type(source) is dict}
 
     @property
     def settings(self) -> Settings:

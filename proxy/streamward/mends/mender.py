@@ -6,6 +6,7 @@ the same changes from memory, sends the same bytes.
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -154,7 +155,10 @@ class Mender:
                 return _Advice({}, [], Pointing([]), is_open=False)
             named = dict.fromkeys(_changes(rule.mends, refused, found), rule.name) | named
             fallbacks += [dict.fromkeys(_changes([name], refused, found), rule.name) for name in rule.otherwise]
-        return _Advice(named, fallbacks, pointed_at(refused, failure) if is_open else Pointing([]), is_open)
+        pointing = Pointing([])
+        with suppress(RecursionError):  # nested too deeply to search
+            pointing = pointed_at(refused, failure) if is_open else pointing
+        return _Advice(named, fallbacks, pointing, is_open)
 
     def _plainer(
         self, target: Target, refused: PreparedRequest, base: Changes, search: Search, failure: Failure, now: float

@@ -28,6 +28,8 @@ class Note(NamedTuple):
 
     holder: str
     path: str
+    #: It is none of the API's notes, so it goes only where it holds no text.
+    is_foreign: bool = False
 
 
 def configured(data: Json, fields: Fields) -> Json:
@@ -61,8 +63,10 @@ def folded(name: str) -> str:
     return name.replace("_", "").lower()
 
 
-def is_blank(value: Any) -> bool:
-    return value is None or value is False or value == []
+def is_wordless(value: Any) -> bool:
+    """Whether a value holds no text at any depth, and so says nothing to the model."""
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return not isinstance(value, str) and all(map(is_wordless, inner))
 
 
 def may_drop(data: Json, codec: Codec, path: str) -> bool:
@@ -75,6 +79,8 @@ def may_drop(data: Json, codec: Codec, path: str) -> bool:
     if path in api.sampling:
         return type(value) in (int, float) and api.sampling[path][0] <= value <= api.sampling[path][1]
     if path not in api.optional:
+        if as_dict(value) and all(f"{path}.{key}" in api.optional for key in value):
+            return all(may_drop(data, codec, f"{path}.{key}") for key in value)
         return not _is_misspelt(codec, path) and _is_anothers(codec, path, value)
     valid = {"effort": LEVELS, "verbosity": LEVELS, "thinking": _KINDS_OF_THINKING}
     levels = [(one, valid[name]) for name in valid for one in codec.setting_paths.get(name, ())]
@@ -156,7 +162,7 @@ def _drop_note(data: Json, api: ApiFields, note: Note) -> Json:
         kept = {key: value for key, value in node.items() if value is not None or key in api.nullable}
         if not name:
             kept = without(kept, *api.litter)
-        elif name in api.notes or is_blank(get(kept, note.path)):
+        elif name in api.notes or (note.is_foreign and is_wordless(get(kept, note.path))):
             kept = drop(kept, note.path)
         is_same = kept == node
         is_dropped |= get(node, note.path) is not get(kept, note.path) if name else not is_same

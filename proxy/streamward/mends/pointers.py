@@ -157,11 +157,11 @@ def _is_about(value: Any, said: str) -> bool:
 def _within(draft: Draft, place: _Place, said: str) -> Pointing:
     """Find the changes for a place in the messages or the tools, by the kind of piece that is there."""
     if isinstance(node := place.values[-1], dict):  # the error may name the field apart from the path
-        quoted = [key for key in re.findall(rf"[{_QUOTES}](\w+)[{_QUOTES}]", said) if key in node]
+        quoted = [key for key in re.findall(rf"[{_QUOTES}](\w+)[{_QUOTES}]", said)[:_MOST_PLACES] if key in node]
         deeper = (_Place((*place.keys, key), (*place.values, node[key])) for key in quoted)
         place = next((one for one in deeper if _of_note(draft, one)), place)
-    piece, value, note = _piece_at(draft, place), place.values[-1], _of_note(draft, place)
-    if note:
+    piece, value = _piece_at(draft, place), place.values[-1]
+    if note := _of_note(draft, place):
         is_a_mark = any(key in draft.codec.fields.caching for key in place.keys)
         return Pointing([[Change("cache_marks")], note] if is_a_mark else [note])
     mends: tuple[MendName, ...] = ()
@@ -187,14 +187,7 @@ def _within(draft: Draft, place: _Place, said: str) -> Pointing:
 
 def _piece_at(draft: Draft, place: _Place) -> Piece | None:
     """Find the innermost piece that was read from an object on the way to the place."""
-    depths = {id(value): depth for depth, value in enumerate(place.values) if isinstance(value, dict)}
-    found = [
-        (depths[id(source)], piece)
-        for piece in draft.conversation.pieces()
-        for source in (piece.source if isinstance(piece.source, tuple) else [piece.source])
-        if id(source) in depths
-    ]
-    return max(found, key=lambda one: one[0])[1] if found else None
+    return next((draft.pieces[id(value)] for value in reversed(place.values) if id(value) in draft.pieces), None)
 
 
 def _of_note(draft: Draft, place: _Place) -> list[Change]:
@@ -203,8 +196,15 @@ def _of_note(draft: Draft, place: _Place) -> list[Change]:
     path = [key for key in place.keys[1:] if isinstance(key, str)]
     while path and path[0] in api.nests and len(path) > 1:
         del path[0]
-    is_blank = len(path) == 1 and path[0] not in api.nullable and parameters.is_blank(place.values[-1])
-    return [Change("field", Note(holder, ".".join(path[:2])))] if path and (path[0] in api.notes or is_blank) else []
+    if not path or path[0] in api.nullable:
+        return []
+    if is_foreign := path[0] not in api.notes and place.values[-1] is not None:
+        # In a tool, or in what is not understood, even a flag may be a restriction.
+        piece = _piece_at(draft, place)
+        is_extra = isinstance(piece, Message | ToolCall | ToolResult | TextContent) and path[0] in piece.extra
+        if not (is_extra and len(path) == 1 and parameters.is_wordless(place.values[-1])):
+            return []
+    return [Change("field", Note(holder, ".".join(path[:2]), is_foreign))]
 
 
 def _of_bare_notes(draft: Draft, said: str) -> Options:

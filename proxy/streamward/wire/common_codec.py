@@ -24,6 +24,7 @@ COMMON_SETTINGS = {
     "thinking": ("thinking.type",),
     "thinking_budget": ("thinking.budget_tokens",),
 }
+_SAY_NOTHING = frozenset((*COMMON_FIELDS.notes, "type"))
 _TEXT_TYPES = ("text", "input_text", "output_text")
 _DATA_URL = re.compile(r"data:([\w.+/-]+);base64,")
 # Anthropic defines these tools and their schemas, but the client runs them.
@@ -186,10 +187,14 @@ def _clears_thinking(edit: Json) -> bool:
 def message_of(item: Json, rest: Json, content: tuple[Content, ...]) -> Message:
     """Finish reading a message. `rest` holds those fields of `item` that its content has not taken."""
     role, name, item_id, mark = take(rest, "role"), take(rest, "name"), take(rest, "id"), take_cache_mark(rest)
-    unread = [key for key, value in rest.items() if key not in (*COMMON_FIELDS.notes, "type") and is_filled(value)]
+    unread = [key for key, value in rest.items() if key not in _SAY_NOTHING and _may_say_something(value)]
     if role != "assistant" and item.get("content") is None:
         unread.append("content")
     return Message(role, content, name, tuple(unread), source=(item,), extra=rest, cache_mark=mark, item_id=item_id)
+
+
+def _may_say_something(value: Any) -> bool:
+    return is_filled(value) and type(value) not in (int, float)
 
 
 def unknown_message(item: Any, role: str = "other") -> Message:

@@ -49,7 +49,7 @@ COMMON_FIELDS = ApiFields(
     notes=(
         *("cache_control", "reasoning", "reasoning_content", "reasoning_details", "thinking_blocks", "extra_content"),
         *("annotations", "provider_specific_fields", "index", "status", "phase", "timestamp", "parsed"),
-        *("parsed_arguments", "eager_input_streaming", "defer_loading"),
+        *("parsed_arguments", "eager_input_streaming", "defer_loading", "input_examples", "namespace"),
     ),
     holders=("messages", "input", "system", "tools"),
     nests=("content", "tool_calls", "function"),
