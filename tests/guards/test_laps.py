@@ -6,11 +6,16 @@ from itertools import cycle, islice
 import pytest
 
 from streamward.demo.script import body, error, stream
+from streamward.observe.account import account
+from streamward.observe.metrics import exposition
+from streamward.observe.observer import Observer
+from streamward.turn.memory import Memory
 from streamward.wire.conversation import Conversation, Message, Settings, TextContent, Tool, ToolCall, ToolResult
 from streamward.wire.dialects import dialect_at
 from support.native import FORMS
 from support.simulation import SHARED, simulate
 from support.tellers import TELLERS, Said
+from support.watching import Scrape
 from support.wire_tools import DIALECT, accumulated, request_in, text_and_calls
 
 GREP, LIST, TEST = (("shell", json.dumps({"command": command})) for command in ("grep -n x a.py", "ls src", "pytest"))
@@ -194,6 +199,17 @@ def test_ollamas_and_geminis_own_apis_are_guarded_too(form):
     request = codec.write(codec.read(plain).with_messages(history([(stuck, "(no output)")] * 8)))
     heard = form.heard(form.turn(calling(stuck), calling(other), request=request))
     assert "lap_broken" in heard.mark["repairs"] and len(heard.calls) == 1 and "ls" in str(heard.calls)
+
+
+def test_a_lap_is_counted_and_is_an_incident_that_says_what_to_do():
+    observer = Observer(Memory())
+    insists, stops = Run(STUCK, calling(GREP)), Run(STUCK, calling(GREP), guards={"laps": "stop"})
+    for turn in (Run(STUCK, calling(GREP), calling(LIST)), insists, stops):
+        observer.closed(turn.result.turn)
+    metrics = Scrape(exposition(observer)[0].decode())
+    assert metrics.by("streamward_laps_total", "result") == {"broken": 1, "went_on": 1, "stopped": 1}
+    assert metrics.sum("streamward_loops_total") == 0
+    assert all("stuck" in account(turn.result.turn)["advice"] for turn in (insists, stops))
 
 
 def test_no_recorded_exchange_gets_an_extra_request_for_a_lap_or_its_format():

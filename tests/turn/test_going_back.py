@@ -183,6 +183,12 @@ def test_the_watch_does_not_depend_on_how_the_text_was_split():
             assert watched(answer[:at], [added]) == watched(answer[:at], added)
 
 
+def test_text_that_is_held_after_an_early_finish_is_not_lost():
+    answer = "Here it is:\n\n~~~\nmake all\nmake install\n~~~"
+    rest = stream(again.chunk({"content": "install"}, "stop"), again.text("\n~~~"), b"data: [DONE]\n\n")
+    assert simulate(cut(answer[: answer.index("install")]), rest, honours_prefill=True).text == answer
+
+
 def finishing_always(script, text):
     return [script.chunk({"content": text[at : at + 9]}, "stop") for at in range(0, len(text), 9)]
 

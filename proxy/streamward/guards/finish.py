@@ -1,6 +1,7 @@
 """Keeps the finish back until the attempt is known to be whole: text, usage or an error may still follow it."""
 
 from streamward.guards.guard import Guard
+from streamward.guards.reply_state import BEYOND_TEXT
 from streamward.guards.usage import missing_usage
 from streamward.wire.parts import OUTPUT, Done, Finish, Fragment, Frame, Reason, Usage
 
@@ -56,7 +57,7 @@ class FinishHold(EndingHold):
     """Holds the ending until every guard that could fail the attempt has closed, and adds usage that is missing."""
 
     name = "finish"
-    ignores_text = True
+    starts_at = BEYOND_TEXT
 
     def close(self, whole: bool, out: list[Frame]) -> None:
         if not whole:

@@ -1,4 +1,4 @@
-"""What a guard is, and what it is given. A guard may hold frames back, edit them, or end the attempt."""
+"""Defines a guard and what it is given. A guard may hold frames back, edit them, or end the attempt."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import ClassVar
 from msgspec import Struct, field
 
 from streamward.config.plan import Plan, Target
-from streamward.guards.reply_state import ReplyState
+from streamward.guards.reply_state import ONLY_TEXT, ReplyState
 from streamward.guards.tool_calls.schema import Budget
 from streamward.wire.failure import Failure
 from streamward.wire.frame_buffer import FrameBuffer
@@ -67,7 +67,7 @@ class Context(Struct):
         return self.request.choices == 1 and not self.request.is_signed
 
     def cut_by(self, choice: int) -> Reason | None:
-        """What stopped a choice before the model was done."""
+        """Return what stopped a choice before the model was done, if anything did."""
         request = self.request
         return self.reply.cut_by(choice, request.max_tokens and request.max_tokens * request.choices)
 
@@ -83,10 +83,8 @@ class Guard:
     """One check on the frames of one attempt. It knows no other guard."""
 
     name: ClassVar[str]
-    #: It has no use for text until something else has come, such as a call or a finish.
-    ignores_text: ClassVar[bool] = False
-    #: It has nothing to do yet, so frames go round it and it need not be closed.
-    is_idle = False
+    #: Until the reply has reached this stage, frames go round the guard and it is not closed.
+    starts_at = ONLY_TEXT
     #: Held frames are in `held` where they are few, and here where they may be many. None while it has none.
     buffer: FrameBuffer | None = None
     #: The model was asked the guard's `question`, and answered with a plain yes.
@@ -101,7 +99,7 @@ class Guard:
 
     @property
     def is_mid_block(self) -> bool:
-        """The text has opened something that it has not closed, so a bare end marker now means a cut."""
+        """Whether the text has opened something that it has not closed, so that a bare end marker now means a cut."""
         return False
 
     @property
@@ -142,7 +140,7 @@ class Guard:
         self.held, self.buffer = [], None
 
     def drain(self) -> list[Frame]:
-        """Give up all the held frames."""
+        """Remove and return all the held frames."""
         frames: list[Frame] = []
         self.release(frames)
         return frames

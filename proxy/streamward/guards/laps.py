@@ -14,6 +14,7 @@ from msgspec.json import encode
 
 from streamward.config.rules import Wait, matches
 from streamward.guards.guard import Context, Flaw, Guard
+from streamward.guards.reply_state import BEYOND_TEXT, CALLS
 from streamward.wire.conversation import Media, Message, TextContent, ToolCall, ToolResult, text_in
 from streamward.wire.failure import ErrorClass, Failure, Origin
 from streamward.wire.jsonio import object_in
@@ -95,12 +96,9 @@ class Laps(Guard):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._was_asked = context.corrects is not None and context.corrects.remark == LAP
+        self.starts_at = BEYOND_TEXT if self._was_asked else CALLS
         #: The calls that an earlier guard wrote anew, by number. The history will have them in this form.
         self._repaired: dict[int, Call] = {}
-
-    @property
-    def is_idle(self) -> bool:  # type: ignore[override]
-        return not (self.context.reply.calls.by_choice or self._was_asked)
 
     def take(self, frame: Frame, out: list[Frame]) -> None:
         out.append(frame)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from streamward.guards.guard import Guard, Halt
+from streamward.guards.reply_state import BEYOND_TEXT, ONLY_TEXT
 from streamward.wire.failure import Failure
 from streamward.wire.parts import Frame
 
@@ -30,12 +31,11 @@ class Pipeline:
     def held_bytes(self) -> int:
         return sum(guard.held_bytes for guard in self._guards)
 
-    def run(
-        self, frames: list[Frame], only_text: bool = False, closing: bool = False, whole: bool = True
-    ) -> list[Frame]:
-        """`only_text`: the provider has sent nothing else so far."""
+    def run(self, frames: list[Frame], closing: bool = False, whole: bool = True) -> list[Frame]:
+        """Return what the guards let through. `closing` says that the reply is over, and `whole` that it is sound."""
+        least_stage = BEYOND_TEXT if closing else ONLY_TEXT
         for guard in self._guards if frames or closing else ():
-            if (only_text and guard.ignores_text) or guard.is_idle:
+            if guard.starts_at > least_stage and guard.starts_at > guard.context.reply.stage:
                 continue
             out: list[Frame] = []
             waiting, frame = iter(frames), None
@@ -56,7 +56,7 @@ class Pipeline:
                         return []
                     guard.close(is_whole, out)
             except Halt as halt:
-                self.halt, only_text = halt.with_traceback(None), False  # it may have added a finish
+                self.halt, least_stage = halt.with_traceback(None), BEYOND_TEXT  # it may have added a finish
                 self._guards = self._guards[self._guards.index(guard) + 1 :]
             except Exception as error:
                 self.faults.append((guard.name, error))

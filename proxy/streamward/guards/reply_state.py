@@ -1,4 +1,4 @@
-"""What the provider has said in one attempt, before any guard has had a say."""
+"""Records what the provider has said in one attempt, before any guard has changed it."""
 
 from collections.abc import Mapping
 
@@ -8,13 +8,17 @@ from streamward.guards.tool_calls.assembly import CallAssembler
 from streamward.wire.failure import ErrorClass, Failure, Origin
 from streamward.wire.parts import Boundary, Done, Finish, Fragment, Frame, Opaque, Reason, Text, Usage
 
+#: The stages of a reply, in order. It has had only text; it has had something else too, or is ending; it has or has
+#: promised tool calls. They are plain numbers because they are compared for each event.
+ONLY_TEXT, BEYOND_TEXT, CALLS = range(3)
+
 #: What a call counts besides its arguments.
 _CALL_SIZE = 8
 _CONTENT_POLICY = ErrorClass.CONTENT_POLICY  # on Python 3.11, looking up a member is as slow as a call
 
 
 class ReplyState(Struct):
-    """The state of one attempt's reply. Guards read it; only the attempt writes it."""
+    """The state of one attempt's reply. Guards read it, and add only the calls that they lift."""
 
     #: The finish reasons that mean failure.
     failing_reasons: Mapping[str, ErrorClass] = field(default_factory=dict)
@@ -24,8 +28,7 @@ class ReplyState(Struct):
     usage: Usage | None = None
     usage_since_finish: bool = False
     has_output: bool = False
-    #: It has said nothing but text, and where blocks of it start and end.
-    only_text: bool = True
+    stage: int = ONLY_TEXT
     #: There was output that no guard can read, which may be a call of some other kind.
     has_opaque: bool = False
     #: Counted in bytes of UTF-8, as estimates of tokens are.
@@ -47,7 +50,7 @@ class ReplyState(Struct):
 
     @property
     def finished(self) -> bool:
-        """Every choice that has begun has a finish reason."""
+        """Whether every choice that has begun has a finish reason."""
         return len(self.finishes) >= len(self.choices)
 
     @property
@@ -57,12 +60,12 @@ class ReplyState(Struct):
 
     @property
     def amount(self) -> int:
-        """Of all the output, in characters."""
+        """The size of all the output, in characters."""
         calls = self.calls.by_choice
         return self.characters + (_CALL_SIZE * sum(map(len, calls.values())) if calls else 0)
 
     def cut_by(self, choice: int, token_limit: int | None) -> Reason | None:
-        """What stopped a choice before the model was done. Providers mislabel this, so the usage counts too."""
+        """Return what stopped a choice before the model was done, if anything. The usage shows a mislabelled limit."""
         if (said := self.finishes.get(choice)) in (Reason.LENGTH, Reason.FILTERED):
             return said
         if said and self.bound:  # the provider's own tools sample several times, and the limit is for each
@@ -82,7 +85,7 @@ class ReplyState(Struct):
                 if type(part) is Boundary:
                     self.progressed = True
                     continue
-                self.only_text = False
+                self.stage = self.stage or BEYOND_TEXT
                 if type(part) is Fragment:
                     self._note_fragment(part)
                 elif type(part) is Finish:
@@ -111,7 +114,7 @@ class ReplyState(Struct):
 
     def _note_fragment(self, part: Fragment) -> None:
         self.choices.add(part.choice)
-        self.has_output = True
+        self.has_output, self.stage = True, CALLS
         self.calls.file(part)
         self.characters += _size(part.arguments)
         if part.arguments or part is self.calls.by_choice[part.choice][part.call].first:
@@ -133,6 +136,8 @@ class ReplyState(Struct):
         self.terminal, self._at_finish = finish.terminal, self.amount
         self.choices.add(finish.choice)
         self.finishes[finish.choice] = finish.reason
+        if finish.reason is Reason.TOOL_CALLS:
+            self.stage = CALLS
 
 
 def _size(text: str) -> int:

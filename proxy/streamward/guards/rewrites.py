@@ -1,4 +1,4 @@
-"""Literal replacements in the answer, made before delivery so that deltas and final text agree."""
+"""Makes literal replacements in the answer, before delivery, so that deltas and final text agree."""
 
 import re
 from functools import cached_property, lru_cache

@@ -1,11 +1,11 @@
-"""Token counts for a client that asked for them from a provider that gives none."""
+"""Estimates token counts for a client that asked for them from a provider that gives none."""
 
 from streamward.guards.guard import Context, Guard
 from streamward.wire.parts import Finish, Fragment, Frame, Text, Usage, said_in, tokens_for
 
 
 def missing_usage(context: Context, ending: list[Frame]) -> Frame | None:
-    """An estimate, for a whole stream that lacks the usage asked for. Agents go by it to compact their context."""
+    """Estimate the usage of a whole stream that lacks it. Agents go by it to compact their context."""
     request, reply = context.request, context.reply
     if reply.usage or not request.streamed or request.wants_running_usage:
         return None

@@ -184,7 +184,7 @@ class Attempt:
         silence = self.race_clock() if now - self.progress_at > _NOTABLE_SILENCE else None
         self.heard_at, reply.progressed = now, False
         read = decoder.feed(chunk)
-        frames = self.pipeline.run(reply.noted(read), reply.only_text)
+        frames = self.pipeline.run(reply.noted(read))
         if reply.progressed or decoder.is_body:
             self.progress_at = now
         elif (queue := self.step.target.provider.queue) and queue.comment.encode() in chunk:

@@ -19,11 +19,12 @@ import click
 
 from clients.agents.setups import LOCAL_PORT, SETUPS, Setup
 from clients.agents.task import PROMPT
+from clients.agents.trial import settle_in
 from clients.install import folder_option
 from streamward.demo.provider import Provider, Received
 from streamward.demo.script import Reply, body, error, stream
 from support.models import conversation
-from support.processes import STREAMWARD, environment
+from support.processes import STREAMWARD
 from support.tellers import TELLERS, Said
 
 AGENTS = ("claude-local", "codex-local")
@@ -69,17 +70,14 @@ class Model:
 
 async def laps_of(setup: Setup, model: Model, installed: Path, home: Path, direct: bool) -> tuple[int, bool]:
     """Run the agent. Return how many laps it ran, and whether it ended well with the model's answer."""
-    (work := home / "work").mkdir(parents=True)
-    for name, text in (setup.files | {"work/laps.txt": ""}).items():
-        (home / name).parent.mkdir(parents=True, exist_ok=True)
-        (home / name).write_text(text)
-    command = [word.replace("{installed}", str(installed)) for word in setup.command]
+    command, variables, _ = settle_in(setup, installed, home)
+    (notes := home / "work/laps.txt").touch()
     async with Provider(model, port=LOCAL_PORT):
         with (home / "out").open("w") as out:
             process = await asyncio.create_subprocess_exec(
                 *(command if direct else (*STREAMWARD, "run", "--", *command)),
-                env=environment(home, DO_NOT_TRACK="1", **setup.variables),
-                cwd=work,
+                env=variables,
+                cwd=home / "work",
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=out,
                 stderr=out,
@@ -90,7 +88,7 @@ async def laps_of(setup: Setup, model: Model, installed: Path, home: Path, direc
         ended_well = process.returncode == 0 and ANSWER in (home / "out").read_text()
         with suppress(ProcessLookupError):
             os.killpg(process.pid, 9)
-    return (work / "laps.txt").read_text().count("\n"), ended_well
+    return notes.read_text().count("\n"), ended_well
 
 
 @click.command(help=__doc__)

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from streamward.guards.guard import Context, Guard, Halt
+from streamward.guards.reply_state import CALLS
 from streamward.guards.tool_calls.arguments import looks_cut
 from streamward.guards.tool_calls.assembly import Call
 from streamward.guards.tool_calls.corrections import LARGEST_BATCH, BatchCall, Standing, merged, with_copies_marked
@@ -24,14 +25,9 @@ class ToolGate(Guard):
     """Holds everything from the first fragment to the end of the attempt, so that order is kept."""
 
     name = "tool_calls"
-    ignores_text = True
+    starts_at = CALLS
     #: Choices whose finish the proxy supplied, so that nothing shows the model was done.
     _unfinished: tuple[int, ...] = ()
-
-    @property
-    def is_idle(self) -> bool:  # type: ignore[override]
-        calls, finishes = self.context.reply.calls.by_choice, self.context.reply.finishes
-        return not (calls or (finishes and Reason.TOOL_CALLS in finishes.values()))
 
     def take(self, frame: Frame, out: list[Frame]) -> None:
         for part in frame.parts:

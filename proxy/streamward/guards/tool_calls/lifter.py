@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from streamward.guards.errors import classify
 from streamward.guards.guard import Context, Guard, Halt
+from streamward.guards.reply_state import CALLS
 from streamward.guards.strings import Pieces
 from streamward.guards.tool_calls.arguments import canonical
 from streamward.guards.tool_calls.assembly import Call
@@ -181,7 +182,7 @@ class Lifter(Guard):
 
     def _filed(self, lift: _Lift) -> list[Fragment]:
         """Add the calls to those of the reply, and return those that the server has not sent too."""
-        assembler, fragments = self.context.reply.calls, []
+        assembler, fragments, self.context.reply.stage = self.context.reply.calls, [], CALLS
         for call, twin in zip(lift.markup.calls, lift.twins, strict=True):
             if twin is None:
                 call.index = len(assembler.by_choice.get(0, ()))

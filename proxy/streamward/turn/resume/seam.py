@@ -50,12 +50,15 @@ class Seam(Guard):
             self._pass(frame, out)
 
     def close(self, whole: bool, out: list[Frame]) -> None:
-        finish = next((part for frame in self.held for part in frame.parts if isinstance(part, Finish)), None)
-        if whole and finish:
-            with _halting():
-                self._end_text(finish, [], out)
-            self._pass_held(out)
-        if whole and self._has_estimated:
+        if not whole:
+            return
+        finishes = (part for frame in self.held for part in frame.parts if isinstance(part, Finish))
+        # Text that came after the finish may be held too.
+        finish = next(finishes, Finish(self.context.reply.finishes.get(0, Reason.STOP)))
+        with _halting():
+            self._end_text(finish, [], out)
+        self._pass_held(out)
+        if self._has_estimated:
             self.repairs.add("usage_estimated")
 
     @property
