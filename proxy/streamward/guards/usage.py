@@ -9,7 +9,7 @@ def missing_usage(context: Context, ending: list[Frame]) -> Frame | None:
     request, reply = context.request, context.reply
     if reply.usage or not request.streamed or request.wants_running_usage:
         return None
-    if any(b'"completion_tokens"' in frame.raw for frame in ending):  # in a field of the provider's own
+    if any(request.finds_usage_in(frame.raw) for frame in ending):
         return None
     context.repairs.add("usage_estimated")
     return Frame.made(Usage(request.prompt_tokens, context.delivered_tokens + tokens_for(reply.characters)))

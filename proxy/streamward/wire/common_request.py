@@ -42,3 +42,6 @@ class CommonRequest(Request):
     @property
     def wants_nothing(self) -> bool:
         return super().wants_nothing or bool(as_dict(self.data.get("prompt_cache_options")).get("prewarm"))
+
+    def finds_usage_in(self, event: bytes) -> bool:
+        return b'"completion_tokens"' in event

@@ -151,6 +151,10 @@ class Request(ABC):
         """Whether it can end in an assistant message. `with_fields`: the provider needs fields of its own for that."""
         return True
 
+    def finds_usage_in(self, event: bytes) -> bool:
+        """Whether an event holds token counts in a field of the provider's own, where this client may look for them."""
+        return False
+
     def references(self) -> Iterator[str]:
         """Ids and signatures that only the upstream which made them can read. Blank ones do not count."""
         return iter(())
