@@ -122,6 +122,7 @@ def test_a_lap_may_have_several_steps():
     [
         "Chunk ID: 9{0}f3c{0}\nWall time: 0.0{0}12 seconds\nProcess exited with code 1\nOutput:\n",
         "1 failed in 0.{0}3s",
+        "Wall time: 1.{0} seconds\n" + "a line of the log\n" * 400 + "1 failed in 0.{0}3s",
         "2027-01-04T18:3{0}:11Z error: no such table (pid 44{0})",
         '{{"output": "", "metadata": {{"exit_code": 1, "duration_seconds": 0.{0}}}}}',
         "nothing<system-reminder>Reminder {0}</system-reminder>",

@@ -45,8 +45,8 @@ _VOLATILE = re.compile(
 )
 #: Beside a shell command, these arguments only say why it is run. Models reword them each time.
 _COMMANDS, _COMMENTS = ("command", "cmd"), ("description", "explanation", "justification", "task_progress")
-#: Only so much of a call or a result is searched for signs of a wait.
-_SEARCHED = 2000
+#: Only so many characters of a long text are searched, or so many lines at each end.
+_SEARCHED, _END_LINES = 2000, 10
 
 #: A tool's name, and its arguments as an object or as text.
 Call = tuple[str, Any]
@@ -62,10 +62,8 @@ class _Step:
     def has_the_calls_of(self, other: "_Step") -> bool:
         return self._names == other._names and (self.calls == other.calls or self.meant == other.meant)
 
-    def repeats(self, other: "_Step") -> bool:
-        if not self.has_the_calls_of(other) or self.media != other.media:
-            return False
-        return self.texts == other.texts or self._steady_texts == other._steady_texts
+    def has_the_results_of(self, other: "_Step") -> bool:
+        return self.media == other.media and (self.texts == other.texts or self._steady_texts == other._steady_texts)
 
     @cached_property
     def meant(self) -> list[Call]:
@@ -85,7 +83,7 @@ class _Step:
 
     @cached_property
     def _steady_texts(self) -> list[str]:
-        return sorted(_VOLATILE.sub("", text).strip() for text in self.texts)
+        return sorted(map(_without_volatile_parts, self.texts))
 
 
 class Laps(Guard):
@@ -159,12 +157,16 @@ def _lap_ahead(new: _Step, earlier: Iterator[_Step]) -> tuple[list[_Step], int]:
     for length in range(1, _LONGEST_LAP + 1):
         if not has(length):
             break
-        if new.has_the_calls_of(steps[length - 1]):
-            done = length
-            while has(done + 1) and steps[done].repeats(steps[done - length]):
-                done += 1
-            if done >= LAPS_ALLOWED * length:
-                return steps[:length], done
+        if not new.has_the_calls_of(steps[length - 1]):
+            continue
+        done, enough = length, LAPS_ALLOWED * length
+        while has(done + 1) and steps[done].has_the_calls_of(steps[done - length]):
+            done += 1
+        # Results cost more to compare, so only those of the latest laps are, and only once the calls have repeated.
+        compared = range(length, min(done, 2 * enough + 1) if done >= enough else 0)
+        done = next((at for at in compared if not steps[at].has_the_results_of(steps[at - length])), done)
+        if done >= enough:
+            return steps[:length], done
     return [], 0
 
 
@@ -188,6 +190,16 @@ def _steps_backwards(messages: Iterator[Message]) -> Iterator[_Step]:
 
 def _is_the_users(message: Message) -> bool:
     return any(piece.text.strip() and not _AGENTS_NOTE.fullmatch(piece.text) for piece in message.all(TextContent))
+
+
+def _without_volatile_parts(result: str) -> str:
+    """Remove times and the like from a result. Of a long one only the two ends are read, and the rest must be equal."""
+    if len(result) <= 2 * _SEARCHED:
+        return _VOLATILE.sub("", result).strip()
+    lines = result.split("\n")
+    for at in {*range(min(_END_LINES, len(lines))), *range(max(len(lines) - _END_LINES, 0), len(lines))}:
+        lines[at] = _VOLATILE.sub("", lines[at][:_SEARCHED]) + lines[at][_SEARCHED:]
+    return "\n".join(lines).strip()
 
 
 def _meaning_of(arguments: Any) -> Any:

@@ -51,6 +51,14 @@ class _Answer:
         self._nesting = Nesting()
         self._unread: list[str] = []
 
+    def carries_on_with(self, text: str) -> bool:
+        """Take a piece if it is plainly inside the live value, as most are."""
+        if not self.closer or self.closer in text:
+            return False
+        self.pieces.add(text)
+        self._unread.append(text)
+        return True
+
     def add(self, text: str) -> None:
         self.pieces.add(text)
         self.held += len(text)
@@ -83,7 +91,10 @@ class StructuredOutput(Guard):
         self._has_commented = False
 
     def take(self, frame: Frame, out: list[Frame]) -> None:
-        answers = self._answers
+        answers, text = self._answers, frame.plain
+        if text and text.channel is _ANSWER and self.buffer is None and answers[0].carries_on_with(text.text):
+            out.append(frame)
+            return
         for part in frame.parts:
             if type(part) is Text and part.channel is _ANSWER:
                 if part.choice not in answers:
