@@ -115,6 +115,7 @@ def goes_back(answer, to):
         (PROSE, "more flavour", "Heat"),
         (SCRIPT, "in the north", "-- 2."),
         (SCRIPT, "in the north", "UPDATE"),
+        (HEALTHY["boilerplate"], '  raise PermissionError("Sign', "    user ="),
         (CHINESE, "重新修建", "它的历史"),
     ],
 )
@@ -130,6 +131,7 @@ def test_none_of_a_repeat_reaches_the_client(answer, cut_before, back_to):
         (STEPS, "6. Tell the team.\n2. Run `ALTER TABLE orders ADD COLUMN region text`.\n7. Go home."),
         (STEPS, "\nHere are the steps once more:\n\n" + STEPS[STEPS.index("1.") :]),
         (TABLE, "| Riga | Latvia | 605,000 |\n" + TABLE[TABLE.index("| Oslo") : TABLE.index("| Tallinn")]),
+        (PROSE, "It needs time too. " + PROSE[PROSE.index("A cold") :]),
         (PROSE, "That is all there is to it.\n\n" + PROSE),
     ],
 )

@@ -130,7 +130,8 @@ class Laps(Guard):
             failure=Failure(message, ErrorClass.REPETITION, origin=Origin.GUARD, rule=LAP, final=self._was_asked),
             remark=LAP,
             fatal=stops or self._was_asked,  # if it insists, the reply that it gave first goes on
-            shown="\n".join(f"(About to call `{name}` with: {arguments})" for name, arguments in calls),
+            # In words, since a model that is shown its call as text may answer with one as text.
+            shown=f"I will call {' and '.join(dict.fromkeys(name for name, _ in calls))} again, as before.",
             feedback=_QUESTION.format(laps),
             wants_new_reply=True,
         )

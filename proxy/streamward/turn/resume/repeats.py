@@ -15,6 +15,7 @@ from streamward.turn.resume.join import Misfit
 _SENTENCE_END = re.compile(r"\n|(?<=[^\d\s][.!?]) |[。！？]")
 _NUMBERED = re.compile(r"[-#/*_ ]*(?:[^\W\d]+ )?(\d{1,4})(?:[.):：](?!\d)|、| [-–—] )")
 _HEADING = re.compile(r"#|.*[:：][*_]*\Z")
+_CITATION = re.compile(r"\S*?://\S*")
 _ROW = re.compile(r"[-*+•] |\|")
 # Lengths of a copy, counting only the sentences that the client has once: from these on, it may be going back.
 _STEP, _STRETCH, _LINES, _PARAGRAPH, _ANY_TEXT = 16, 40, 60, 200, 1000
@@ -37,7 +38,7 @@ class RepeatWatch:
     """Feed it the text that a continuation adds. It returns what may be delivered, or raises `Misfit`."""
 
     def __init__(self, delivered: str) -> None:
-        #: Each sentence that the client has. One that it has twice is part of a pattern, and maps to None.
+        #: Each sentence that the client has. None stands for one that may recur: a link, or one that it has twice.
         self._known: dict[str, _Sentence | None] = {}
         self._size = self._count = 0
         #: The last sentence before the copy, and the number of the last numbered one.
@@ -48,8 +49,8 @@ class RepeatWatch:
         self._last_whole = self._count - 1
         self._sorted = sorted(self._known)
         self._end_of_text = delivered[-2:]
-        #: The continuation has added a whole sentence, besides ending the one that was cut.
-        self._has_moved_on = False
+        #: Whether the line of the cut has ended, and whether the continuation has added a sentence after that line.
+        self._is_past_cut_line, self._has_moved_on = delivered.endswith("\n"), False
         self._after_blank_line = delivered[len(delivered.rstrip()) :].count("\n") > 1
         self._copy: list[str] = []
         #: The sentence that is being written, and whether it has already proved to be new.
@@ -63,6 +64,7 @@ class RepeatWatch:
         going: list[str] = []
         for found in _SENTENCE_END.finditer(text, start):
             going += self._extend(text[start : found.end()]), self._end_sentence()
+            self._is_past_cut_line |= found[0] == "\n"
             start = found.end()
         return "".join(going) + self._extend(text[start:])
 
@@ -93,7 +95,7 @@ class RepeatWatch:
     def _note(self, sentence: str, in_prose: bool) -> None:
         if sentence:
             noted = _Sentence(self._count, self._previous, self._in_code, in_prose and not self._in_code)
-            self._known[sentence] = None if sentence in self._known else noted
+            self._known[sentence] = None if sentence in self._known or _CITATION.fullmatch(sentence) else noted
             self._count, self._size = self._count + 1, self._size + len(sentence)
             self._follow(sentence)
 
@@ -129,7 +131,7 @@ class RepeatWatch:
             self._note((cut + written).strip(), in_prose=len(cut + written) > _LONGEST_VERSE)
             self._sorted = sorted(self._known)
         elif sentence:
-            self._has_moved_on = True
+            self._has_moved_on = self._is_past_cut_line
             self._follow(sentence)
         self._after_blank_line = not sentence and not (cut and cut.strip())
         return going
@@ -153,9 +155,10 @@ class RepeatWatch:
         size = sum(map(len, self._copy if from_start and to_cut else once))
         if size >= _STEP and self._breaks_the_numbering():
             return "an earlier step"
-        if size < _STRETCH:
+        if size < (_STEP if from_start and to_cut and not self._has_moved_on else _STRETCH):
             return None
-        if size >= _ANY_TEXT or ((from_start or to_cut) and (not self._starts_afresh or size * 2 >= self._size)):
+        is_rewind = (to_cut and not self._has_moved_on) or (from_start and not self._starts_afresh)
+        if is_rewind or size >= _ANY_TEXT or ((from_start or to_cut) and size * 2 >= self._size):
             return "the delivered text"
         first = self._known[self._copy[0]]
         # The first attempt had begun this copy, if the same words lead up to it as to the original.
