@@ -11,11 +11,19 @@ refusals:
       - (?<![\w.'"`-])(?:violat|prohibit|inappropriate|sensitive|censor|complian|terms of|unauthori[sz]ed|entitle|suspend)
       - (?:not|only) (?:be )?authori[sz]ed|access (?:is )?denied|(?:no|not have) (?:access|permission)|your (?:plan|subscription)
       - not (?:available|supported) in your|location is not supported|third.party (?:app|client|harness)
-      - 敏感|违规|违反|不安全|审核|合规
+      # Who forbids it, or to whom.
+      - (?<![\w.'"`-])(?:admin(?:istrator)?s?|(?:allow|deny|block|white|black).?list(?:ed)?|banned|denied|firewall)\b
+      - (?:not (?:allowed|permitted|enabled)|disabled|forbidden|restricted) (?:for|on|in|by) (?:this|your|the) (?:\w+ )?(?:key|team|workspace|organi[sz]ation|project|account|tenant|user)\b(?! (?:role|message|turn))
+      # What a scanner found.
+      - (?<![\w.'"`-])(?:dlp|pii|prompt.(?:injection|attack|shield)|data loss prevention|personal(?:ly identifiable)? (?:data|information))\b
+      - (?:secrets?|credentials?|threats?|toxicity|malware) (?:\w+ )?(?:detected|found)
+      - 敏感|违规|违反|不安全|审核|合规|ポリシー|違反|정책|위반|richtlinie|verstö|politique|política|политик
     examples:
       - {body: This credential is only authorized for use with Claude Code and cannot be used for other API requests.}  # Anthropic
       - {body: User location is not supported for the API use.}  # Gemini
       - {body: Violated guardrail policy}  # LiteLLM
+      - {body: System prompts are not permitted for this key}
+      - {body: "PII detected in messages[3].content"}
 
   # No other form helps, and each would upload the attachment again.
   - name: unsupported-media

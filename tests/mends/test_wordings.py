@@ -224,7 +224,7 @@ MENDED = [
         {"input": [HELLO, {"role": "assistant", "content": "Hi", "status": "completed"}]},
         {"input": [HELLO, {"role": "assistant", "content": "Hi"}]},
     ),
-    ("chat", "/cache_salt: unknown field", {"cache_salt": "a1"}, {}),
+    ("chat", "/cache_hint: unknown field", {"cache_hint": "a1"}, {}),
     (
         "chat",
         "body -> reasoning -> context: extra fields",

@@ -122,9 +122,9 @@ def _sign_messages(draft: Draft, _: object) -> Conversation:
     return reasoning.sign_messages(draft.conversation, block)
 
 
-def _fit_marks(draft: Draft, _: object) -> Conversation:
+def _fit_marks(draft: Draft, ways: Any) -> Conversation:
     automatic = sum(isinstance(draft.data.get(key), dict) for key in draft.codec.fields.caching)
-    return caching.fit_marks(draft.conversation, automatic)
+    return caching.fit_marks(caching.move_marks(draft.conversation, ways), automatic)
 
 
 def _reshape_reasoning(draft: Draft, forms: Any) -> Json | Conversation:
@@ -209,7 +209,7 @@ _OF_SETTINGS: dict[MendName, Remedy] = {
     "image_size": Remedy(
         "scaled down an image", _with(images.scale_down), _image_size, ("attachment",), lasts_for="conversation"
     ),
-    "cache_marks": Remedy("sent at most four cache marks, in order", _fit_marks, loses=("cache mark",)),
+    "cache_marks": Remedy("sent at most four cache marks, in order and in place", _fit_marks, loses=("cache mark",)),
     "effort": Remedy(
         "took the nearest level that the model has",
         lambda draft, changes: limits.change_levels(draft.data, draft.codec, changes),

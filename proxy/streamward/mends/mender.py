@@ -19,7 +19,7 @@ from streamward.mends import clues, forms
 from streamward.mends.catalogue import CERTAIN, HISTORY_MENDS, MENDS, apply_all, changes_for
 from streamward.mends.draft import Draft, ReadOnce
 from streamward.mends.lessons import Change, Lessons
-from streamward.mends.parameters import configured
+from streamward.mends.parameters import configured, names_of_dropped
 from streamward.mends.pointers import Pointing, pointed_at
 from streamward.mends.reasoning import REQUIRE_ALWAYS
 from streamward.wire.failure import Failure
@@ -35,6 +35,8 @@ MOST_MENDS = 3
 DEFECT, POINTED, PLAIN, PLAINER, REMEMBERED = "defect", "pointed", "plain", "plainer", "remembered"
 #: No real request has more at its top level, and the search takes time for each.
 _MOST_FIELDS = 200
+#: Other mends cost once, and to take them back would cost the prompt cache again.
+_COST_EVERY_TURN = ("field", "history")
 _CERTAIN = dict.fromkeys(CERTAIN, DEFECT)
 
 #: Changes, each with the reason for it.
@@ -123,6 +125,9 @@ class Mender:
                 return structs.replace(prepared, search=search)
         if not advice.is_open or advice.pointing.is_final:
             return None
+        lapsed = self._lessons.lapsed(self._keys(target)[1], now)
+        if prepared := self._adding(target, refused, base, dict.fromkeys(lapsed, PLAINER), now):
+            return structs.replace(prepared, search=structs.replace(search, needed=frozenset(lapsed)))
         return self._plainer(target, refused, base, search, failure, now)
 
     def answered(self, target: Target, prepared: PreparedRequest, signatures: Mapping[str, str], now: float) -> None:
@@ -186,9 +191,10 @@ class Mender:
             came_along = why == PLAINER and change not in prepared.search.needed
             if change.mend in used and why != REMEMBERED and not came_along and change not in but:
                 lessons["conversation" if why in (PLAIN, PLAINER) else MENDS[change.mend].lasts_for].append(change)
+        guesses = {one for one, why in prepared.changes.items() if why == PLAINER and one.mend in _COST_EVERY_TURN}
         for scope, key in zip(("caller", "conversation"), self._keys(target), strict=True):
             if lessons[scope]:
-                self._lessons.learn(_name_of(target), key, lessons[scope], now)
+                self._lessons.learn(_name_of(target), key, lessons[scope], now, guesses)
 
     def _keys(self, target: Target) -> tuple[Hashable, Hashable]:
         """Name all that a caller's lessons depend on, and the same for those of one conversation.
@@ -254,7 +260,10 @@ class Mender:
         if lost.difference(*(MENDS[name].loses for name in made)):
             return None
         reasons = {change.mend: why for change, why in changes.items()}
-        mends = tuple(Mend(name, MENDS[name].what, reasons[name]) for name in made)
+        words = {name: MENDS[name].what for name in made}
+        if "field" in made and (dropped := names_of_dropped(asked, draft.data, codec.fields)):
+            words["field"] += f" ({', '.join(dropped)})"
+        mends = tuple(Mend(name, what, reasons[name]) for name, what in words.items())
         headers = {} if draft.betas == self._betas else {codec.fields.beta_header: ",".join(draft.betas) or None}
         return PreparedRequest(draft.data, headers, mends, changes)
 

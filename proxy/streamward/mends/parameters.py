@@ -8,6 +8,7 @@ from operator import is_
 from typing import Any, NamedTuple
 
 from streamward.config.settings import Fields
+from streamward.mends.caching import is_malformed
 from streamward.wire.api_fields import ApiFields
 from streamward.wire.codec import Codec
 from streamward.wire.fields import MISSING, drop, get, put, rename, without
@@ -15,7 +16,11 @@ from streamward.wire.jsonio import Json, as_dict, dumps
 
 LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _KINDS_OF_THINKING = ("enabled", "adaptive", "disabled", "between_tools", "auto")
-_ABOUT_SAFETY = re.compile("safe|guard|moderat|filter|polic|privac|retention|region|secur|auth|key|sign")
+#: A field with such a name may protect the caller, or choose what the model is or reads.
+_SOUNDS_RELIED_ON = re.compile(
+    "safe|guard|moderat|filter|polic|privac|retention|region|secur|auth|key|sign"
+    "|salt|tenant|isolat|zdr|redact|pii|anonym|consent|no.?log|logging|train|dry.?run|lora|adapter|cached"
+)
 #: An unknown field that is longer, or has a space in it, may be something said to the model.
 _LONGEST_UNKNOWN = 200
 
@@ -30,6 +35,17 @@ class Note(NamedTuple):
     path: str
     #: It is none of the API's notes, so it goes only where it holds no text.
     is_foreign: bool = False
+
+
+class Setting(NamedTuple):
+    """A field that was refused for its value, and so goes only where it has that value."""
+
+    path: str
+    digest: int
+
+    @classmethod
+    def of(cls, data: Json, path: str) -> "Setting":
+        return cls(path, hash(repr(get(data, path))))
 
 
 def configured(data: Json, fields: Fields) -> Json:
@@ -76,6 +92,8 @@ def may_drop(data: Json, codec: Codec, path: str) -> bool:
         return False
     if codec.asks_nothing(path, value):
         return True
+    if path in api.restricting:
+        return value in api.restricting[path]
     if path in api.sampling:
         return type(value) in (int, float) and api.sampling[path][0] <= value <= api.sampling[path][1]
     if path not in api.optional:
@@ -115,7 +133,7 @@ def _is_anothers(codec: Codec, path: str, value: Any) -> bool:
     if not api.known or path in _defined(codec) or (parent and parent not in api.optional):
         return False
     written = dumps(value)
-    if b" " in written or len(written) > _LONGEST_UNKNOWN or _ABOUT_SAFETY.search(name.lower()):
+    if b" " in written or len(written) > _LONGEST_UNKNOWN or _SOUNDS_RELIED_ON.search(name.lower()):
         return False
     relied_on = {word for one in api.known for word in _words(one)}
     return bool(parent) or relied_on.isdisjoint(_words(name))
@@ -125,11 +143,13 @@ def _words(name: str) -> list[str]:
     return [word.lower() for word in re.findall("[A-Za-z][a-z]*", name)]
 
 
-def drop_fields(data: Json, codec: Codec, fields: Collection[str | Note]) -> Json:
+def drop_fields(data: Json, codec: Codec, fields: Collection[str | Note | Setting]) -> Json:
     before, api = data, codec.fields
     for field in fields:
         if isinstance(field, Note):
             data = _drop_note(data, api, field)
+        elif isinstance(field, Setting):
+            data = drop_fields(data, codec, [field.path]) if field == Setting.of(data, field.path) else data
         elif field in api.limit_names:
             other = next(name for name in api.limit_names if name != field)
             data = rename(data, field, other) if field in before else data
@@ -137,6 +157,12 @@ def drop_fields(data: Json, codec: Codec, fields: Collection[str | Note]) -> Jso
             for path in (field, *_companions(data, codec, field)):
                 data = codec.without_field(data, path)
     return data
+
+
+def names_of_dropped(before: Json, after: Json, api: ApiFields) -> list[str]:
+    """Name the settings that a request has lost, as far as the API defines them. Any other name may be private."""
+    paths = dict.fromkeys((*api.optional, *api.limit_names, *api.defaults))
+    return [path for path in paths if get(before, path) is not MISSING and get(after, path) is MISSING]
 
 
 def _companions(data: Json, codec: Codec, field: str) -> list[str]:
@@ -163,7 +189,7 @@ def _drop_note(data: Json, api: ApiFields, note: Note) -> Json:
         if not name:
             kept = without(kept, *api.litter)
         elif name in api.notes or (note.is_foreign and is_wordless(get(kept, note.path))):
-            kept = drop(kept, note.path)
+            kept = kept if name in api.caching and is_malformed(kept.get(name)) else drop(kept, note.path)
         is_same = kept == node
         is_dropped |= get(node, note.path) is not get(kept, note.path) if name else not is_same
         kept = node if is_same else kept

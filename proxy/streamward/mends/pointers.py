@@ -9,12 +9,12 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from streamward.config.refusal_rules import MendName
-from streamward.mends import parameters
+from streamward.mends import caching, parameters
 from streamward.mends.catalogue import changes_for
 from streamward.mends.clues import param_of, said_in, without_echo
 from streamward.mends.draft import Draft
 from streamward.mends.lessons import Change
-from streamward.mends.parameters import Note, folded
+from streamward.mends.parameters import Note, Setting, folded
 from streamward.wire.conversation import Media, Message, Piece, Reasoning, TextContent, Tool, ToolCall, ToolResult
 from streamward.wire.failure import Failure
 from streamward.wire.fields import MISSING, get
@@ -33,7 +33,9 @@ _ABOUT_HISTORY = re.compile(r"\b(?:role|block|item)s?\b", re.IGNORECASE)
 _ABOUT_A_RANGE = re.compile(
     r"range|between|(?:less|greater|more) than|at (?:least|most)|m(?:ax|in)imum|[<>]=|[≤≥]|[\[(]-?[\d.]+, ?[\d.]+[\])]"
 )
-_ABOUT_A_VALUE = re.compile(r"must be|should be|one of|invalid (?:value|type)|expected (?:an?|type) ")
+_ABOUT_A_VALUE = re.compile(
+    r"must be|should (?:be|have|match)|one of|invalid (?:value|type)|expected (?:an?|type) |too (?:long|many)"
+)
 _MOST_PLACES = 64
 
 #: Sets of changes, to be tried one after the other.
@@ -42,7 +44,7 @@ Options = list[list[Change]]
 
 class Pointing(NamedTuple):
     options: Options
-    #: The error is about a setting or an attachment, so no plainer form of the messages can help.
+    #: The error is about a setting, a tool or an attachment, so no plainer form of the messages can help.
     is_final: bool = False
 
 
@@ -110,6 +112,8 @@ def _place(data: Any, names: list[str]) -> _Place | None:
         node = values[-1]
         if isinstance(node, list) and name.isdecimal() and len(name) < 9 and int(name) < len(node):
             keys.append(int(name))
+        elif _is_a_type(names[position : position + 2], node):
+            continue
         elif isinstance(node, dict) and (key := _key_like(name, node)):
             keys.append(key)
         elif keys or position == 0:  # a path may begin with a name for the body
@@ -118,6 +122,12 @@ def _place(data: Any, names: list[str]) -> _Place | None:
             return None
         values.append(node[keys[-1]])
     return _Place(tuple(keys), tuple(values[1:])) if keys else None
+
+
+def _is_a_type(names: list[str], node: Any) -> bool:
+    """Whether the first name is a block's type, though the block has such a key too, as in `text.cache_control`."""
+    is_both = isinstance(node, dict) and node.get("type") == names[0] and isinstance(node.get(names[0]), str)
+    return is_both and len(names) > 1 and names[1] in node
 
 
 def _key_like(name: str, node: Json) -> str | None:
@@ -135,11 +145,17 @@ def _of_setting(draft: Draft, place: _Place, said: str) -> Options:
         return [[Change("field", path)]] if path != names[0] or names[1] in said else []
     if path not in codec.fields.optional and not codec.asks_nothing(path, value) and _is_about(value, said):
         return []  # the server knows this field, so the client may rely on it
+    if path in codec.setting_paths.get("user", ()) and value != place.keys[-1] and _quotes(said, value):
+        return []  # it is this user who is turned away
     options = []
     for setting in ("effort", "verbosity"):
         if path in codec.setting_paths.get(setting, ()):
             options.append(changes_for("effort", draft, {"field": setting, "levels": said}))
-    if parameters.may_drop(draft.data, codec, path):
+    if not parameters.may_drop(draft.data, codec, path):
+        return [option for option in options if option]
+    if path in (*codec.fields.caching, *codec.fields.reporting) and _is_about(value, said):
+        options.append([Change("field", Setting.of(draft.data, path))])
+    else:
         listed = re.search(rf"\b{re.escape(path)}((?:['\"`]?, ['\"`]?\w+)+)", said)
         names = (path, *re.findall(r"\w+", listed[1] if listed else "")[:_MOST_PLACES])
         options.append([Change("field", name) for name in names if parameters.may_drop(draft.data, codec, name)])
@@ -148,10 +164,13 @@ def _of_setting(draft: Draft, place: _Place, said: str) -> Options:
 
 def _is_about(value: Any, said: str) -> bool:
     """Whether an error objects to a field's value, and not to the field."""
-    words = without_echo(said).lower()
-    return bool(
-        _ABOUT_A_VALUE.search(words) or (isinstance(value, str) and value.lower() in re.findall(r"[\w.-]*\w", words))
-    )
+    return bool(_ABOUT_A_VALUE.search(without_echo(said).lower())) or _quotes(said, value)
+
+
+def _quotes(said: str, value: Any) -> bool:
+    if not isinstance(value, str) or not 0 < len(value) <= len(said):
+        return False
+    return bool(re.search(rf"(?<![\w.-]){re.escape(value)}(?![.-]*\w)", without_echo(said), re.IGNORECASE))
 
 
 def _within(draft: Draft, place: _Place, said: str) -> Pointing:
@@ -162,8 +181,7 @@ def _within(draft: Draft, place: _Place, said: str) -> Pointing:
         place = next((one for one in deeper if _of_note(draft, one)), place)
     piece, value = _piece_at(draft, place), place.values[-1]
     if note := _of_note(draft, place):
-        is_a_mark = any(key in draft.codec.fields.caching for key in place.keys)
-        return Pointing([[Change("cache_marks")], note] if is_a_mark else [note])
+        return _of_mark(draft, place, note) or Pointing([note])
     mends: tuple[MendName, ...] = ()
     match piece:
         case Piece(item_id=item_id) if item_id and value == item_id:
@@ -177,12 +195,24 @@ def _within(draft: Draft, place: _Place, said: str) -> Pointing:
         case Media():
             return Pointing([changes_for("image_size", draft, {})] if piece.kind == "image" else [], is_final=True)
         case Tool():
-            mends = ("schema_shape", "schema_keywords")
+            shapes = [changes_for("schema_shape", draft, {}), changes_for("schema_keywords", draft, {})]
+            return Pointing([*shapes, [Change("field", Note(str(place.keys[0]), ""))]], is_final=True)
         case Message() if value == piece.role:
             mends = ("developer_role",) if value == "developer" else ("late_system", "no_system") * (value == "system")
         case TextContent() | ToolResult() | Message():
             mends = ("empty_messages", "pairing", "blank_text")
     return Pointing([changes_for(mend, draft, {}) for mend in mends])
+
+
+def _of_mark(draft: Draft, place: _Place, dropping: list[Change]) -> Pointing | None:
+    """Find the changes for a place in a cache mark. Dropping all marks comes last."""
+    depth = next((at for at, key in enumerate(place.keys) if key in draft.codec.fields.caching), None)
+    if depth is None:
+        return None
+    if caching.is_malformed(place.values[depth]):
+        return Pointing([], is_final=True)
+    is_nested = place.keys.count("content") > 1
+    return Pointing([[Change("cache_marks", caching.OUTSIDE_RESULTS if is_nested else None)], dropping])
 
 
 def _piece_at(draft: Draft, place: _Place) -> Piece | None:

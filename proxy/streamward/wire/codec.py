@@ -102,7 +102,8 @@ class Codec(ABC):
 
     def asks_nothing(self, path: str, value: Any) -> bool:
         """Whether a field with this value means the same as no field."""
-        return value in (None, [], {}) or value == self.fields.defaults.get(path, MISSING)
+        defaults = self.fields.defaults
+        return value is None or value in ([defaults[path]] if path in defaults else ([], {}))
 
     def without_field(self, body: Json, path: str) -> Json:
         """Remove a field, and any other that the API refuses without it."""

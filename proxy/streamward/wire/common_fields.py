@@ -42,7 +42,9 @@ COMMON_FIELDS = ApiFields(
     defaults={
         **{"top_p": 1, "presence_penalty": 0, "frequency_penalty": 0, "n": 1},
         **{"logprobs": False, "parallel_tool_calls": True, "service_tier": "auto"},
+        "web_search_options": None,  # an empty one turns the search on
     },
+    restricting={"prompt_cache_retention": ("24h",)},
     together=(("presence_penalty", "frequency_penalty"),),
     routing=("provider", "models", "route", "providerOptions", "service_tier", "inference_geo", "anthropic_beta"),
     known=frozenset(_RELIED_ON),
