@@ -58,6 +58,7 @@ def test_the_example_config_shows_every_key_and_loads_with_all_of_them_uncomment
         ("timeouts:\n  idle: nan", ["line 3: timeouts.idle:", "must be a number"]),
         ("timeouts:\n\tidle: 5", ["line 3:", "spaces, not tabs"]),
         ("timeouts:\n  idle:5", ["timeouts:", "a space after each colon"]),
+        ("limits: {request_mb: 10MB}", ["limits.request_mb:", "sizes in megabytes"]),
         ("retry: {attempts: 2.5}", ["retry.attempts:", "whole number"]),
         ("```yaml", ["line 2:", "Remove the ``` lines"]),
         ("timeouts:\u00a0\n  idle: 5", ["Line 2 has a no-break space"]),
@@ -227,3 +228,8 @@ def test_the_deployment_files_wait_longer_than_the_drain_that_they_configure(tmp
     assert config.settings.limits.drain < pod["terminationGracePeriodSeconds"]
     stop_timeout = re.search(r"TimeoutStopSec=(\d+)", (ROOT / "deploy/streamward.service").read_text())
     assert Settings().limits.drain < int(stop_timeout[1])
+
+
+def test_a_whole_number_may_have_an_exponent(tmp_path):
+    (file := tmp_path / "config.yaml").write_text(UPSTREAM + "limits: {wasted_tokens: 2e6}")
+    assert load(file, environ={}).settings.limits.wasted_tokens == 2_000_000

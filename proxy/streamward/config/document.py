@@ -179,10 +179,16 @@ class Document:
                 raise self.mistake(key, f"`{text}` is not allowed. {suggestion(word, known)}")
             return word
         try:
-            return int(word) if isinstance(shape, shapes.IntType) else float(word)
+            return _whole(word) if isinstance(shape, shapes.IntType) else float(word)
         except ValueError:
             wanted = "a whole number, such as 3" if isinstance(shape, shapes.IntType) else "a number, such as 2.5"
-            raise self.mistake(key, f"`{text}` is not {wanted}. Write no unit; times are in seconds.") from None
+            units = "times are in seconds, sizes in megabytes, and shares from 0 to 1"
+            raise self.mistake(key, f"`{text}` is not {wanted}. Write no unit: {units}.") from None
+
+
+def _whole(word: str) -> int:
+    """Read a whole number, which may be written as `1e6` or `3.0`."""
+    return int(word) if word.isdecimal() or not float(word).is_integer() else int(float(word))
 
 
 def _is_unset(node: yaml.Node, shape: shapes.Type) -> bool:
