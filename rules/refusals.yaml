@@ -157,6 +157,21 @@ refusals:
     examples:
       - {body: "messages[0].content must be a string", request: {messages: [{role: user, content: [{type: text, text: Hello}]}]}}  # Groq
 
+  # llama.cpp answers 500 to a request that it cannot read.
+  - name: lone-surrogate
+    mends: [surrogates]
+    words: [surrogate]
+    examples:
+      - {body: "[json.exception.parse_error.101] invalid string: surrogate U+D800..U+DBFF must be followed by U+DC00..U+DFFF", status: 500}
+
+  - name: empty-message
+    mends: [empty_messages]
+    words: [must contain either 'content']
+    examples:
+      - body: "Assistant message must contain either 'content' or 'tool_calls'!"
+        status: 500
+        request: {messages: [*hello, {role: assistant}, *hello]}
+
   - name: image-size
     mends: [image_size]
     codes: [image_too_large, image_file_too_large]
