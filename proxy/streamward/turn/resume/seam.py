@@ -39,7 +39,7 @@ class Seam(Guard):
         text, aligner = frame.plain, self._aligner
         is_answer = text is not None and text.channel is Channel.ANSWER
         if self.held and Finish in map(type, frame.parts):  # some servers put one on every chunk
-            self.held = [held.without(Finish) for held in self.held]
+            self.held = [held for held in self.held if held.without(Finish).parts or held.raw]
         if text and (aligner or not is_answer) and frame.members:
             # So that the join falls in the same event however they arrived.
             for piece in frame.split() if frame.edited else frame.halves():
