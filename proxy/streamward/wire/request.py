@@ -18,7 +18,7 @@ from streamward.wire.losses import losses
 
 #: What a provider wants done with reasoning that the client sends back.
 History = Literal["keep", "drop", "rename", "inline", "require"]
-_ATTACHMENT = re.compile(rb"[A-Za-z0-9+/]{100}")
+_ATTACHMENT = re.compile(rb"[A-Za-z0-9+/_-]{100}")
 _ATTACHMENT_SIZE = 4000
 
 
@@ -68,6 +68,8 @@ class Request(ABC):
     """A client's request, and what the core needs to know of it."""
 
     codec: ClassVar[Codec]
+    #: What stands shortly before the base64 of an attachment.
+    attachment_marker: ClassVar[bytes] = b"base64"
     model: str
     streamed: bool
     has_tools: bool
@@ -115,12 +117,12 @@ class Request(ABC):
     def prompt_tokens(self) -> int:
         """A rough count, from the size. An image costs far fewer tokens than its base64 would."""
         body, size = self.body, len(self.body)
-        at = body.find(b"base64") if size > _ATTACHMENT_SIZE else -1
+        at = body.find(self.attachment_marker) if size > _ATTACHMENT_SIZE else -1
         while at >= 0:
             found = _ATTACHMENT.search(body, at, at + 300)
             end = body.find(b'"', found.start()) if found else -1
             size -= max(end - at - _ATTACHMENT_SIZE, 0)
-            at = body.find(b"base64", max(end, at + 1))
+            at = body.find(self.attachment_marker, max(end, at + 1))
         return size // 4
 
     @cached_property

@@ -27,6 +27,7 @@ def framing_at(path: str) -> Framing:
 
 class GeminiRequest(Request):
     codec = GeminiCodec()
+    attachment_marker = b'"data"'
     stops_after_calls = True
 
     def __init__(self, body: bytes, data: Json, path: str = "") -> None:

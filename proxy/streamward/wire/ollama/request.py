@@ -11,6 +11,7 @@ class OllamaRequest(Request):
     """A request to /api/chat."""
 
     codec = OllamaCodec()
+    attachment_marker = b'"images"'
     stops_after_calls = True
 
     def __init__(self, body: bytes, data: Json, path: str = "") -> None:
