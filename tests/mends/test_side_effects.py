@@ -55,6 +55,27 @@ def test_a_misplaced_cache_mark_moves_and_costs_neither_cache_nor_reasoning(said
     assert healthy(other, lessons, "messages") is other
 
 
+@pytest.mark.parametrize(
+    ("said", "damaged", "taken"),
+    [
+        (
+            "text content blocks must be non-empty",
+            {"answered": [RESULT, BLANK]},
+            {"answered": [RESULT | {"content": ""}]},
+        ),
+        ("Invalid `signature` in `thinking` block", {}, {"said": [USED]}),
+        ("tool_use ids were found without tool_result blocks", {"answered": [TEXT]}, {"answered": [RESULT, RESULT]}),
+    ],
+)
+def test_one_conversations_damage_changes_no_other_that_the_provider_takes(said, damaged, taken):
+    thinking = {"thinking": {"type": "enabled", "budget_tokens": 1024}}
+    lessons, request, other = Lessons(), agents(**damaged) | thinking, agents(**taken) | thinking
+    other["messages"][0] = {"role": "user", "content": "Good morning"}
+    mended = once(request, said, dialect="messages", lessons=lessons).sent
+    assert healthy(request, lessons, "messages") == mended != request
+    assert healthy(other, lessons, "messages") is other
+
+
 @pytest.mark.parametrize("mark", [{"type": "ephemeral", "ttl": "2h"}, {"type": "ephermal"}, "ephemeral", True])
 @pytest.mark.parametrize("said", [MUTE, "system.0.cache_control.ttl: Input should be '5m' or '1h'"])
 def test_a_malformed_cache_mark_gets_the_providers_error(mark, said):

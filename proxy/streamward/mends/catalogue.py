@@ -32,7 +32,8 @@ class Remedy:
     loses: tuple[Loss, ...] = ()
     #: No provider takes this defect, so it is mended whatever the error says.
     certain: bool = False
-    #: Whose later requests get the mend at once, if it worked.
+    #: Whose later requests get the mend at once, if it worked. One that also changes what some providers take is for
+    #: its own conversation, since it would cost a healthy one its prompt cache.
     lasts_for: Literal["caller", "conversation", "nobody"] = "caller"
 
 
@@ -171,16 +172,29 @@ _OF_HISTORY: dict[MendName, Remedy] = {
         lambda draft, _: calls.make_arguments_valid(draft.conversation, draft.codec.has_text_arguments),
         loses=("call",),
         certain=True,
+        lasts_for="conversation",
     ),
     "empty_messages": Remedy(
-        "dropped empty messages", _of(turns.drop_empty_messages), loses=("reasoning", "cache mark"), certain=True
+        "dropped empty messages",
+        _of(turns.drop_empty_messages),
+        loses=("reasoning", "cache mark"),
+        certain=True,
+        lasts_for="conversation",
     ),
-    "blank_text": Remedy("dropped blank text", _of(turns.drop_blank_text), loses=("reasoning", "cache mark")),
+    "blank_text": Remedy(
+        "dropped blank text", _of(turns.drop_blank_text), loses=("reasoning", "cache mark"), lasts_for="conversation"
+    ),
     "repeated_ids": Remedy("renamed calls that share an id", _of(pairing.rename_repeated), certain=True),
     "unstored_call": Remedy(
         "sent results as text, as their calls are not stored", _with(pairing.unpair_unstored), _unstored
     ),
-    "pairing": Remedy("paired tool calls with results", _of(pairing.pair), loses=("cache mark",), certain=True),
+    "pairing": Remedy(
+        "paired tool calls with results",
+        _of(pairing.pair),
+        loses=("cache mark",),
+        certain=True,
+        lasts_for="conversation",
+    ),
     "stored_call": Remedy(
         "added a result for a stored call",
         _with(pairing.answer_stored_calls),
@@ -237,7 +251,7 @@ _OF_SETTINGS: dict[MendName, Remedy] = {
         lambda draft, switches: limits.switch_thinking(draft.data, draft.codec, switches),
         lambda draft, clue: [(clue["switch"], clue["value"][:40])] if {"switch", "value"} <= clue.keys() else [],
     ),
-    "thinking_off": Remedy("turned thinking off until the tool calls end", _thinking_off),
+    "thinking_off": Remedy("turned thinking off until the tool calls end", _thinking_off, lasts_for="conversation"),
     "field": Remedy(
         "dropped or renamed a field that the model lacks",
         lambda draft, fields: parameters.drop_fields(draft.data, draft.codec, fields),
