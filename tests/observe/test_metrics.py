@@ -103,9 +103,12 @@ def test_a_discarded_attempt_is_waste_and_the_providers_own_counts_are_used():
 
 
 def test_each_upstream_is_credited_with_its_own_part_of_a_resumed_answer():
-    upstreams = {"main": {"url": "https://a.example/v1"}, "spare": {"url": "https://b.example/v1", "provider": "vllm"}}
+    upstreams = {
+        "main": {"url": "https://a.example/v1"},
+        "spare": {"url": "https://b.example/v1", "provider": "mistral"},
+    }
     stalled = stream(chat.opening(), chat.text(FORTY), HANG)
-    metrics = scrape_of(simulate(stalled, with_usage(MORE, 33, 10), upstreams=upstreams, honours_prefill=True))
+    metrics = scrape_of(simulate(stalled, with_usage(MORE, 33, 10), upstreams=upstreams))
     assert metrics.by("streamward_delivered_tokens_total", "upstream") == {"main": 10, "spare": 10}
     assert metrics.by("streamward_wasted_tokens_total", "upstream", "kind") == {"spare prompt": 33}
 

@@ -63,6 +63,11 @@ EXCEPTIONS = [
         "sonar/GenStreamMultiModal-Image-jpg-URL.yaml#0",
     ),
     (
+        repaired("json_unwrapped"),
+        "The request demands JSON, and the model writes a word before it.",
+        "Qwen3-ASR-0.6B-Q8_0.gguf/GenStream-JSON.yaml#0",
+    ),
+    (
         repaired("tool_call_mismatch"),
         "A number holds debris of the model's template. The call goes on as it came, and the reply is marked.",
         "qwen3.5-397b-a17b_thinking/GenSync-Tools-SquareRoot-1.yaml#0",
