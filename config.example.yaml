@@ -78,7 +78,7 @@ retry:
   attempts: 3      # upstream requests for each target
   total: 6         # and for the whole turn; every target gets at least one
   backoff: 0.5     # the first wait; it doubles, with jitter
-  max_wait: 20     # a longer Retry-After is not waited for
+  # max_wait: 20   # a longer Retry-After is not waited for; unset, it is 20, or 60 in all for a rate limit
   skip_after: 5    # failures in a row before a target is tried last
   skip_for: 30     # and for how long
 

@@ -334,6 +334,16 @@ errors:
     examples:
       - {status: 500, body: {error: {code: 500, message: "Failed to parse tool call arguments as JSON: parse error"}}}
 
+  # The server could not read a tool call in what the model wrote.
+  - name: output-not-parsed
+    class: broken_tool_call
+    words: [failed to parse input at pos, failed to parse tool call arguments as json, error parsing tool call,
+            now finding less tool calls]
+    status: [200, 500]
+    examples:
+      - {body: {error: {code: 500, type: server_error, message: "Failed to parse input at pos 12: <tool_call>"}}}
+      - {status: 500, body: {error: "error parsing tool call: raw='{', err=unexpected end of JSON input"}}
+
   # An error in a stream often has a type and no status.
   - name: invalid-request
     class: bad_request

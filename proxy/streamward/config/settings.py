@@ -38,7 +38,8 @@ class Retry(Section, frozen=True):
     attempts: Count = 3
     total: Count = 6
     backoff: SecondsOrZero = 0.5
-    max_wait: SecondsOrZero = 20
+    #: None is 20 s, or a minute in all for a rate limit.
+    max_wait: SecondsOrZero | None = None
     skip_after: Count = 5
     skip_for: SecondsOrZero = 30
 

@@ -9,6 +9,7 @@ from streamward.turn.attempt import Attempt
 from streamward.turn.commands import Close, Command, Open
 from streamward.turn.deadlines import NEVER, Deadline, hard_deadline, last_deadline, soft_deadline
 from streamward.turn.delivery import Delivery
+from streamward.turn.events import Answered, Ended, Received
 from streamward.turn.memory import Memory
 from streamward.turn.report import Report, Snapshot, output_tokens_of
 from streamward.turn.state import ASKING, OPEN, SCHEDULED, STALLED
@@ -108,9 +109,19 @@ class Attempts:
             if loser.is_author:
                 self._report.repairs |= loser.context.repairs
 
-    def lost_trial(self, number: int) -> Attempt | None:
-        """The attempt with this number, if it is a trial that has lost its race and is still open."""
-        return self._trial[0] if self._trial and self._trial[0].number == number else None
+    def tell_trial(self, event: Answered | Received | Ended) -> None:
+        """Give the trial that has lost its race an event of its own, and close it at its output or end."""
+        if self._trial is None or (trial := self._trial[0]).number != event.attempt:
+            return
+        if isinstance(event, Answered):
+            trial.answered(event.status, event.headers, event.now)
+            return
+        if isinstance(event, Received):
+            trial.feed(event.data, event.now)
+        else:
+            trial.rest()
+        if isinstance(event, Ended) or trial.reply.has_output or trial.is_over:
+            self.end_trial(event.now)
 
     def end_trial(self, now: float) -> None:
         if self._trial:

@@ -81,7 +81,8 @@ def hard_deadline(attempt: Attempt, request: Request, policy: Policy, is_racer: 
     if linger := _linger(attempt, request):
         return Deadline(attempt.progress_at + linger, "idle", linger)
     if step.side:
-        return Deadline(attempt.opened_at + step.side.timeout, step.purpose.value, step.side.timeout)
+        clock = step.purpose.value if step.is_private else "probe"
+        return Deadline(attempt.opened_at + step.side.timeout, clock, step.side.timeout)
     if not policy.guards.watchdogs:
         return NEVER
     only_idle_is_set = timeouts.idle and not timeouts.first_output

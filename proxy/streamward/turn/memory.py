@@ -3,8 +3,8 @@
 from collections.abc import Hashable, Sequence, Set
 from typing import NamedTuple
 
-from streamward.config.plan import Target
-from streamward.config.scope import caller_of, scope_of
+from streamward.config.plan import Plan, Target
+from streamward.config.scope import caller_of, identity_of, scope_of
 from streamward.guards.closers import BareClosers
 from streamward.guards.errors import is_opaque
 from streamward.mends.mender import Lessons, Mender
@@ -13,6 +13,7 @@ from streamward.turn.attempt import Attempt
 from streamward.turn.budget import Budget
 from streamward.turn.deadlines import default_race
 from streamward.turn.health import Health
+from streamward.turn.report import Report
 from streamward.turn.resume.join import Method
 from streamward.turn.resume.proof import proves
 from streamward.turn.resume.stored import ResumedReplies
@@ -25,6 +26,8 @@ from streamward.wire.request import Request
 _TABLE_BYTES = 4 << 20
 _HOUR, _DAY = 3600.0, 86_400.0
 _REPEAT_WINDOW = 60.0
+# New turns wait this long after a per-minute limit that named no wait.
+_UNNAMED_WAIT = 8.0
 _ABOUT_THE_CALLER = (ErrorClass.AUTH, ErrorClass.BILLING, ErrorClass.MODEL_NOT_FOUND)
 # A silence that a spare cut short might have ended in output. It counts as work, but not so as to raise the default.
 _LONGEST_CUT_SHORT = 0.8
@@ -54,7 +57,9 @@ class Memory:
         #: The scopes that were probed within `probe.window`.
         self.probed: Table[bytes, bool] = Table(_TABLE_BYTES)
         #: The URLs of servers that end one reply when they get a second request.
-        self.one_slot: Table[Hashable, bool] = Table(_TABLE_BYTES, _DAY)
+        self.one_slot: Table[Hashable, bool] = Table(_TABLE_BYTES, 7 * _DAY)
+        #: When a rate limit lifts, by target and key. The target alone is a key too, which is cheaper to look up.
+        self._limited_until: Table[Hashable, float] = Table(_TABLE_BYTES, _HOUR)
         #: Bytes that open attempts hold back.
         self.held = 0
         self._failed: Table[tuple[bytes, int], EarlierFailure] = Table(_TABLE_BYTES, _DAY)
@@ -71,6 +76,26 @@ class Memory:
 
     def is_repeat(self, request: Request, started: float) -> bool:
         return self.failed_before(request, started) is not None
+
+    def limited_for(self, request: Request, target: Target, now: float) -> float:
+        """For how many more seconds the key that this request would use is known to be over a rate limit."""
+        if (self._limited_until.get(identity_of(target), now) or 0) <= now:
+            return 0
+        return max((self._limited_until.get(_key_in_use(request, target), now) or 0) - now, 0)
+
+    def turn_ended(self, plan: Plan, report: Report) -> None:
+        """Charge a turn's waste to the budget. What a lone attempt wastes would be wasted with no proxy too."""
+        tokens = wasted = 0
+        for one in report.attempts:
+            tokens += max(one.prompt_tokens + one.output_tokens, waste := one.waste.total)
+            wasted += waste
+        self.budget.turn_ended(tokens, wasted if len(report.attempts) > 1 else 0, plan.limits)
+
+    def may_be_retried(self, request: Request, report: Report, now: float, retry_after: float = 0) -> None:
+        """Remember what a turn tried in vain, so that its client's own retries do not multiply that."""
+        earlier = self.failed_before(request, report.started)
+        tried = report.repairs | ({"race"} if any(one.raced is not None for one in report.attempts) else set())
+        self.note_failed(request, now, retry_after, tried | (earlier.tried if earlier else set()))
 
     def lost_race(self, loser: Attempt, timeout: Failure, winner: Target, now: float) -> None:
         """Keep what it teaches that a stalled attempt was overtaken by one on `winner`."""
@@ -108,6 +133,11 @@ class Memory:
         assert failure
         mender.refused(target, step.prepared, failure, now)
         self.routing.note_failure(target, failure, now)
+        wait = _UNNAMED_WAIT if outcome.is_limited_for_a_minute else failure.retry_after
+        if wait and failure.kind is ErrorClass.RATE_LIMIT and failure.is_retryable:
+            for key in (identity_of(target), _key_in_use(request, target)):
+                until = max(now + wait, self._limited_until.get(key, now) or 0)
+                self._limited_until.put(key, until, now, size=len(target.model))
 
     def _learn_of_target(self, attempt: Attempt, outcome: Outcome, earlier: Sequence[Outcome], now: float) -> None:
         step, target, failure, request = outcome.step, outcome.step.target, outcome.failure, attempt.context.request
@@ -131,3 +161,8 @@ def _thought_signatures(attempt: Attempt) -> dict[str, str]:
     """Gemini's thought signatures in this reply, by call id."""
     calls = attempt.reply.calls.by_choice.get(0, ())
     return {call.id: signature for call in calls if (signature := attempt.dialect.call_signature(call.extras))}
+
+
+def _key_in_use(request: Request, target: Target) -> Hashable:
+    """Stands for the provider's key that a request goes with: the client's, or the one that all callers share."""
+    return identity_of(target), caller_of(request) if target.endpoint.needs_client_key else b""

@@ -6,7 +6,7 @@ from dataclasses import replace
 from msgspec import Struct, structs
 
 from streamward.guards.errors import is_opaque
-from streamward.turn import side_requests
+from streamward.turn import rate_limits, side_requests
 from streamward.turn.deadlines import LATEST_RACE
 from streamward.turn.resume import methods
 from streamward.turn.retries import next_step
@@ -112,7 +112,8 @@ def _first_step(situation: Situation) -> Step | GiveUp:
         target, spare, *_ = memory.health.in_order(situation.targets, now, may_try_suspect=can_race or never_races)
         is_trial = memory.health.is_suspect(target, now) and not memory.health.is_skipped(spare, now)
     purpose = Purpose.FIRST if target is situation.targets[0] else Purpose.FAILOVER
-    return Step(target, purpose, situation.mender.first(target, now), is_trial=is_trial)
+    delay = rate_limits.wait_with_others(situation, target) if len(situation.targets) == 1 else 0
+    return Step(target, purpose, situation.mender.first(target, now), delay, is_trial=is_trial)
 
 
 def _may_waste(situation: Situation) -> bool:

@@ -4,7 +4,7 @@ from streamward.config.plan import Target
 from streamward.config.scope import scope_of
 from streamward.guards.errors import is_opaque
 from streamward.mends.mender import PreparedRequest
-from streamward.turn import side_requests
+from streamward.turn import rate_limits, second_attempts, side_requests
 from streamward.turn.resume import methods
 from streamward.turn.resume.join import Method
 from streamward.turn.situation import Situation
@@ -15,8 +15,6 @@ _MOST_MENDS = 3
 # A stalled attempt is still open, so its racers can sit out more of an outage.
 _RACERS_BACKOFF = 10
 _LONGEST_BACKOFF = 8.0
-# With another target at hand, a longer Retry-After is not worth sitting out.
-_LONGEST_WAIT_WITH_A_SPARE = 3.0
 _THE_MODELS_DOING = (ErrorClass.EMPTY_REPLY, ErrorClass.BROKEN_TOOL_CALL, ErrorClass.REPETITION)
 _THE_CLIENTS_TO_HANDLE = (ErrorClass.BAD_REQUEST, ErrorClass.TOO_LARGE)
 
@@ -29,11 +27,8 @@ def next_step(situation: Situation) -> Step | str:
     if last.step.is_private:
         return _attempt_on(situation, target, Purpose.FAILOVER if not situation.tries_of(target) else Purpose.RETRY)
     failure = _standing_failure(situation)
-    if _has_budget(situation):
-        if step := _mend(situation, failure) or _correction(situation) or _probe(situation, failure):
-            return step
-        if _is_worth_repeating(situation, failure):
-            return _attempt_on(situation, target, Purpose.RETRY, _backoff(situation, failure))
+    if _has_budget(situation) and (step := _again(situation, failure)):
+        return step
     step = _failover(situation, failure)
     if isinstance(step, str) and not _has_budget(situation) and isinstance(_mend(situation, failure), Step):
         return NO_ROOM_TO_MEND
@@ -48,14 +43,27 @@ def next_step(situation: Situation) -> Step | str:
     return step
 
 
+def _again(situation: Situation, failure: Failure) -> Step | str | None:
+    """Choose another request for a target that has been tried. None if no such request is worth making."""
+    target = situation.last.step.target
+    if mend := _mend(situation, failure):
+        return mend
+    if correction := _correction(situation):
+        return second_attempts.changed(situation, correction)
+    if probe := _probe(situation, failure):
+        return probe
+    if (wait := rate_limits.wait_for_next_minute(situation)) is not None:
+        return _attempt_on(situation, target, Purpose.RETRY, wait)
+    if not _is_worth_repeating(situation, failure):
+        return None
+    retry = _attempt_on(situation, target, Purpose.RETRY, _backoff(situation, failure))
+    return second_attempts.changed(situation, retry) if isinstance(retry, Step) and not retry.side else retry
+
+
 def _standing_failure(situation: Situation) -> Failure:
-    """The failure to act on. A probe that explains nothing leaves the one before it standing."""
-    last = situation.last
-    # A question about the probe's own reply may stand between the two.
-    earlier = (one.failure for one in reversed(situation.history[:-1]) if one.failure and not one.step.is_private)
-    failure = next(earlier) if last.step.side and not last.reveals_error else last.failure
-    assert failure
-    return failure
+    """The failure to act on. A side request that explains nothing leaves the one before it standing."""
+    telling = (one for one in reversed(situation.history) if not one.step.side or one.reveals_error)
+    return next(one.failure for one in telling if one.failure)
 
 
 def _has_budget(situation: Situation) -> bool:
@@ -111,19 +119,19 @@ def _probe(situation: Situation, failure: Failure) -> Step | None:
         return None
     tries, wait = situation.tries_of(target), failure.retry_after or 0
     twice = len(tries) == 2 and tries[-2].failure is not None and is_opaque(tries[-2].failure)
-    if situation.has_made(Purpose.PROBE) or wait > policy.retry.max_wait:
+    if situation.has_made(Purpose.PROBE) or wait > rate_limits.longest_wait(situation, failure.kind):
         return None
     # The first target that hid its error, since a spare's would be about the spare.
     step = next((one.step for one in situation.history if one.failure and is_opaque(one.failure)), last.step)
     is_due = twice or (len(tries) == 1 and not _has_tries(situation))
     if not is_due or situation.memory.probed.get(scope_of(situation.request, step.target), situation.now):
         return None
-    return side_requests.probe(step, policy.probe, policy.timeouts, wait)
+    return side_requests.probe(step, policy, wait)
 
 
 def _is_worth_repeating(situation: Situation, failure: Failure) -> bool:
     """Whether the target that has just failed should get another attempt."""
-    last, retry = situation.last, situation.plan.policy.retry
+    last = situation.last
     if situation.is_resuming and situation.failed_despite("resume"):
         return False
     if last.step.method is Method.PREFILL and (last.is_misfit or last.is_turned_down):
@@ -132,7 +140,7 @@ def _is_worth_repeating(situation: Situation, failure: Failure) -> bool:
         return True
     if last.is_misfit:
         return not situation.has_spare
-    longest_wait = min(retry.max_wait, _LONGEST_WAIT_WITH_A_SPARE) if situation.has_spare else retry.max_wait
+    longest_wait = rate_limits.longest_wait(situation, failure.kind)
     if not failure.is_retryable or (failure.retry_after or 0) > longest_wait or not _has_tries(situation):
         return False
     if failure.kind is ErrorClass.TIMEOUT:
@@ -191,6 +199,6 @@ def _failover(situation: Situation, failure: Failure) -> Step | str:
         return "trying again could not help, and no other target is left"
     if situation.is_repeat:
         return "the client is retrying by itself, and no other target is left"
-    if (failure.retry_after or 0) > situation.plan.policy.retry.max_wait:
-        return "the provider asked for a wait beyond `retry.max_wait`"
+    if (failure.retry_after or 0) > rate_limits.longest_wait(situation, failure.kind):
+        return "the provider asked for a wait beyond `retry.max_wait` or the client's timeout"
     return "every target has had its tries"

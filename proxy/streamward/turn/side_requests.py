@@ -1,12 +1,13 @@
 """The requests that the proxy makes to find something out: how each is worded, and how a question's reply is read."""
 
+import math
 import string
 
 from msgspec import structs
 
 from streamward.config.plan import Target
 from streamward.config.rules import Prefill
-from streamward.config.settings import Probe, Timeouts
+from streamward.config.settings import Policy
 from streamward.guards.guard import Guard, Halt
 from streamward.guards.think import ThinkTags
 from streamward.mends.mender import PreparedRequest
@@ -17,6 +18,7 @@ from streamward.wire.parts import Finish, Fragment, Frame, Reason
 from streamward.wire.request import Continuation, Request
 
 PROOF_SECONDS = 8.0
+_ROOM_TO_FINISH = 3
 # A question may take as long as the reply that it is about, since a server without a prompt cache reads it all again.
 _QUESTION_SECONDS, _LONGEST_QUESTION = 20.0, 180.0
 # Enough for a model that reasons first.
@@ -31,10 +33,15 @@ def proof(request: Request, target: Target, form: Prefill, delay: float) -> Step
     return Step(target, Purpose.PROOF, prepared, delay, side=SideRequest(PROOF_SECONDS, base_path=form.base_path))
 
 
-def probe(failed: Step, settings: Probe, timeouts: Timeouts, delay: float) -> Step:
+def probe(failed: Step, policy: Policy, delay: float) -> Step:
     """The request of a failed step again, not streamed, so that the provider shows the error behind its 5xx."""
-    side = SideRequest(min(settings.timeout, timeouts.first_output or settings.timeout), is_private=False)
-    return Step(failed.target, Purpose.PROBE, failed.prepared, delay, side=side, is_unstreamed=True)
+    return unstreamed(Step(failed.target, Purpose.PROBE, failed.prepared, delay), policy)
+
+
+def unstreamed(step: Step, policy: Policy, took: float = 0) -> Step:
+    """The step as a request for one body, which is the answer if it is whole. A stream of it `took` so long."""
+    timeout = min(max(policy.probe.timeout, _ROOM_TO_FINISH * took), policy.timeouts.first_output or math.inf)
+    return structs.replace(step, side=SideRequest(timeout, is_private=False), is_unstreamed=True)
 
 
 def question(request: Request, unconfirmed: Outcome, is_greedy: bool) -> Step | None:

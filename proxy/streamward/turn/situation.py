@@ -57,6 +57,10 @@ class Situation(Struct, frozen=True, kw_only=True):
         return self.memory.is_repeat(self.request, self.started)
 
     @property
+    def elapsed(self) -> float:
+        return self.now - self.started
+
+    @property
     def requests_left(self) -> int:
         return self.plan.policy.retry.total - len(self.history)
 

@@ -1,5 +1,6 @@
 """What an attempt is to do, and how it ended. Both are frozen: the turn's history is a list of outcomes."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, StrEnum, auto
 
@@ -13,6 +14,8 @@ from streamward.turn.resume.join import Join, Method
 from streamward.wire.decoder import Decoder
 from streamward.wire.failure import ErrorClass, Failure, Origin
 from streamward.wire.parts import Channel, Frame, Text, Usage
+
+_PER_MINUTE = re.compile(r"\b[io]?[rtq]pm\b|(?:per|a|one|1|/)[ _-]?min(?:ute)?\b|perminute")
 
 
 class Purpose(StrEnum):
@@ -32,7 +35,7 @@ class Purpose(StrEnum):
 
 
 class SideRequest(Struct, frozen=True):
-    """Marks a request that the proxy makes to find something out: a proof, a probe or a question.
+    """Marks a request that the proxy makes to find something out: a proof, a question, or one that is not streamed.
 
     It has one fixed time limit, is never raced, and never counts against its target's health.
     """
@@ -120,6 +123,11 @@ class Outcome(Struct, frozen=True):
     usage: Usage | None = None
     began_call: bool = False
     question: Question | None = None
+    #: How many seconds it took, and how much the model wrote, in characters.
+    took: float = 0
+    amount: int = 0
+    #: The failure looks like that of the server's parser of tool calls, and not like the model's.
+    blames_parser: bool = False
 
     @property
     def headers(self) -> Mapping[str, str]:
@@ -142,6 +150,20 @@ class Outcome(Struct, frozen=True):
         if failure.error is None:
             return failure.kind is ErrorClass.EMPTY_REPLY
         return not failure.is_retryable or (failure.is_http and is_opaque(failure))
+
+    @property
+    def only_reasoned(self) -> bool:
+        """Whether the reply ended normally with reasoning and no answer."""
+        failure = self.failure
+        return failure is not None and failure.kind is ErrorClass.EMPTY_REPLY and failure.origin is Origin.GUARD
+
+    @property
+    def is_limited_for_a_minute(self) -> bool:
+        """Whether the provider named no wait, but said that the request is over a limit for each minute."""
+        failure = self.failure
+        if failure is None or failure.kind is not ErrorClass.RATE_LIMIT or failure.final or failure.retry_after:
+            return False
+        return _PER_MINUTE.search(failure.wording()) is not None
 
     @property
     def reveals_error(self) -> bool:

@@ -100,16 +100,13 @@ class Turn:
             if event.status < 300 and not attempt.step.is_private:
                 self._client.accepted(event.headers, event.now)
             self._arm(min(self._client.wake_at, event.now + self._notice))
-        elif trial := self._attempts.lost_trial(event.attempt):
-            trial.answered(event.status, event.headers, event.now)
+        else:
+            self._attempts.tell_trial(event)
 
     def _received(self, event: events.Received) -> None:
         attempt, now = self._attempts.live.get(event.attempt), event.now
         if attempt is None:
-            if trial := self._attempts.lost_trial(event.attempt):
-                trial.feed(event.data, now)
-                if trial.reply.has_output or trial.is_over:
-                    self._attempts.end_trial(now)
+            self._attempts.tell_trial(event)
             return
         frames = attempt.feed(event.data, now)
         if attempt.state is STALLED and attempt.reply.progressed:
@@ -129,9 +126,8 @@ class Turn:
     def _ended(self, event: events.Ended) -> None:
         if attempt := self._attempts.live.get(event.attempt):
             self._end(attempt, event.failure, event.now)
-        elif trial := self._attempts.lost_trial(event.attempt):
-            trial.rest()
-            self._attempts.end_trial(event.now)
+        else:
+            self._attempts.tell_trial(event)
 
     def _woken(self, event: events.Woken) -> None:
         now, client, attempts, self._wake_at = event.now, self._client, self._attempts, math.inf
@@ -173,7 +169,7 @@ class Turn:
         self._attempts.drop_all(now, is_excused=is_blocked)
         self._wind_up("client_left", now)
         if was_recovering:  # the client may have timed out, and be about to retry
-            self._note_failed(now)
+            self._memory.may_be_retried(self.request, self.report, now)
         self._client.advance(FINISHED)
 
     def _aborted(self, event: events.Aborted) -> None:
@@ -364,14 +360,8 @@ class Turn:
         self._attempts.drop_all(now)
         self._wind_up("failed", now)
         if failure.is_retryable or failure.http_status >= 500 or self._client.state is not WAITING:
-            self._note_failed(now, failure.retry_after or 0)
+            self._memory.may_be_retried(self.request, report, now, failure.retry_after or 0)
         self._client.fail(failure, report.mark())
-
-    def _note_failed(self, now: float, retry_after: float = 0) -> None:
-        """Remember what was tried in vain, so that the client's own retries do not multiply it."""
-        report, earlier = self.report, self._memory.failed_before(self.request, self.report.started)
-        tried = report.repairs | ({"race"} if any(one.raced is not None for one in report.attempts) else set())
-        self._memory.note_failed(self.request, now, retry_after, tried | (earlier.tried if earlier else set()))
 
     def _wind_up(self, result: Result, now: float) -> None:
         report, history = self.report, self._attempts.history
@@ -379,13 +369,6 @@ class Turn:
         if len(history) > 1 or any(one.step.prepared.mends or one.step.purpose is not Purpose.FIRST for one in history):
             report.mark_recoveries(history)
         report.outcome, report.ended = result, now
-        tokens = wasted = 0
         if len(report.attempts) > 1 or result != "clean":
             report.count_waste(self.request)
-        for one in report.attempts:
-            tokens, wasted = (
-                tokens + max(one.prompt_tokens + one.output_tokens, one.waste.total),
-                wasted + one.waste.total,
-            )
-        # What a lone attempt wastes would be wasted with no proxy too.
-        self._memory.budget.turn_ended(tokens, wasted if len(report.attempts) > 1 else 0, self.plan.limits)
+        self._memory.turn_ended(self.plan, report)

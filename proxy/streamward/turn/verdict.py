@@ -1,10 +1,12 @@
 """Settles how an attempt ended. Every ending comes here."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from streamward.guards.errors import classify, error_posing_as
 from streamward.guards.guard import Flaw
+from streamward.guards.tool_calls.defects import Defect
 from streamward.guards.tool_calls.schema import fits
 from streamward.turn.attempt import Attempt
 from streamward.turn.delivery import Delivery
@@ -17,6 +19,7 @@ from streamward.wire.reader import cut_short
 
 # Load balancers close a connection that has been idle for a minute or more.
 _LONG_SILENCE = 50.0
+_MARKUP = re.compile(r"<[|｜]|[|｜]>|</?(?:tool_call|function|parameter|invoke|arg_key|arg_value)\b")
 _EMPTY = Failure("The provider's reply was empty.", ErrorClass.EMPTY_REPLY)
 _NO_ANSWER = Failure("The model reasoned, but gave no answer.", ErrorClass.EMPTY_REPLY, origin=Origin.GUARD)
 
@@ -84,7 +87,20 @@ def settle(attempt: Attempt, failure: Failure | None, delivery: Delivery, now: f
         delivery.position,
         reply.usage,
         bool(reply.calls.by_choice),
+        took=now - attempt.opened_at,
+        amount=reply.amount,
+        blames_parser=_blames_parser(attempt, failure or (flaw.failure if flaw else None)),
     )
+
+
+def _blames_parser(attempt: Attempt, failure: Failure | None) -> bool:
+    """Whether the server said that it could not read a call, lost one, or left a format's markup in one."""
+    if failure is None or failure.kind is not ErrorClass.BROKEN_TOOL_CALL:
+        return False
+    if failure.origin is Origin.PROVIDER or Defect.NO_CALL in attempt.context.call_defects:
+        return True
+    calls = (call for calls in attempt.reply.calls.by_choice.values() for call in calls)
+    return any(_MARKUP.search(call.name + ("" if call.is_whole(False) else call.arguments)) for call in calls)
 
 
 def as_if_closed(attempt: Attempt, timeout: Failure, delivery: Delivery) -> Outcome:
