@@ -58,6 +58,7 @@ guards:
   tool_calls: on    # hold each call until it is whole; `live` lets its fragments through as they come;
                     # `strict` gives an error for a call that is still broken after one more try
   mends: on         # when a provider refuses a request, mend it and send it again
+  dropped_prompt: on  # mark a reply for which Ollama dropped part of the prompt; `strict` makes that an overflow error
 
 resume: on    # carry on a cut answer; `ask` never uses a prefill; `off` ends the answer with an error
 resume_same_model: false    # true never lets another model finish an answer

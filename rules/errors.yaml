@@ -344,6 +344,14 @@ errors:
       - {body: {error: {code: 500, type: server_error, message: "Failed to parse input at pos 12: <tool_call>"}}}
       - {status: 500, body: {error: "error parsing tool call: raw='{', err=unexpected end of JSON input"}}
 
+  # Ollama could not read the call that its model wrote.
+  - name: unreadable-call
+    class: broken_tool_call
+    words: [error parsing tool call, xml syntax error]
+    examples:
+      - {status: 500, body: {error: "error parsing tool call: raw='{\"cmd\":', err=unexpected end of JSON input"}}
+      - {body: {error: "XML syntax error on line 3: element <parameter> closed by </function>"}}
+
   # An error in a stream often has a type and no status.
   - name: invalid-request
     class: bad_request

@@ -66,3 +66,7 @@ providers:
     hosts: ["*:11434"]
     local: true
     prefill: {trim: true}
+    truncation:
+      fingerprint: fp_ollama
+      errors: [no user query found]
+      advice: "Raise Ollama's context length: start it with OLLAMA_CONTEXT_LENGTH=32768, or set options.num_ctx in requests to /api/chat."

@@ -39,7 +39,7 @@ def test_a_cut_is_resumed(form, fault):
     assert ANSWER[:20] in json.dumps(result.requests[1].json) and heard.mark and b'"two"' not in result.wire
 
 
-@pytest.mark.parametrize("form", [OLLAMA], ids=repr)
+@with_tools
 def test_a_target_that_proves_it_is_given_a_prefill(form):
     result = form.turn(form.cut(Said(ANSWER), 6), Said(ANSWER[24:]), honours_prefill=True)
     assert (form.heard(result).text, len(result.proofs)) == (ANSWER, 1)
@@ -240,3 +240,18 @@ def test_the_last_event_of_a_resumed_reply_has_its_finish_its_usage_and_the_mark
     stopped = GEMINI.framed([GEMINI.event([{"text": "The"}], finish="SAFETY")])
     last = GEMINI.turn(GEMINI.cut(Said(ANSWER), 6), stream(stopped)).events[-1]
     assert last["candidates"][0]["finishReason"] == "SAFETY" and {"usageMetadata", "streamward"} <= last.keys()
+
+
+@pytest.mark.parametrize("honours_prefill", [True, False])
+def test_the_rest_of_a_generated_answer_is_asked_for_as_a_chat(honours_prefill):
+    rest = OLLAMA.reply(Said(ANSWER[24:] if honours_prefill else ANSWER))
+    request = GENERATE.request(system="Be brief.", options={"num_ctx": 999})
+    result = GENERATE.turn(GENERATE.cut(Said(ANSWER), 6), rest, request=request, honours_prefill=honours_prefill)
+    second, (proof,) = result.requests[1], result.proofs
+    assert (second.path, proof.path, proof.json["options"]["num_ctx"]) == ("/api/chat", "/api/chat", 999)
+    assert [message["content"] for message in second.json["messages"][:3]] == [
+        "Be brief.",
+        "Why?",
+        ANSWER[:24].rstrip(),
+    ]
+    assert GENERATE.heard(result).text == ANSWER and b'"message"' not in result.wire

@@ -91,6 +91,16 @@ class Queue(Section, frozen=True):
     up_to: Seconds
 
 
+class Truncation(Section, frozen=True):
+    """How a server shows that it drops the start of a prompt which does not fit, and what the user can do about it."""
+
+    advice: Name
+    #: Stands in the event that has its token counts, and so gives it away at any address.
+    fingerprint: Name | None = None
+    #: What its chat templates say when the user's message is among what was dropped.
+    errors: list[Name] = field(default_factory=list)
+
+
 class Provider(Section, frozen=True):
     name: Name
     hosts: list[Name] = field(default_factory=list)
@@ -113,6 +123,7 @@ class Provider(Section, frozen=True):
     #: A stream that closes cleanly after whole tool calls is whole, though it says nothing of a finish.
     calls_end_unannounced: bool = False
     prefill: Prefill | None = None
+    truncation: Truncation | None = None
 
 
 class Model(Section, frozen=True):

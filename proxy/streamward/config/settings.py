@@ -59,6 +59,7 @@ class Guards(Section, frozen=True):
     structured_output: bool = True
     tool_calls: Literal["on", "strict", "live", "off"] = "on"
     mends: bool = True
+    dropped_prompt: Literal["on", "strict", "off"] = "on"
 
 
 class Policy(Section, frozen=True, kw_only=True):

@@ -72,7 +72,7 @@ def outline(report: Report, trace_id: str | None, now: float = 0) -> Json:
         "done": _things_done(report),
         "would_try": steps_untried(report),
         "gave_up_because": "" if report.observed and report.would_try else report.gave_up_because,
-        "advice": ADVICE[_cause(report)],
+        "advice": report.advice or ADVICE[_cause(report)],
         "attempts": [_attempt(attempt, report, ended) for attempt in report.attempts],
         "races": [],
         "seen": None,

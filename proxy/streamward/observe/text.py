@@ -36,6 +36,7 @@ _REPAIRS = {
     "lap": "agent is repeating its calls",
     "repetitive": "marked repetitive",
     "empty": "marked empty",
+    "prompt_truncated": "marked for a prompt that the server cut short",
 }
 
 #: What guarding would try next, to follow "would".

@@ -64,7 +64,7 @@ class Attempts:
             rival.raced_on_its_server()
         model, continuation = target.model if target.renamed else None, join.continuation if join else None
         body = self._request.reworded(step.prepared.data, model, continuation, step.is_unstreamed)
-        path = self._dialect.attempt_path(self._request.path, model, step.is_unstreamed)
+        path = self._dialect.attempt_path(self._request.path, model, step.is_unstreamed, body)
         base_path = join.base_path if join else step.side.base_path if step.side else None
         self._commands.append(Open(attempt.number, target, body, base_path, step.prepared.headers, path))
 

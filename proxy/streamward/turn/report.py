@@ -19,7 +19,9 @@ from streamward.wire.request import Request
 Result = Literal["open", "clean", "mended", "failed", "client_left"]
 
 #: Things noticed and marked that are no repair.
-REMARKS = frozenset(("repetitive", "empty", "tool_call_flawed", "tool_call_mismatch", "json_invalid", "lap"))
+REMARKS = frozenset(
+    ("repetitive", "empty", "tool_call_flawed", "tool_call_mismatch", "prompt_truncated", "json_invalid", "lap")
+)
 _REQUEST_ID_HEADERS = ("x-request-id", "request-id", "apim-request-id", "x-amzn-requestid", "x-generation-id", "cf-ray")
 
 
@@ -62,6 +64,8 @@ class AttemptReport(Struct):
     #: The HTTP status, or the one inside the stream.
     status: int | None = None
     provider_request_id: str = ""
+    #: What the user must change, in the words of the proxy, if the reply showed that.
+    advice: str = ""
     #: Its `message` and `error` can quote the prompt or the key if the provider told it.
     failure: Failure | None = None
     #: What was wrong with its tool calls, by kind.
@@ -203,6 +207,11 @@ class Report(Struct):
                 marks.add("retry")
             marks.update("history" if mend.name == "history" else "mend" for mend in step.prepared.mends)
 
+    @property
+    def advice(self) -> str:
+        """What the last attempt showed that the user must change, if anything."""
+        return self.attempts[-1].advice if self.attempts else ""
+
     def mark(self) -> Json:
         """The `streamward` object that tells the client what was done."""
         failed = next((attempt.error for attempt in self.attempts if attempt.error), None)
@@ -213,6 +222,8 @@ class Report(Struct):
             "repairs": repairs,
             "reason": reason.value if reason else repairs[0],
         }
+        if self.advice:
+            mark["advice"] = self.advice
         if len(models := list(dict.fromkeys(one.model for one in self.attempts if one.delivered_tokens))) > 1:
             mark["models"] = models
         if mends := list(dict.fromkeys(mend.name for one in self.attempts for mend in one.mends)):

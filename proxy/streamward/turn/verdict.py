@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from streamward.guards import truncation
 from streamward.guards.errors import classify, error_posing_as
 from streamward.guards.guard import Flaw
 from streamward.guards.tool_calls.defects import Defect
@@ -37,6 +38,10 @@ def close_guards(attempt: Attempt, cause: Failure | None) -> Failure | None:
         repairs.add("finish_mapped")
     halt = pipeline.halt
     failure = halt.failure if halt else _failure_of(attempt, cause)
+    if failure:
+        failure = truncation.overflow_behind(failure, attempt.context, attempt.dialect)
+    elif not attempt.step.is_private:
+        failure = _note_dropped_prompt(attempt, attempt.decoder.reader.usage_payload)
     supplied = [] if halt or failure or attempt.reply.finished else _missing_finishes(attempt)
     # Only a stream from its start shows that nothing which the model wrote before the error has been lost.
     is_seen_whole = not (halt or attempt.decoder.is_body or attempt.step.join or attempt.reply.finishes)
@@ -142,6 +147,18 @@ def _failure_of(attempt: Attempt, cause: Failure | None) -> Failure | None:
         return None if reply.finishes and may_add_nothing else _EMPTY
     if not reply.finished and decoder.body is None and attempt.pipeline.is_mid_block:
         return Failure("The provider ended the stream inside the model's reasoning.", ErrorClass.TRANSPORT)
+    return None
+
+
+def _note_dropped_prompt(attempt: Attempt, usage_payload: bytes) -> Failure | None:
+    """Mark a whole reply for which the server dropped part of the prompt. Return a failure if the config wants one."""
+    context = attempt.context
+    if (overflow := truncation.dropped_prompt(context, attempt.dialect, usage_payload)) is None:
+        return None
+    attempt.report.advice = overflow.message
+    if context.plan.policy.guards.dropped_prompt == "strict":
+        return attempt.dialect.in_own_terms(overflow)
+    context.repairs.add(truncation.MARK)
     return None
 
 

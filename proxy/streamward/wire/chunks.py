@@ -80,9 +80,7 @@ class ChunkWriter(Writer):
             event = self._own_event() if any(map(self.shows, parts)) else {}
         if not event or (frame.edited and not parts):
             return b""
-        if frame.edited or not frame.raw:
-            event = self.revise(event, parts)
-        return self.framing.encode({**event, **self._identity})
+        return self.framing.encode({**self.revise(event, parts), **self._identity})
 
     def _own_event(self) -> Json:
         return self.blank_event() | self._from_first_event(self.identity_keys + self.label_keys)

@@ -95,8 +95,8 @@ class Dialect(ABC):
         """Returns the path and query that an SDK would use at a bare host."""
         return f"/v1{self.path}"
 
-    def attempt_path(self, path: str, model: str | None, unstreamed: bool) -> str:
-        """Returns the client's path and query, changed to ask for another model or for no stream."""
+    def attempt_path(self, path: str, model: str | None, unstreamed: bool, body: bytes) -> str:
+        """Returns the client's path and query, changed for an attempt with another model, no stream or this body."""
         return path
 
     def stored_id_in(self, path: str) -> str | None:

@@ -28,6 +28,8 @@ class Reader(ABC):
     stray_text = b""
     #: The provider's id for this reply, in the dialects where a later request can name it.
     reply_id = ""
+    #: The JSON that gave the token counts, in the dialects where a server may also name itself there.
+    usage_payload = b""
     #: A finish reason has come.
     finished = False
 

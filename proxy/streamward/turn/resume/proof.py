@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from streamward.config.rules import Prefill
-from streamward.wire.conversation import Conversation, Message, Settings, TextContent
+from streamward.wire.conversation import Message, TextContent
 from streamward.wire.jsonio import Json
 from streamward.wire.parts import Channel, Frame, Text
 from streamward.wire.request import Request
@@ -18,13 +18,10 @@ _LONGEST = 1000
 def proof_request(request: Request, model: str, prefill: Prefill) -> Json:
     """Return the body of the request, with the prefill worded as the continuation's would be."""
     # Streamed, like the continuation: llama.cpp echoes the prefill only in a reply that is not.
-    settings = Settings(model=model, temperature=0, max_tokens=8, streamed=True)
+    settings: Json = {"model": model, "temperature": 0, "max_tokens": 8, "streamed": True}
     counting = Message("assistant", (TextContent(_PREFILL),), extra=prefill.message)
-    messages, codec = (Message.saying("user", _QUESTION), counting), request.codec
-    return (
-        codec.write(Conversation(messages=messages, settings=settings, body=codec.blank(request.data)))
-        | prefill.request
-    )
+    blank = request.codec.read(request.codec.blank(request.data)).with_settings(**settings)
+    return request.codec.write(blank.followed_by(Message.saying("user", _QUESTION), counting)) | prefill.request
 
 
 def is_proof_request(body: bytes) -> bool:

@@ -82,6 +82,7 @@ class ChatReader(Reader):
             if choice.error and is_filled(choice.error):
                 failure = failure or failure_in({"error": choice.error})
         if usage := chunk.usage:
+            self.usage_payload = payload
             parts.append(usage_in(usage))
         says_error = (chunk.error and is_filled(chunk.error)) or chunk.object == "error" or chunk.type == "error"
         if says_error or not chunk.choices:

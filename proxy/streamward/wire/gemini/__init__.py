@@ -48,7 +48,7 @@ class Gemini(Dialect):
     def path_for(self, model: str, streamed: bool) -> str:
         return PATHS.changed("/v1beta/models/-:streamGenerateContent?alt=sse", model, not streamed)
 
-    def attempt_path(self, path: str, model: str | None, unstreamed: bool) -> str:
+    def attempt_path(self, path: str, model: str | None, unstreamed: bool, body: bytes) -> str:
         return PATHS.changed(path, model, unstreamed)
 
     def is_client(self, path: str, headers: Mapping[str, str]) -> bool:

@@ -59,9 +59,6 @@ def _spellings(path: str) -> tuple[str, ...]:
     return tuple(f"{key}{dot}{tail}" for key in dict.fromkeys((head, snake(head))) for tail in tails)
 
 
-_LOGPROBS = (*_spellings(f"{_CONFIG}.responseLogprobs"), *_spellings(f"{_CONFIG}.logprobs"))
-
-
 class GeminiCodec(Codec):
     """The model, and whether to stream, are in the path and not in the body."""
 
@@ -71,8 +68,7 @@ class GeminiCodec(Codec):
     fields = ApiFields(
         sampling={path: bounds for name, bounds in _SAMPLING.items() for path in _spellings(f"{_CONFIG}.{name}")},
         effort=_spellings(f"{_CONFIG}.thinkingConfig"),
-        reporting=("labels", *_LOGPROBS),
-        together=(_LOGPROBS,),
+        reporting=("labels",),
         known=frozenset(key for name in (*FIELDS, _CONFIG, *_RELIED_ON) for key in _spellings(name)),
         holders=("contents", "tools"),
         nests=("parts",),

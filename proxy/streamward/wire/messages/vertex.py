@@ -62,7 +62,7 @@ class Vertex(Messages):
         path = "/v1/projects/-/locations/global/publishers/anthropic/models/-:streamRawPredict"
         return _PATHS.changed(path, model, not streamed)
 
-    def attempt_path(self, path: str, model: str | None, unstreamed: bool) -> str:
+    def attempt_path(self, path: str, model: str | None, unstreamed: bool, body: bytes) -> str:
         return _PATHS.changed(path, model, unstreamed)
 
     def is_client(self, path: str, headers: Mapping[str, str]) -> bool:

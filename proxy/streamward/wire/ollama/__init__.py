@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from streamward.wire.conversation import Conversation
 from streamward.wire.dialect import Dialect
-from streamward.wire.jsonio import Json, as_dict
+from streamward.wire.jsonio import Json, as_dict, object_in
 from streamward.wire.ollama.codec import FIELDS, OPTIONS
 from streamward.wire.ollama.reader import OllamaReader
 from streamward.wire.ollama.request import GenerateRequest, OllamaRequest
@@ -57,6 +57,11 @@ class Ollama(Dialect):
 
     def path_for(self, model: str, streamed: bool) -> str:
         return self.path
+
+    def attempt_path(self, path: str, model: str | None, unstreamed: bool, body: bytes) -> str:
+        """A prompt to which the proxy has added turns goes to /api/chat."""
+        has_turns = _GENERATE in path and b'"messages":[' in body and "prompt" not in object_in(body)
+        return path.replace(_GENERATE, self.path) if has_turns else path
 
     def is_client(self, path: str, headers: Mapping[str, str]) -> bool:
         """The command `ollama` also asks for `/`, to see whether the server is up."""

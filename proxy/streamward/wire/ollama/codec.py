@@ -28,11 +28,10 @@ from streamward.wire.fields import filled, without
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_str, loads_exactly
 
 FIELDS = ("messages", "prompt", "system", "images", "tools", "format", "keep_alive")
-_OF_A_RAW_PROMPT = ("raw", "suffix", "template", "context")
+_RELIED_ON = ("raw", "suffix", "template", "context", "truncate", "shift", "logprobs", "top_logprobs")
 OPTIONS = ("stop", "temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty")
 # Ollama is not told an image's type, and other APIs must be. This is how the base64 of each begins.
 _IMAGE_TYPES = {"iVBOR": "image/png", "R0lGO": "image/gif", "UklGR": "image/webp"}
-_LATER_TURNS = {"assistant": "You answered:\n\n", "tool": "The tool answered:\n\n"}
 
 
 class OllamaCodec(Codec):
@@ -40,11 +39,9 @@ class OllamaCodec(Codec):
     has_text_arguments = False
     fields = ApiFields(
         effort=("think",),
-        reporting=("logprobs", "top_logprobs"),
-        together=(("logprobs", "top_logprobs"),),
         holders=("messages", "tools"),
         nests=("tool_calls",),
-        known=frozenset((*FIELDS, "model", "stream", "options", "think", "truncate", "shift", *_OF_A_RAW_PROMPT)),
+        known=frozenset((*FIELDS, "model", "stream", "options", "think", *_RELIED_ON)),
         plain_reasoning="thinking",
         call_list="tool_calls",
     )
@@ -110,7 +107,7 @@ class OllamaCodec(Codec):
 
 
 class GenerateCodec(OllamaCodec):
-    """/api/generate takes one prompt, so the turns that the proxy adds are quoted in it."""
+    """/api/generate takes one prompt. A conversation of more turns is written as a request to /api/chat."""
 
     def is_partial(self, body: Json) -> bool:
         return bool(body.get("context"))
@@ -118,14 +115,20 @@ class GenerateCodec(OllamaCodec):
     def read_system(self, body: Json) -> tuple[Content, ...]:
         return (TextContent(system),) if (system := as_str(body.get("system"))) else ()
 
+    def read_backwards(self, body: Json) -> Iterator[Message]:
+        return reversed(list(self.read_messages(body)))
+
     def read_messages(self, body: Json) -> Iterator[Message]:
-        yield Message("user", (TextContent(as_str(body.get("prompt"))), *_take_images(dict(body))))
+        if "prompt" not in body:
+            return super().read_messages(body)
+        return iter([Message("user", (TextContent(as_str(body["prompt"])), *_take_images(dict(body))))])
 
     def with_messages(self, body: Json, system: Sequence[Content], messages: Sequence[Message]) -> Json:
-        prompt = "\n\n".join(_LATER_TURNS.get(message.role, "") + message.text for message in messages)
-        images = [image.data for message in messages for image in message.all(Media)]
-        written = filled(prompt=prompt, system=text_in(system), images=images)
         keys = ("prompt", "system", "images")
+        if len(messages) != 1 or "prompt" not in body:
+            return super().with_messages(without(body, *keys) if "prompt" in body else body, system, messages)
+        images = [image.data for image in messages[0].all(Media)]
+        written = filled(prompt=messages[0].text, system=text_in(system), images=images)
         return body if written == filled(**{key: body.get(key) for key in keys}) else without(body, *keys) | written
 
 

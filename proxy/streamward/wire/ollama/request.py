@@ -44,15 +44,12 @@ class GenerateRequest(OllamaRequest):
 
     @property
     def is_raw(self) -> bool:
-        """Whether the client, and not the model's chat template, decides what the model reads."""
-        return any(map(self.data.get, ("raw", "suffix", "template")))
+        """Whether the request cannot be put as a chat, since it brings its own template or tokens."""
+        return any(map(self.data.get, ("raw", "suffix", "template", "context")))
 
     @property
     def unjoinable(self) -> str | None:
         return "a prompt that is not a chat cannot be asked for the rest" if self.is_raw else super().unjoinable
-
-    def takes_prefill(self, with_fields: bool) -> bool:
-        return False
 
     def spoken(self) -> Iterator[tuple[str, str]]:
         yield "system", as_str(self.data.get("system"))

@@ -7,7 +7,7 @@ from streamward.wire.fields import filled, without
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_str, loads_exactly
 from streamward.wire.ollama.reader import REASONS
 from streamward.wire.ollama.request import GenerateRequest
-from streamward.wire.parts import Channel, Finish, Fragment, Part, Reason, Text, Usage
+from streamward.wire.parts import Channel, Finish, Fragment, Frame, Part, Reason, Text, Usage
 
 _WORDS = {reason: word for word, reason in REASONS.items()}
 # Some clients demand a time, and the writer has no clock.
@@ -25,6 +25,15 @@ class OllamaWriter(ChunkWriter):
     def blank_event(self) -> Json:
         said = {"response": ""} if self._is_generate else {"message": {"role": "assistant", "content": ""}}
         return {"model": self.request.model, "created_at": _NO_TIME, **said, "done": False}
+
+    def rejoin(self) -> None:
+        """The rest of an answer to /api/generate comes from /api/chat, in that route's form."""
+        self.rewriting = self._is_generate
+
+    def body(self, frames: list[Frame], given: bytes | None, mark: Json | None) -> bytes:
+        if self._is_generate and given and b'"message":' in given:
+            frames = [frame.edit(frame.parts) for frame in frames]
+        return super().body(frames, given, mark)
 
     def revise(self, event: Json, parts: list[Part]) -> Json:
         texts = [part for part in parts if isinstance(part, Text)]
@@ -60,7 +69,7 @@ class OllamaWriter(ChunkWriter):
     def _saying(self, event: Json, answer: str, thought: str, calls: list[Json]) -> Json:
         more = filled(thinking=thought, tool_calls=calls)
         if self._is_generate:
-            return without(event, "thinking", "tool_calls") | {"response": answer} | more
+            return without(event, "message", "thinking", "tool_calls") | {"response": answer} | more
         message = {"role": "assistant"} | without(as_dict(event.get("message")), "thinking", "tool_calls")
         return event | {"message": message | {"content": answer} | more}
 
