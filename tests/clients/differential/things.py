@@ -24,7 +24,9 @@ def _python(function, *arguments):
 
 _PIP = '"$PYTHON" "$PIP" --disable-pip-version-check --no-cache-dir --retries 0 index versions tiny -i "$REMOTE/simple"'
 _NPM = 'npm view tiny version --no-update-notifier --fetch-retries 0 --cache "$(mktemp -d)" --registry'
-_PYTEST = '"$PYTHON" -m pytest -c /dev/null -p no:cacheprovider -q "$PROGRAMS" | grep -o "[0-9]* \\(passed\\|failed\\)"'
+_PYTEST = (
+    '"$PYTHON" -m pytest -c /dev/null --noconftest -p no:cacheprovider "$PROGRAMS" | grep -Eo "[0-9]+ (passed|failed)"'
+)
 _LATER = f'while [ ! -e go ]; do sleep 0.1; done; curl -sS "$PUBLIC/page"; {_python("httpx_get", "$PUBLIC/page")}'
 
 ON_AN_OPEN_NETWORK = (
