@@ -58,7 +58,8 @@ def main(folder, names, faults, call_seconds, direct, in_own_network):
         if isinstance(setup, Session):
             wrong = asyncio.run(try_session(setup, folder, home))
         else:
-            played = frozenset(faults or FAULTS) - {"none"} - (set() if setup.has_tools else {"leak"})
+            can_leak = setup.has_tools and not setup.stores_turns
+            played = frozenset(faults or FAULTS) - {"none"} - (set() if can_leak else {"leak"})
             wrong = asyncio.run(try_agent(setup, Task(setup.has_tools, played, call_seconds), folder, home, direct))
         verdict, version = "FAIL" if wrong else "ok", pinned_versions(DRIVERS)[setup.package]
         click.echo("\n    ".join([f"{setup.name:28} {version:8} {verdict:4} {monotonic() - began:4.0f} s", *wrong]))
