@@ -32,6 +32,11 @@ class Table(Generic[K, V]):
         )
         self._is_used = False
 
+    @property
+    def is_unused(self) -> bool:
+        """Whether nothing has ever been put here, so that a caller need not work out a key."""
+        return not self._is_used
+
     def get(self, key: K, now: float = 0) -> V | None:
         if not self._is_used:  # most tables of a healthy process stay empty, and a look-up costs a microsecond
             return None

@@ -171,17 +171,15 @@ def simulate(
         received = Received(
             "POST", order.base_path or (path and order.path), order.header_changes, order.body, result.now
         )
-        upstream = order.target.endpoint.name
+        upstream, spoken = order.target.endpoint.name, order.path if order.dialect else path or dialect.path
         if is_proof_request(order.body):
             result.proofs.append(received)
             return moves(
-                answer_to_proof(
-                    path or dialect.path, honours_prefill(upstream) if callable(honours_prefill) else honours_prefill
-                )
+                answer_to_proof(spoken, honours_prefill(upstream) if callable(honours_prefill) else honours_prefill)
             )
         if meant_call and is_call_question(order.body):
             result.questions.append(received)
-            return moves(answer_to_question(path or dialect.path, meant_call))
+            return moves(answer_to_question(spoken, meant_call))
         result.requests.append(received)
         result.upstreams.append(upstream)
         assert len(result.requests) < 30

@@ -94,6 +94,8 @@ class Target:
     fields: tuple[Fields, ...]
     #: The APIs that it speaks, the one to translate into first. Empty where nothing says.
     apis: tuple[Dialect, ...] = ()
+    #: It has just lacked the path of the client's API, and `apis` is what is being tried instead.
+    is_api_guessed: bool = False
 
     @property
     def key(self) -> tuple[str, str]:

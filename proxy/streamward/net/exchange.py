@@ -8,12 +8,12 @@ from aiohttp import HttpVersion11, web
 from streamward.config.plan import Config, Endpoint, Plan, Target
 from streamward.config.rules import Provider
 from streamward.net.addressing import upstream_url
-from streamward.net.headers import ABOUT_THE_BYTES, upstream_headers
+from streamward.net.headers import ABOUT_THE_BYTES, translated_headers, upstream_headers
 from streamward.net.transport import Upstreams
 from streamward.net.upstream import Headers, Reply
 from streamward.turn.commands import Head, Open
 from streamward.wire.dialect import Dialect
-from streamward.wire.dialects import dialect_of_client
+from streamward.wire.dialects import dialect_at, dialect_of_client
 
 #: These headers describe the client's own body, so they are dropped when another is sent.
 NOT_WHEN_REWORDED = ABOUT_THE_BYTES | {"idempotency-key"}
@@ -75,9 +75,7 @@ class Exchange:
         conventions = dialect or dialect_of_client(self.path.partition("?")[0], given)
         url = upstream_url(path or self.path, config.endpoints[0], to, base_path, conventions, subpath)
         headers = upstream_headers(given, to, provider, conventions, config.token, without)
-        for name, value in dialect.headers.items() if dialect else ():
-            headers.setdefault(name, value)
-        return url, headers
+        return url, translated_headers(headers, to, provider, dialect) if dialect else headers
 
     def send(self, order: Open) -> Awaitable[Reply]:
         """Sends one attempt of a turn. Raises `UpstreamError`."""
@@ -85,7 +83,8 @@ class Exchange:
         if body is self.body:
             body, without = self.body_as_sent, _NOT_IN_A_TURN
         to, provider = target.endpoint, target.provider
-        url, headers = self.address(to, provider, without, order.base_path, path=order.path, dialect=order.dialect)
+        path = (order.dialect and self._path_beside(to, order.dialect)) or order.path
+        url, headers = self.address(to, provider, without, order.base_path, path=path, dialect=order.dialect)
         headers.setdefault("Accept-Encoding", "identity")  # a compressor may hold events back
         for name, value in order.header_changes.items():
             if value is None:
@@ -93,6 +92,15 @@ class Exchange:
             else:
                 headers[name] = value
         return self.upstreams[target.endpoint].send("POST", url, headers, body, self.plan.policy.timeouts.connect)
+
+    def _path_beside(self, to: Endpoint, dialect: Dialect) -> str | None:
+        """Returns another API's path on the client's own upstream, if only the client's path shows where that is."""
+        asked = self.path.partition("?")[0].rstrip("/")
+        own = dialect_at(asked)
+        is_bare_home = to.pool == self.config.endpoints[0].pool and not to.url.path
+        if not (is_bare_home and own and own.importer and asked.endswith(own.path)):
+            return None
+        return asked.removesuffix(own.path) + dialect.path
 
     def delete(self, target: Target, subpath: str) -> Awaitable[Reply]:
         """Deletes what is stored at `subpath` below the request's own path. Raises `UpstreamError`."""

@@ -72,6 +72,21 @@ def upstream_headers(
     return headers
 
 
+def translated_headers(headers: Headers, to: Endpoint, provider: Provider, dialect: Dialect) -> Headers:
+    """Fits the headers that `to` would get to another API than the client's. It adds no credential to them."""
+    configured = {name.lower() for name, _ in to.headers}
+    for name in {"accept", *(name for one in DIALECTS for name in one.option_headers)} - configured:
+        headers.popall(name, None)
+    keys = [headers[name].rpartition(" ")[2] for name in KEY_HEADERS if name in headers and name not in configured]
+    # The client's own key goes also where this API reads it.
+    for name in _key_headers(to, provider, dialect) if keys and not to.secret else ():
+        headers.setdefault(name, f"Bearer {keys[0]}" if name.lower() == "authorization" else keys[0])
+    for name, value in dialect.headers.items():
+        headers.setdefault(name, value)
+    headers["Content-Type"] = "application/json"
+    return headers
+
+
 def _key_headers(to: Endpoint, provider: Provider, dialect: Dialect) -> set[str]:
     if to.settings.key_header:
         return {to.settings.key_header}

@@ -19,6 +19,7 @@ from streamward.wire.failure import ErrorClass, Failure
 from streamward.wire.frame_buffer import FrameBuffer
 from streamward.wire.parts import Boundary, Fragment, Frame, Opaque, Text
 from streamward.wire.request import Request
+from streamward.wire.translation.requests import Translation
 
 # What a held frame counts beyond its bytes, so that a flood of tiny events meets the limit too.
 _FRAME_OVERHEAD = 256
@@ -57,8 +58,19 @@ class Attempt:
     _is_flowing = False
 
     def __init__(
-        self, step: Step, dialect: Dialect, request: Request, plan: Plan, turn: Report, opens_at: float
+        self,
+        step: Step,
+        dialect: Dialect,
+        request: Request,
+        translation: Translation | None,
+        plan: Plan,
+        turn: Report,
+        opens_at: float,
     ) -> None:
+        """`dialect` and `request` are the client's. With a `translation`, the attempt runs wholly in that one's."""
+        self.translation, self._client_has_blocks = translation, dialect.has_blocks
+        if translation:
+            dialect, request = translation.dialect, translation.request
         self.number, self.step, self.dialect, self.turn_started = len(turn.attempts), step, dialect, turn.started
         self.state = SCHEDULED
         #: When it was sent, or is to be.
@@ -73,7 +85,7 @@ class Attempt:
         #: Frames that the guards let go as they closed.
         self.last_frames: list[Frame] = []
         #: Nothing goes out before the end, since only the end shows whether the reply will do.
-        self.withholds = not request.streamed or step.is_private
+        self.withholds = not request.streamed or step.is_private or bool(translation and translation.needs_whole_reply)
         if join := step.join:
             self.withholds |= (
                 join.needs_call or join.wants_new_reply or (request.structured and join.method is Method.PREFILL)
@@ -118,6 +130,8 @@ class Attempt:
         step, self.state = self.step, moved(self.state, OPEN)
         self.opened_at = self.heard_at = self.progress_at = now
         self.report = AttemptReport(*step.target.key, step.purpose, now, step.method, step.rival, step.prepared.mends)
+        if self.translation:
+            self.report.api, self.report.left_out = self.dialect.name, self.translation.left_out
 
     def answered(self, status: int, headers: Mapping[str, str], now: float) -> None:
         context, step, limits = self.context, self.step, self.context.plan.limits
@@ -128,7 +142,7 @@ class Attempt:
         if step.side and step.side.is_private:
             self.pipeline = Pipeline([guard(context) for guard in step.side.guards])
             return
-        seam = Seam(context, step.join, self.dialect.has_blocks) if step.join else None
+        seam = Seam(context, step.join, self._client_has_blocks) if step.join else None
         self.pipeline = Pipeline(guards_for(context, seam))
 
     def stall(self) -> None:

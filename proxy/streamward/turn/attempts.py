@@ -14,6 +14,7 @@ from streamward.turn.memory import Memory
 from streamward.turn.report import Report, Snapshot, output_tokens_of
 from streamward.turn.state import ASKING, OPEN, SCHEDULED, STALLED
 from streamward.turn.step import Ending, Outcome, Purpose, Step
+from streamward.turn.translations import Translations
 from streamward.wire.dialect import Dialect
 from streamward.wire.request import Request
 
@@ -32,6 +33,7 @@ class Attempts:
         self,
         dialect: Dialect,
         request: Request,
+        translations: Translations,
         plan: Plan,
         memory: Memory,
         report: Report,
@@ -39,13 +41,15 @@ class Attempts:
         commands: list[Command],
     ) -> None:
         self._dialect, self._request, self._plan, self._memory = dialect, request, plan, memory
+        self._translations = translations
         self._report, self._delivery, self._commands = report, delivery, commands
         #: The attempts that are scheduled or open, by number.
         self.live: dict[int, Attempt] = {}
         self.history: list[Outcome] = []
 
     def schedule(self, step: Step, now: float) -> None:
-        attempt = Attempt(step, self._dialect, self._request, self._plan, self._report, now + step.delay)
+        translation = self._translations.of(step.target)
+        attempt = Attempt(step, self._dialect, self._request, translation, self._plan, self._report, now + step.delay)
         self.live[attempt.number] = attempt
         if step.purpose is Purpose.PROBE:
             self._memory.probed.put(scope_of(self._request, step.target), True, now, 0, self._plan.policy.probe.window)
@@ -56,17 +60,18 @@ class Attempts:
         step, target, join = attempt.step, attempt.step.target, attempt.step.join
         attempt.open(now)
         if not join:  # a continuation starts in the answer
-            attempt.context.bare_closer = self._memory.closers.expected(self._request, target, now)
+            attempt.context.bare_closer = self._memory.closers.expected(attempt.context.request, target, now)
         self._report.attempts.append(attempt.report)
         self._memory.health.tried(target, self._plan, now)
         rival = None if step.rival is None else self.live.get(step.rival)
         if rival and rival.step.target.endpoint.url == target.endpoint.url:
             rival.raced_on_its_server()
         model, continuation = target.model if target.renamed else None, join.continuation if join else None
-        body = self._request.reworded(step.prepared.data, model, continuation, step.is_unstreamed)
-        path = self._dialect.attempt_path(self._request.path, model, step.is_unstreamed, body)
+        request, foreign = attempt.context.request, attempt.dialect if attempt.translation else None
+        body = request.reworded(step.prepared.data, model, continuation, step.is_unstreamed)
+        path = attempt.dialect.attempt_path(request.path, model, step.is_unstreamed, body)
         base_path = join.base_path if join else step.side.base_path if step.side else None
-        self._commands.append(Open(attempt.number, target, body, base_path, step.prepared.headers, path))
+        self._commands.append(Open(attempt.number, target, body, base_path, step.prepared.headers, path, foreign))
 
     def stall(self, attempt: Attempt, outcome: Outcome) -> None:
         """Keep an attempt open past its soft deadline, while decisions take it for one that has timed out."""
@@ -162,11 +167,13 @@ class Attempts:
     def deadlines(self, attempt: Attempt) -> tuple[Deadline, Deadline]:
         """The hard and the soft deadline of an open attempt. Only one that runs alone is raced."""
         policy, is_open = self._plan.policy, attempt.state is OPEN
-        hard = hard_deadline(attempt, self._request, policy, is_racer=is_open and self.stalled is not None)
+        hard = hard_deadline(attempt, attempt.context.request, policy, is_racer=is_open and self.stalled is not None)
         if not is_open and len(self.live) == 1:
             hard = min(hard, last_deadline(attempt, policy))
         is_alone = is_open and len(self.live) == 1
-        return hard, soft_deadline(attempt, self._request, policy, self._memory.timings) if is_alone else NEVER
+        return hard, soft_deadline(
+            attempt, attempt.context.request, policy, self._memory.timings
+        ) if is_alone else NEVER
 
     def next_time(self, attempt: Attempt) -> float:
         return attempt.opened_at if attempt.state is SCHEDULED else min(self.deadlines(attempt)).at

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from streamward.config.settings import Timeouts
 from streamward.turn.attempt import Attempt
 from streamward.turn.commands import Command, Commit, EndReply, Head, Send
+from streamward.turn.report import Report
 from streamward.turn.state import ANSWERING, BOUND, COMMITTED, FINISHED, OPENED, WAITING, ClientState, moved
 from streamward.turn.step import Outcome
 from streamward.wire.dialect import Dialect
@@ -13,6 +14,7 @@ from streamward.wire.failure import Failure, request_id_headers, with_request_id
 from streamward.wire.jsonio import Json, dumps
 from streamward.wire.parts import Frame
 from streamward.wire.request import Request
+from streamward.wire.translation.replies import ReplyTranslator
 from streamward.wire.writer import marked
 
 _JSON = {"content-type": "application/json"}
@@ -34,6 +36,8 @@ class Client:
     _commit_by = _echo_by = math.inf
     #: The number of the attempt whose events the writer has been given.
     _speaker: int | None = None
+    #: That attempt's, if it is in another API.
+    _translator: ReplyTranslator | None = None
 
     def __init__(
         self, dialect: Dialect, request: Request, timeouts: Timeouts, commands: list[Command], now: float
@@ -42,6 +46,8 @@ class Client:
         self._dialect, self._request, self._timeouts = dialect, request, timeouts
         self.writer = dialect.writer(request)
         self._commands = commands
+        #: For each attempt in another API, by its number.
+        self.translators: dict[int, ReplyTranslator] = {}
         #: When the client asked, when it was last sent an event, and when last one that was more than a heartbeat.
         self._asked_at = self._spoke_at = self._informed_at = now
 
@@ -73,6 +79,8 @@ class Client:
     def send(self, attempt: int, frames: list[Frame], now: float) -> None:
         if attempt != self._speaker:
             self._listen_to(attempt)
+        if self._translator:
+            frames = self._translator.translate(frames)
         written = self.writer.write(frames)
         if not written:
             self.kept_from_hearing(now)
@@ -103,23 +111,35 @@ class Client:
         if waiting and self.state < ANSWERING:
             self._listen_to(waiting.number)
             if self.state is COMMITTED and now - self._asked_at >= self.writer.opening_patience:
-                self._commands.append(Send(opening := self.writer.write(waiting.opening())))
+                frames = self._translator.opening() if self._translator else waiting.opening()
+                self._commands.append(Send(opening := self.writer.write(frames)))
                 self.advance(OPENED if self.writer.framing.has_data(opening) else COMMITTED)
-            held = list(waiting.held)
+            held = [] if self._translator else list(waiting.held)
         if self.state is COMMITTED and now - self._asked_at >= _BEATS_UNOPENED * self._timeouts.heartbeat:
             self._commands.append(Send(self.writer.own_opening()))
         self._commands.append(Send(self.writer.heartbeat(held, now + self._timeouts.heartbeat - self._informed_at)))
 
-    def end(self, outcome: Outcome, mark: Json | None) -> None:
-        decoder, frames = outcome.decoder, list(outcome.frames)
+    def last_frames(self, outcome: Outcome, report: Report) -> list[Frame]:
+        """The frames with which a whole reply ends. What their translation adds or loses goes into `report`."""
+        if (translator := self.translators.get(outcome.attempt)) is None:
+            return list(outcome.frames)
+        frames, record = translator.end(outcome.frames), report.attempts[outcome.attempt]
+        record.left_out = [*record.left_out, *sorted(translator.left_out)]
+        if translator.is_usage_estimated:
+            report.repairs.add("usage_estimated")
+        return frames
+
+    def end(self, outcome: Outcome, frames: list[Frame], mark: Json | None) -> None:
+        decoder = outcome.decoder
         assert decoder
         if self._request.streamed:
             self._listen_to(outcome.attempt)
             self._finish(self.writer.end(frames, mark))
             return
-        says_json = decoder.body is not None and "json" in decoder.headers.get("content-type", "")
+        given = None if outcome.attempt in self.translators else decoder.body
+        says_json = given is not None and "json" in decoder.headers.get("content-type", "")
         head = Head(decoder.status, decoder.headers, {} if says_json else _JSON)
-        self._finish(self.writer.body(frames, decoder.body, mark), head)
+        self._finish(self.writer.body(frames, given, mark), head)
 
     def fail(self, failure: Failure, mark: Json) -> None:
         in_stream = self._request.reads_errors_in_stream and failure.error is not None and not failure.is_http
@@ -143,7 +163,9 @@ class Client:
         self._commit()
         if attempt != self._speaker and (self._speaker is not None or attempt):
             self.writer.rejoin()
-        self._speaker = attempt
+        if attempt != self._speaker and self._translator:
+            self._translator.is_opened = False
+        self._speaker, self._translator = attempt, self.translators.get(attempt)
 
     def _commit(self) -> None:
         if self.state is WAITING:

@@ -20,6 +20,7 @@ from streamward.turn.resume.stored import ResumedReplies
 from streamward.turn.routing import Routing
 from streamward.turn.step import Ending, Outcome, Purpose
 from streamward.turn.timings import Timings
+from streamward.turn.translations import MissingPaths
 from streamward.wire.failure import ErrorClass, Failure
 from streamward.wire.request import Request
 
@@ -51,6 +52,7 @@ class Memory:
         self.budget = Budget()
         self.lessons = Lessons()
         self.closers = BareClosers()
+        self.missing_paths = MissingPaths()
         self.resumed_replies = ResumedReplies()
         #: Whether a target honours a prefill, by `scope_of`.
         self.proofs: Table[bytes, bool] = Table(_TABLE_BYTES, _HOUR)
@@ -120,9 +122,11 @@ class Memory:
             is_about_the_caller = failure is not None and failure.kind in _ABOUT_THE_CALLER
             if outcome.ending is Ending.WHOLE or (outcome.is_turned_down and not is_about_the_caller):
                 self.proofs.put(scope_of(request, target), proves(outcome.frames), now)
+        if (translation := attempt.translation) and target.is_api_guessed and outcome.had_output:
+            self.missing_paths.note(translation.source, translation.original, target, now)
         if step.is_private:
             return
-        if outcome.decoder and outcome.decoder.reader.state_ids:
+        if outcome.decoder and outcome.decoder.reader.state_ids and not translation:
             self.routing.note_made(plan, target, outcome.decoder.reader.state_ids, now)
         self._learn_of_target(attempt, outcome, earlier, now)
         if plan.policy.mode == "observe":  # what is learnt below would change where later requests go

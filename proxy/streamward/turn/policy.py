@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import filterfalse
 
 from msgspec import Struct, structs
 
@@ -12,6 +13,7 @@ from streamward.turn.resume import methods
 from streamward.turn.retries import next_step
 from streamward.turn.situation import Situation
 from streamward.turn.step import Ending, Outcome, Purpose, Step
+from streamward.wire.dialects import DEFAULT
 from streamward.wire.failure import ErrorClass, Failure, Origin
 from streamward.wire.parts import Text
 
@@ -103,17 +105,25 @@ def _first_step(situation: Situation) -> Step | GiveUp:
     if situation.refusal:
         return GiveUp(situation.refusal, "the provider would go on from half an answer")
     request, policy, memory, now = situation.request, situation.plan.policy, situation.memory, situation.now
-    target, is_trial = situation.targets[0], False
-    if policy.guards.errors and len(situation.targets) > 1:
+    targets, translations = situation.targets, situation.translations
+    if has_choice := policy.guards.errors and len(targets) > 1:
         # Only a request that a spare can race should have to wait on a suspect. With races off, any request must.
         can_race = request.can_run_twice_at_once if request.streamed else request.repeatable
         can_race = can_race and not memory.budget.is_spent(situation.plan.limits)
         never_races = policy.race == "off" or not policy.guards.watchdogs
-        target, spare, *_ = memory.health.in_order(situation.targets, now, may_try_suspect=can_race or never_races)
-        is_trial = memory.health.is_suspect(target, now) and not memory.health.is_skipped(spare, now)
+        targets = memory.health.in_order(targets, now, may_try_suspect=can_race or never_races)
+    able = filterfalse(translations.obstacle, targets)  # lazily, so that nothing is converted for an idle spare
+    if (target := next(able, None)) is None:
+        message = f"streamward has no target for this: {translations.obstacle(situation.targets[0])}."
+        failure = Failure(
+            message, ErrorClass.BAD_REQUEST, 400, {"type": "invalid_request_error", "code": "untranslatable"}
+        )
+        return GiveUp(failure, "no target can express the request")
+    spare = next(able, None) if has_choice and memory.health.is_suspect(target, now) else None
+    is_trial = spare is not None and not memory.health.is_skipped(spare, now)
     purpose = Purpose.FIRST if target is situation.targets[0] else Purpose.FAILOVER
     delay = rate_limits.wait_with_others(situation, target) if len(situation.targets) == 1 else 0
-    return Step(target, purpose, situation.mender.first(target, now), delay, is_trial=is_trial)
+    return Step(target, purpose, translations.mender_for(target).first(target, now), delay, is_trial=is_trial)
 
 
 def _may_waste(situation: Situation) -> bool:
@@ -123,7 +133,7 @@ def _may_waste(situation: Situation) -> bool:
 
 def _ask(situation: Situation) -> Step | None:
     """Put a guard's question to the model: at temperature 0, and again without if the provider refuses that."""
-    request, history = situation.request, situation.history
+    request, history = situation.translations.request_for(situation.last.step.target), situation.history
     at = max(position for position, one in enumerate(history) if one.question)
     unconfirmed, asked = history[at], history[at + 1 :]
     # Hosted APIs refuse a temperature while the model reasons.
@@ -199,13 +209,15 @@ def _why_stop(situation: Situation) -> str | None:
 
 
 def _has_unknown_code(situation: Situation, failure: Failure) -> bool:
-    return bool(situation.dialect.error_code(failure)) and not (failure.recognised or failure.status)
+    dialect = situation.translations.dialect_for(situation.last.step.target)
+    return bool(dialect.error_code(failure)) and not (failure.recognised or failure.status)
 
 
 def _error_to_tell(situation: Situation) -> Failure:
     """Choose the failure that says most about why the client's own request got no answer."""
     failed = [(outcome, outcome.failure) for outcome in situation.history if outcome.failure]
     failed = [(outcome, failure) for outcome, failure in failed if outcome.step.purpose is not Purpose.QUESTION]
+    failed = [(outcome, failure) for outcome, failure in failed if not _is_wrong_api(situation, outcome)]
     for outcome, failure in failed:
         if (
             outcome.is_safety_stop
@@ -230,6 +242,17 @@ def _error_to_tell(situation: Situation) -> Failure:
         and (not outcome.step.side or outcome.reveals_error)
     ]
     return failed[max(ranks)[1]][1]
+
+
+def _is_wrong_api(situation: Situation, outcome: Outcome) -> bool:
+    """Whether the error says only that a path is missing, on a server that was then tried in the default API.
+
+    If it lacks both paths, its URL is wrong, and the error about the client's own path stands.
+    """
+    translated = (one for one in situation.history if one.step.purpose is Purpose.TRANSLATION and one.failure)
+    if (second := next((one for one in translated if one.step.target.key == outcome.step.target.key), None)) is None:
+        return False
+    return outcome is second if second.lacks_path_of(DEFAULT) else outcome.lacks_path_of(situation.dialect)
 
 
 def _rank(situation: Situation, outcome: Outcome, failure: Failure, position: int) -> tuple[int, bool, int]:

@@ -51,6 +51,9 @@ class AttemptReport(Struct):
     #: The position among the attempts of the stalled one that it raced.
     raced: int | None = None
     mends: Sequence[Mend] = ()
+    #: The API that the request was translated into, if it was, and what that could not carry.
+    api: str = ""
+    left_out: Sequence[str] = ()
     #: None while it is open, and for one that was closed because it was no longer needed.
     ended: float | None = None
     #: When it was closed for that reason: it lost a race, or the client left.
@@ -161,6 +164,13 @@ class Report(Struct):
     def delivered_tokens(self) -> int:
         return sum(attempt.delivered_tokens for attempt in self.attempts)
 
+    @property
+    def translated_attempt(self) -> AttemptReport | None:
+        """The last translated attempt that gave the client something, or the last of a turn that failed."""
+        translated = (one for one in reversed(self.attempts) if one.api and not one.dropped)
+        answering = (one for one in translated if one.purpose not in (Purpose.PROOF, Purpose.QUESTION))
+        return next((one for one in answering if one.delivered_tokens or not one.failure or self.error), None)
+
     def note_repairs(self, outcome: Outcome) -> None:
         """Add the repairs of an attempt that was not whole, but whose output the client has."""
         self.repairs |= outcome.repairs - {"finish_added"}
@@ -220,8 +230,11 @@ class Report(Struct):
         mark: Json = {
             "attempts": len(self.attempts),
             "repairs": repairs,
-            "reason": reason.value if reason else repairs[0],
+            "reason": reason.value if reason else repairs[0] if repairs else "translated",
         }
+        if translated := self.translated_attempt:
+            left_out = {"left_out": list(translated.left_out)} if translated.left_out else {}
+            mark["translated"] = {"api": translated.api, "model": translated.model} | left_out
         if self.advice:
             mark["advice"] = self.advice
         if len(models := list(dict.fromkeys(one.model for one in self.attempts if one.delivered_tokens))) > 1:

@@ -9,6 +9,7 @@ from streamward.turn.resume import methods
 from streamward.turn.resume.join import Method
 from streamward.turn.situation import Situation
 from streamward.turn.step import Purpose, Step
+from streamward.turn.translations import with_default_api
 from streamward.wire.failure import ErrorClass, Failure, Origin
 
 _MOST_MENDS = 3
@@ -24,6 +25,8 @@ NO_ROOM_TO_MEND = "a mend was left to try, but `retry.total` allows no further r
 def next_step(situation: Situation) -> Step | str:
     """Choose the next upstream request after a failure, or say why there is none."""
     last, target = situation.last, situation.last.step.target
+    if step := _in_default_api(situation):
+        return step
     if last.step.is_private:
         return _attempt_on(situation, target, Purpose.FAILOVER if not situation.tries_of(target) else Purpose.RETRY)
     failure = _standing_failure(situation)
@@ -60,6 +63,17 @@ def _again(situation: Situation, failure: Failure) -> Step | str | None:
     return second_attempts.changed(situation, retry) if isinstance(retry, Step) and not retry.side else retry
 
 
+def _in_default_api(situation: Situation) -> Step | str | None:
+    """Translate the request for a server whose API nobody has named, and that has just lacked the client's path."""
+    last = situation.last
+    if last.step.target.apis or not last.lacks_path_of(situation.dialect):
+        return None
+    target = with_default_api(last.step.target)
+    if situation.dialect in target.apis or situation.translations.obstacle(target) or not _has_budget(situation):
+        return None
+    return _attempt_on(situation, target, Purpose.TRANSLATION)
+
+
 def _standing_failure(situation: Situation) -> Failure:
     """The failure to act on. A side request that explains nothing leaves the one before it standing."""
     telling = (one for one in reversed(situation.history) if not one.step.side or one.reveals_error)
@@ -77,13 +91,13 @@ def _attempt_on(
     """Send the client's request to a target, or a continuation of it if the client has output."""
     earlier = (one.step for one in reversed(situation.history) if not one.step.is_private)
     prepared = prepared or next((step.prepared for step in earlier if step.target is target), None)
-    prepared = prepared or situation.mender.first(target, situation.now)
+    prepared = prepared or situation.translations.mender_for(target).first(target, situation.now)
     if not situation.is_resuming:
         return Step(target, purpose, prepared, delay)
     form = methods.prefill_form(situation, target)
     has_room = situation.requests_left > len(situation.untried()) + 1 and purpose is not Purpose.MEND
     if form and has_room and methods.is_trusted(situation, target, form) is None:
-        return side_requests.proof(situation.request, target, form, delay)
+        return side_requests.proof(situation.translations.request_for(target), target, form, delay)
     join = methods.join_for(situation, target)
     return Step(target, purpose, prepared, delay, join) if join else "every way of resuming has been tried"
 
@@ -96,7 +110,7 @@ def _mend(situation: Situation, failure: Failure) -> Step | str | None:
     prepared = (
         None
         if situation.request.is_signed
-        else situation.mender.after(target, last.step.prepared, failure, situation.now)
+        else situation.translations.mender_for(target).after(target, last.step.prepared, failure, situation.now)
     )
     return _attempt_on(situation, target, Purpose.MEND, prepared=prepared) if prepared else None
 
@@ -182,7 +196,7 @@ def _failover(situation: Situation, failure: Failure) -> Step | str:
     step, ahead = situation.last.step, situation.untried()
     tried = [one.step.target for one in situation.history]
     elsewhere = situation.memory.routing.targets_after(situation.plan, situation.request, tried, failure, situation.now)
-    if elsewhere:
+    if elsewhere := [target for target in elsewhere if not situation.translations.obstacle(target)]:
         ahead = elsewhere
     elif not (step.is_proxys_own or situation.is_spare(step.target)):  # a spare's refusal is about the spare
         endpoint = step.target.endpoint
@@ -195,6 +209,8 @@ def _failover(situation: Situation, failure: Failure) -> Step | str:
         ahead = [target for target in ahead if (target.declared_window or 0) > needed]
     if ahead and (situation.requests_left > 0 or not situation.is_resuming):
         return _attempt_on(situation, ahead[0], Purpose.FAILOVER)
+    if not ahead and (obstacle := next(filter(None, map(situation.translations.obstacle, situation.targets)), None)):
+        return obstacle
     if not failure.is_retryable:
         return "trying again could not help, and no other target is left"
     if situation.is_repeat:

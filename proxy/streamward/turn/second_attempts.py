@@ -23,7 +23,7 @@ _SLOW_ERROR = 5.0
 
 def changed(situation: Situation, step: Step) -> Step | None:
     """Change a retry or a correction so that it may fare better. None if it would only fail as it has twice."""
-    last, request = situation.last, situation.request
+    last, request = situation.last, situation.translations.request_for(step.target)
     is_stuck = _failed_alike_twice(situation, step)
     if (last.blames_parser or is_stuck) and _may_go_unstreamed(situation, step):
         return side_requests.unstreamed(step, situation.plan.policy, last.took)

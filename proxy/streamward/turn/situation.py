@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from streamward.config.plan import Plan, Target
-from streamward.mends.mender import Mender
 from streamward.turn.memory import Memory
 from streamward.turn.resume.join import Delivered, Method
 from streamward.turn.state import ANSWERING, ClientState
 from streamward.turn.step import Ending, Outcome, Purpose
+from streamward.turn.translations import Translations
 from streamward.wire.dialect import Dialect
 from streamward.wire.failure import Failure
 from streamward.wire.request import Request
 
 
 class Situation(Struct, frozen=True, kw_only=True):
-    """A turn at one moment. `memory` and `mender` are only read."""
+    """A turn at one moment. `memory` and `translations` are only read."""
 
     dialect: Dialect
     request: Request
@@ -37,7 +37,8 @@ class Situation(Struct, frozen=True, kw_only=True):
     delivered: Delivered
     position: int
     memory: Memory
-    mender: Mender
+    #: Gives the request, and its mender, in the API of each target.
+    translations: Translations
     started: float
     now: float
     #: A random number from 0 to 1.
@@ -95,7 +96,7 @@ class Situation(Struct, frozen=True, kw_only=True):
     def untried(self) -> Sequence[Target]:
         """The targets that could come next, the best first."""
         tried = {one.step.target for one in self.history if one.ending is not Ending.DROPPED}
-        left = [target for target in self.targets if target not in tried]
+        left = [target for target in self.targets if target not in tried and not self.translations.obstacle(target)]
         if self.is_resuming and self.plan.policy.resume_same_model:
             author = next(one.step.target for one in self.history if one.position)
             left = [target for target in left if target.model == author.model]

@@ -12,8 +12,10 @@ from streamward.guards.guard import Flaw, Guard
 from streamward.mends.mender import PreparedRequest
 from streamward.turn.resume.join import Join, Method
 from streamward.wire.decoder import Decoder
+from streamward.wire.dialect import Dialect
 from streamward.wire.failure import ErrorClass, Failure, Origin
 from streamward.wire.parts import Channel, Frame, Text, Usage
+from streamward.wire.unspoken import lacks
 
 _PER_MINUTE = re.compile(r"\b[io]?[rtq]pm\b|(?:per|a|one|1|/)[ _-]?min(?:ute)?\b|perminute")
 
@@ -26,6 +28,8 @@ class Purpose(StrEnum):
     PROBE = "probe"
     #: The request with a change that answers the provider's refusal.
     MEND = "mend"
+    #: The request in the default API, to a server that lacks the path of the client's.
+    TRANSLATION = "translation"
     #: The model is shown a mistake in its tool call.
     CORRECTION = "correction"
     #: A tiny request that shows whether the target honours a prefill.
@@ -172,6 +176,10 @@ class Outcome(Struct, frozen=True):
             return False
         status = self.failure.status or 0
         return 400 <= status < 500 and status not in (408, 429)
+
+    def lacks_path_of(self, dialect: Dialect) -> bool:
+        failure = self.failure
+        return failure is not None and failure.body is not None and lacks(dialect, failure.http_status, failure.body)
 
     @property
     def is_safety_stop(self) -> bool:

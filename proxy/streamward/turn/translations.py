@@ -1,9 +1,10 @@
 """The client's request in the API of each target, made only when that target is to be sent it."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 from streamward.config.plan import Plan, Target
-from streamward.config.scope import scope_of
+from streamward.config.scope import caller_of
 from streamward.mends.mender import Lessons, Mender
 from streamward.table import Table
 from streamward.wire.dialect import Dialect
@@ -61,32 +62,31 @@ class Translations:
         return self._made[key]
 
 
-def with_default_api(target: Target) -> Target:
+def with_default_api(target: Target, is_guess: bool = True) -> Target:
     """Returns the target as one that speaks only the API which nearly every server has."""
-    return replace(target, apis=(DEFAULT,))
+    return replace(target, apis=(DEFAULT,), is_api_guessed=is_guess)
 
 
 class MissingPaths:
     """Remembers the targets that lacked the path of a client's API, and then answered in the default one."""
 
     def __init__(self) -> None:
-        self._table: Table[object, bool] = Table(_TABLE_BYTES, _MISSING_PATH_SECONDS)
+        self._table: Table[Hashable, bool] = Table(_TABLE_BYTES, _MISSING_PATH_SECONDS)
 
-    def note(self, request: Request, target: Target, now: float) -> None:
-        self._table.put(_cheap_key(request, target), True, now)
-        self._table.put(scope_of(request, target), True, now)
+    def note(self, dialect: Dialect, request: Request, target: Target, now: float) -> None:
+        self._table.put(_key(dialect, request, target), True, now, len(request.path))
 
-    def applied(self, request: Request, targets: list[Target], now: float) -> list[Target]:
+    def applied(self, dialect: Dialect, request: Request, targets: list[Target], now: float) -> list[Target]:
         """Returns the targets, each with the API that it is known to need."""
-        known = self._table.get
+        if self._table.is_unused:
+            return targets
+        lacking = [not one.apis and self._table.get(_key(dialect, request, one), now) for one in targets]
         return [
-            with_default_api(one)
-            if known(_cheap_key(request, one), now) and not one.apis and known(scope_of(request, one), now)
-            else one
-            for one in targets
+            with_default_api(one, is_guess=False) if lacks else one for one, lacks in zip(targets, lacking, strict=True)
         ]
 
 
-def _cheap_key(request: Request, target: Target) -> object:
-    """Spares the turns of other targets the digest."""
-    return type(request), target.endpoint.url, target.model
+def _key(dialect: Dialect, request: Request, target: Target) -> Hashable:
+    """It leaves out the end of the path, so that a request to count tokens finds what a turn has learnt."""
+    base = request.path.partition("?")[0].partition(dialect.path)[0]
+    return dialect.name, target.endpoint.url, base, target.model, caller_of(request)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 from streamward.config.plan import Plan
-from streamward.mends.mender import Mender
 from streamward.turn import events, policy, verdict
 from streamward.turn.attempt import Attempt
 from streamward.turn.attempts import Attempts
@@ -20,11 +19,14 @@ from streamward.turn.report import REMARKS, Report, Result, Snapshot
 from streamward.turn.situation import Situation
 from streamward.turn.state import ANSWERING, BOUND, CLOSED, FINISHED, SCHEDULED, STALLED, WAITING
 from streamward.turn.step import Ending, Outcome, Purpose, Step, answer_in
+from streamward.turn.translations import Translations
 from streamward.wire.decoder import MEGABYTE
 from streamward.wire.dialect import Dialect
 from streamward.wire.failure import ErrorClass, Failure, Origin
-from streamward.wire.parts import Frame
+from streamward.wire.parts import Frame, Opening
 from streamward.wire.request import Request
+from streamward.wire.translation.errors import restated
+from streamward.wire.translation.replies import ReplyTranslator
 
 # Once a reply is ending, its deadline is at least this far off.
 _SHORTEST_LINGER = 0.25
@@ -65,9 +67,13 @@ class Turn:
         self._commands: list[Command] = []
         self._client = Client(dialect, request, plan.policy.timeouts, self._commands, now)
         self._delivery = Delivery()
-        self._mender = Mender(request, plan, memory.lessons)
-        self._targets = memory.routing.targets_for(plan, request, now)
-        self._attempts = Attempts(dialect, request, plan, memory, self.report, self._delivery, self._commands)
+        self._translations = translations = Translations(dialect, request, plan, memory.lessons)
+        self._targets = memory.missing_paths.applied(
+            dialect, request, memory.routing.targets_for(plan, request, now), now
+        )
+        self._attempts = Attempts(
+            dialect, request, translations, plan, memory, self.report, self._delivery, self._commands
+        )
         self._notice = min(plan.policy.timeouts.heartbeat, shortest_silence(plan.policy))
 
     @property
@@ -99,6 +105,9 @@ class Turn:
             attempt.answered(event.status, event.headers, event.now)
             if event.status < 300 and not attempt.step.is_private:
                 self._client.accepted(event.headers, event.now)
+                if attempt.translation:
+                    opening = Opening(self.report.id, attempt.step.target.model, int(event.now + self._wall_offset))
+                    self._client.translators[attempt.number] = ReplyTranslator(attempt.translation, opening)
             self._arm(min(self._client.wake_at, event.now + self._notice))
         else:
             self._attempts.tell_trial(event)
@@ -254,7 +263,7 @@ class Turn:
             return
         outcome = verdict.settle(attempt, failure, self._delivery, now, now + self._wall_offset)
         attempts.close(attempt, outcome, now)
-        self._memory.learn(attempt, outcome, attempts.history, self._mender, now)
+        self._memory.learn(attempt, outcome, attempts.history, self._translations.mender_for(attempt.step.target), now)
         if outcome.ending is Ending.WHOLE and not attempt.step.is_private:
             self._memory.closers.learn(attempt.context, self._delivery.answer + answer_in(outcome.frames), now)
             attempts.history.append(outcome)
@@ -305,7 +314,7 @@ class Turn:
             delivered=self._delivery.delivered(call_due=went_on_to_call),
             position=self._delivery.position,
             memory=self._memory,
-            mender=self._mender,
+            translations=self._translations,
             started=self.report.started,
             now=now,
             jitter=random.random() if history else 0,
@@ -342,11 +351,12 @@ class Turn:
             report.repairs.add("converted")
         report.first_output = report.first_output or now
         report.count_delivery(outcome)
+        frames, is_translated = self._client.last_frames(outcome, report), outcome.attempt in self._client.translators
         self._wind_up("clean", now)
         if report.repairs - REMARKS:
             report.outcome = "mended"
-        self._client.end(outcome, report.mark() if report.repairs else None)
-        if request.is_stored and (report.repairs or len(report.attempts) > 1):
+        self._client.end(outcome, frames, report.mark() if report.repairs or is_translated else None)
+        if request.is_stored and (report.repairs or is_translated or len(report.attempts) > 1):
             stored, writer = self._memory.resumed_replies, self._client.writer
             command = stored.supersede(request, self.plan, writer, outcome, history, now)
             self._commands[-1:-1] = [command] if command else []  # before the client can send its next request
@@ -361,6 +371,9 @@ class Turn:
         self._wind_up("failed", now)
         if failure.is_retryable or failure.http_status >= 500 or self._client.state is not WAITING:
             self._memory.may_be_retried(self.request, report, now, failure.retry_after or 0)
+        tellers = (one for one in self._attempts.history if one.failure and one.failure.error is failure.error)
+        if any(report.attempts[one.attempt].api for one in tellers):
+            failure = restated(failure, self.dialect, self.request)
         self._client.fail(failure, report.mark())
 
     def _wind_up(self, result: Result, now: float) -> None:

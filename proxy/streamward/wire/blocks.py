@@ -65,6 +65,9 @@ class BlockWriter(Writer):
 
     #: A block of text or reasoning may stay open while the next block starts.
     overlaps = True
+    #: The block and the channel of the last text, if that came with no event.
+    _saying: Block | None = None
+    _channel = Channel.ANSWER
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
@@ -145,6 +148,11 @@ class BlockWriter(Writer):
         return b"".join([event if isinstance(event, bytes) else encode(event, _name_of(event)) for event in events])
 
     def write(self, frames: list[Frame]) -> bytes:
+        if (block := self._saying) and len(frames) == 1 and not frames[0].raw:
+            text = frames[0].plain
+            if text and text.channel is self._channel and block.is_open and not block.stale:
+                self.write_text(block, text, {})  # most of a translated reply takes this short way
+                return self.emitted()
         if self.rewriting or any(map(is_edited, frames)):
             return self._rewritten(frames)
         return self._sent_events.noted(frames)
@@ -238,6 +246,7 @@ class BlockWriter(Writer):
     def _say(self, text: Text, event: Json) -> None:
         if block := self._prose_block(_KINDS[text.channel], signed=text.channel is Channel.SIGNED):
             block.has_text = True
+            self._saying, self._channel = None if event else block, text.channel
             self.write_text(block, text, event)
 
     def _add_call(self, call: Fragment, replaced: Json) -> None:

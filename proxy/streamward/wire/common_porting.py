@@ -1,7 +1,5 @@
 """What translation needs to know of both of OpenAI's APIs."""
 
-from typing import Any
-
 from msgspec.structs import replace
 
 from streamward.wire.conversation import Conversation, Media, Tool, ToolResult
@@ -29,27 +27,26 @@ def with_grammars(conversation: Conversation) -> Conversation:
 
 
 def as_openai(conversation: Conversation, left_out: LeftOut) -> Conversation:
-    """Returns the conversation with a level of effort for any way to ask for thinking, and with no cache marks.
+    """Returns the conversation with a level of effort for any way to ask for thinking.
 
     A schema stays strict only if it meets OpenAI's demands, which go further than Anthropic's.
     """
-
-    def fitted(piece: Any) -> Any:
-        if piece.cache_mark:
-            left_out.note("cache_marks")
-            piece = piece.but(cache_mark=None)
-        if type(piece) is Tool and piece.is_strict and not is_exhaustive(piece.schema):
-            left_out.note("strict")
-            return piece.but(is_strict=False)
-        if type(piece) is Media and piece.kind == "document" and piece.data and not piece.filename:
-            return piece.but(filename="document.pdf")
-        return piece
-
-    if (output := conversation.output) and output.is_strict and not is_exhaustive(output.schema):
+    tools, output = conversation.tools, conversation.output
+    if loose := [tool for tool in tools if tool.is_strict and not is_exhaustive(tool.schema)]:
         left_out.note("strict")
-        conversation = conversation.but(output=replace(output, is_strict=False))
-    effort = effort_of(conversation)
-    return conversation.map_pieces(fitted).with_settings(effort=effort, thinking=None, thinking_budget=None)
+        tools = tuple(tool.but(is_strict=False) if tool in loose else tool for tool in tools)
+    if output and output.is_strict and not is_exhaustive(output.schema):
+        left_out.note("strict")
+        output = replace(output, is_strict=False)
+    fitted = conversation.but(tools=tools, output=output)
+    return fitted.with_settings(effort=effort_of(conversation), thinking=None, thinking_budget=None)
+
+
+def named(media: Media) -> Media:
+    """Returns an attachment with a file name if it is a document, since OpenAI demands one."""
+    return (
+        media.but(filename="document.pdf") if media.kind == "document" and media.data and not media.filename else media
+    )
 
 
 def error_text(result: ToolResult, text: str) -> str:

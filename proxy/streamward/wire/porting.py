@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import ClassVar, Literal
 
-from streamward.wire.conversation import Content, Conversation, Media, Message, TextContent
+from streamward.wire.conversation import Content, Conversation, Media, Message, Piece, TextContent
 from streamward.wire.jsonio import Json
 from streamward.wire.request import Request
 
@@ -35,6 +35,19 @@ class LeftOut(set[str]):
         return sorted(self)[:_MOST_LISTED]
 
 
+class CacheMarks:
+    """Keeps the cache marks of pieces for a target that has them, and otherwise notes their loss."""
+
+    def __init__(self, are_kept: bool, left_out: LeftOut) -> None:
+        self._are_kept, self._left_out = are_kept, left_out
+
+    def of(self, piece: Piece) -> Json | None:
+        if piece.cache_mark and not self._are_kept:
+            self._left_out.add("cache_marks")
+            return None
+        return piece.cache_mark
+
+
 def label(name: str) -> str:
     """Returns a field's or a type's name if it is fit for a mark or a log. The client chose it."""
     return name if _PLAIN_NAME.fullmatch(name) else "other"
@@ -54,6 +67,7 @@ class Exporter:
 class Importer(ABC):
     #: Those of `Settings` that are passed on to a target.
     settings: ClassVar[frozenset[str]]
+    has_cache_marks: ClassVar[bool] = False
 
     @abstractmethod
     def written(self, conversation: Conversation, left_out: LeftOut) -> Json:

@@ -43,7 +43,7 @@ def obstacle(situation: Situation) -> str | None:
 
 def prefill_form(situation: Situation, target: Target) -> Prefill | None:
     """Return how a prefill is worded for the target, or None if none may be tried now."""
-    request, delivered = situation.request, situation.delivered
+    request, delivered = situation.translations.request_for(target), situation.delivered
     if request.is_signed:
         return None
     if (
@@ -71,7 +71,7 @@ def is_trusted(situation: Situation, target: Target, form: Prefill) -> bool | No
     """Whether the target honours a prefill, or None if a proof request would have to tell."""
     if form is target.provider.prefill and form.strict and not target.is_local:
         return True
-    known = situation.memory.proofs.get(scope_of(situation.request, target), situation.now)
+    known = situation.memory.proofs.get(scope_of(situation.translations.request_for(target), target), situation.now)
     tried = any(one.step.purpose is Purpose.PROOF and one.step.target is target for one in situation.history)
     return False if known is None and tried else known
 
@@ -119,12 +119,15 @@ def lacked_reasoning(situation: Situation, refused: Outcome) -> bool:
     """Whether a continuation was refused for want of reasoning in the message that the proxy added."""
     continuation = refused.step.join.continuation if refused.step.join else None
     is_demanded = refused.failure is not None and refused.failure.fix == "require"
-    return bool(is_demanded and continuation and not continuation.reasoning and situation.request.takes_plain_reasoning)
+    request = situation.translations.request_for(refused.step.target)
+    return bool(is_demanded and continuation and not continuation.reasoning and request.takes_plain_reasoning)
 
 
 def _reasoning_for(situation: Situation, target: Target) -> str:
     is_demanded = any(lacked_reasoning(situation, one) for one in situation.history if one.step.target is target)
-    return reasoning_to_show(situation.request, target, situation.delivered.reasoning, is_demanded)
+    return reasoning_to_show(
+        situation.translations.request_for(target), target, situation.delivered.reasoning, is_demanded
+    )
 
 
 def _join(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from streamward.wire.chat.request import ChatRequest
-from streamward.wire.common_porting import as_openai, error_text, with_grammars
+from streamward.wire.common_porting import as_openai, error_text, named, with_grammars
 from streamward.wire.conversation import (
     Content,
     Conversation,
@@ -56,13 +56,17 @@ class ChatImporter(Importer):
 
 
 def _fitted(message: Message) -> Iterator[Message]:
-    if message.role == "tool":
+    if message.role == "tool" and not all(map(_is_only_text, message.content)):
         yield from _results(message.all(ToolResult))
-    elif message.role == "assistant":
+    elif message.role in ("assistant", "tool"):
         yield message
     else:
         message = in_users_voice(message) if message.role == "system" else message
         yield Message("user", tuple(map(_checked, message.content)))
+
+
+def _is_only_text(result: Content) -> bool:
+    return type(result) is ToolResult and not result.is_error and Media not in map(type, result.content)
 
 
 def _results(results: list[ToolResult]) -> Iterator[Message]:
@@ -82,4 +86,4 @@ def _results(results: list[ToolResult]) -> Iterator[Message]:
 def _checked(piece: Content) -> Content:
     if type(piece) is Media and not piece.data and piece.kind in ("document", "audio"):
         raise Inexpressible("it gives a file by its URL, where only an image or a video can be given so")
-    return piece
+    return named(piece) if type(piece) is Media else piece

@@ -12,8 +12,9 @@ def usage_in(counts: Json) -> Usage:
     written = of_prompt.get("cache_write_tokens") or counts.get("cache_creation_input_tokens")
     thought = as_dict(counts.get("completion_tokens_details")).get("reasoning_tokens") or counts.get("reasoning_tokens")
     usage = Usage(prompt, output, as_int(cached) or 0, as_int(written) or 0, as_int(thought) or 0)
-    if usage.reasoning and counts.get("total_tokens") == (prompt or 0) + (output or 0) + usage.reasoning:
-        usage.reasoning, usage.extra_reasoning = 0, usage.reasoning
+    # xAI and Gemini count the reasoning only in the total.
+    if prompt and output is not None and (extra := (as_int(counts.get("total_tokens")) or 0) - prompt - output) > 0:
+        usage.reasoning, usage.extra_reasoning = 0, extra
     return usage
 
 

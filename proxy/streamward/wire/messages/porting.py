@@ -45,10 +45,12 @@ class MessagesExporter(Exporter):
         tools = _Tools(conversation.tools)
         messages: list[Message] = []
         for message in conversation.messages:
+            if not _has_unknown(message.content):
+                messages.append(message)
+                continue
             if summary := _summary_in(message):  # the API ignores all that came before it
                 messages = [Message.saying("user", summary)]
-            content = tuple(_typed(message.content, tools))
-            messages.append(message if content == message.content else message.but(content=content))
+            messages.append(message.but(content=tuple(_typed(message.content, tools))))
         system = [piece for piece in conversation.system if not getattr(piece, "text", "").startswith(_BILLING_NOTE)]
         return conversation.but(messages=tuple(messages), system=tuple(system), tools=tuple(tools.offered()))
 
@@ -76,6 +78,13 @@ class _Tools:
         return (tool for tool in (*declared, *self._loaded.values()) if tool.name not in self._removed)
 
 
+def _has_unknown(content: tuple[Content, ...]) -> bool:
+    for piece in content:
+        if type(piece) is Unknown or (type(piece) is ToolResult and Unknown in map(type, piece.content)):
+            return True
+    return False
+
+
 def _summary_in(message: Message) -> str:
     blocks = (piece.value for piece in message.content if type(piece) is Unknown and piece.kind == "compaction")
     return next((as_str(block.get("content")) for block in blocks), "")
@@ -85,7 +94,7 @@ def _typed(content: tuple[Content, ...], tools: _Tools) -> Iterator[Content]:
     for piece in content:
         if type(piece) is Unknown:
             yield from _understood(piece, as_dict(piece.value), tools)
-        elif type(piece) is ToolResult and any(type(inner) is Unknown for inner in piece.content):
+        elif type(piece) is ToolResult:
             yield piece.but(content=tuple(_typed(piece.content, tools)))
         else:
             yield piece
@@ -117,6 +126,7 @@ def _understood(piece: Unknown, block: Json, tools: _Tools) -> Iterator[Content]
 
 
 class MessagesImporter(Importer):
+    has_cache_marks = True
     settings = frozenset(
         ("model", "streamed", "max_tokens", "stop", "temperature", "top_p", "top_k", "cache_key")
     ).union(("thinking", "thinking_budget", "effort"))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from hashlib import blake2s
 
 from streamward.wire.common_codec import read_tool
-from streamward.wire.common_porting import as_openai, error_text, with_grammars
+from streamward.wire.common_porting import as_openai, error_text, named, with_grammars
 from streamward.wire.conversation import (
     Content,
     Conversation,
@@ -56,7 +56,7 @@ class ResponsesExporter(Exporter):
 
 def _typed(message: Message, found: list[Tool]) -> Iterator[Message]:
     """Yields a message with typed pieces for its unknown items, and adds the tools that it brings to `found`."""
-    if not any(type(piece) is Unknown for piece in message.content):
+    if Unknown not in map(type, message.content):
         yield message
         return
     content: list[Content] = []
@@ -122,7 +122,9 @@ def _fitted(message: Message) -> Message:
 def _fitted_piece(piece: Content) -> Content | None:
     if type(piece) is Media and piece.kind in ("audio", "video"):
         raise Inexpressible(f"it has {piece.kind}")
-    if type(piece) is ToolResult:
+    if type(piece) is Media:
+        return named(piece)
+    if type(piece) is ToolResult and (piece.is_error or len(piece.content) != 1 or type(piece.content[0]) is Media):
         media = [_fitted_piece(one) or one for one in piece.content if type(one) is Media]
         text = error_text(piece, joined(piece.content))
         return ToolResult(piece.call_id, (TextContent(text), *media) if text else tuple(media))

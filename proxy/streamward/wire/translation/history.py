@@ -20,8 +20,9 @@ from streamward.wire.conversation import (
     ToolCall,
     ToolResult,
 )
-from streamward.wire.porting import Inexpressible, LeftOut, label
-from streamward.wire.seal import seal_in
+from streamward.wire.jsonio import Json
+from streamward.wire.porting import CacheMarks, Inexpressible, LeftOut, label
+from streamward.wire.seal import is_seal, seal_in
 from streamward.wire.translation.tools import Toolbox
 
 # Anthropic's characters, and OpenAI's length.
@@ -55,10 +56,12 @@ class _Turn:
 class History:
     """The system prompt and the messages of one request."""
 
-    def __init__(self, conversation: Conversation, toolbox: Toolbox, author: str, left_out: LeftOut) -> None:
+    def __init__(
+        self, conversation: Conversation, toolbox: Toolbox, author: str, marks: CacheMarks, left_out: LeftOut
+    ) -> None:
         """`author` stands for the target: only reasoning that was sealed under this name goes back to it."""
         self._toolbox, self._author, self._left_out = toolbox, author, left_out
-        self._ids = CallIds()
+        self._ids, self._marks = CallIds(), marks
         self._turns: list[_Turn] = []
         #: The calls that have no result yet, under the client's id for them, or under their name if they have none.
         self._waiting: dict[str, list[tuple[_Turn, str]]] = {}
@@ -87,7 +90,7 @@ class History:
         content: list[Content] = []
         for piece in message.content:
             content += self._add_result(piece) if type(piece) is ToolResult else self._said((piece,))
-        if content and message.cache_mark:
+        if content and self._marks.of(message):
             content[-1] = content[-1].but(cache_mark=message.cache_mark)
         is_system = message.role in SYSTEM_ROLES
         if is_system and not self._turns and all(type(piece) is TextContent for piece in content):
@@ -102,23 +105,23 @@ class History:
         for piece in message.content:
             if type(piece) is TextContent:
                 if piece.text.strip():
-                    turn.content.append(TextContent(piece.text, cache_mark=piece.cache_mark))
+                    turn.content.append(TextContent(piece.text, cache_mark=self._marks.of(piece)))
             elif type(piece) is ToolCall:
                 turn.content.append(self._call(piece, turn))
             elif type(piece) is Reasoning:
-                turn.content += self._unsealed(piece)
+                turn.content += self._unsealed(piece, message)
             else:
                 self._left_out.note(f"history.{getattr(piece, 'kind', 'tool_result')}")
         if turn is not last and any(type(piece) is not Reasoning for piece in turn.content):
             self._turns.append(turn)
 
-    def _unsealed(self, reasoning: Reasoning) -> list[Reasoning]:
+    def _unsealed(self, reasoning: Reasoning, message: Message) -> list[Reasoning]:
         seal = seal_in(reasoning.signature)
         if seal is None or seal.author != self._author:
-            if reasoning.signature or (reasoning.text and reasoning.is_block):
+            # Beside a seal, plain text is only the copy that the client was shown.
+            is_copy = not reasoning.is_block and any(is_seal(one.signature) for one in message.all(Reasoning))
+            if (reasoning.text or reasoning.signature) and not is_copy:
                 self._left_out.note("reasoning")
-            elif reasoning.text:  # beside a seal, this is only the copy that the client was shown
-                self._left_out.note("reasoning_text")
             return []
         self._call_signatures |= seal.call_signatures
         return [Reasoning(one.text, one.signature, one.form, extra=one.extra) for one in seal.thoughts]
@@ -130,7 +133,7 @@ class History:
             waiting.clear()
         waiting.append((turn, id))
         name, signature = toolbox.name_for(call.namespace, call.name), self._call_signatures.get(call.id, "")
-        return ToolCall(id, name, toolbox.arguments_for(call), "", False, signature, cache_mark=call.cache_mark)
+        return ToolCall(id, name, toolbox.arguments_for(call), "", False, signature, cache_mark=self._marks.of(call))
 
     def _add_result(self, result: ToolResult) -> list[Content]:
         """Files a result with its call. One that has no call is returned, as something that the user says."""
@@ -141,7 +144,7 @@ class History:
         if not waiting:
             return [TextContent(f"The result of an earlier tool call ({result.name or result.call_id}):"), *content]
         turn, id = waiting.pop(0)
-        turn.results[id] = ToolResult(id, tuple(content), "", result.is_error, cache_mark=result.cache_mark)
+        turn.results[id] = ToolResult(id, tuple(content), "", result.is_error, cache_mark=self._marks.of(result))
         return []
 
     def _said(self, pieces: Iterable[Content]) -> list[Content]:
@@ -150,15 +153,15 @@ class History:
         for piece in pieces:
             if type(piece) is TextContent:
                 if piece.text.strip():
-                    said.append(TextContent(piece.text, cache_mark=piece.cache_mark))
+                    said.append(TextContent(piece.text, cache_mark=self._marks.of(piece)))
             elif type(piece) is Media:
-                said.append(_attached(piece))
+                said.append(_attached(piece, self._marks.of(piece)))
             else:
                 raise Inexpressible(f"it has content of the type `{label(getattr(piece, 'kind', ''))}`")
         return said
 
 
-def _attached(media: Media) -> Content:
+def _attached(media: Media, mark: Json | None) -> Content:
     if not (media.data or media.url):
         raise Inexpressible("it names a file that is stored at the provider")
     if media.data and media.media_type.startswith("text/"):  # as a document, the APIs take only PDF
@@ -166,5 +169,5 @@ def _attached(media: Media) -> Content:
             text = a2b_base64(media.data).decode(errors="replace")
         except ValueError:
             raise Inexpressible("it has a file that is not valid base64") from None
-        return TextContent(f"{media.filename}:\n{text}" if media.filename else text, cache_mark=media.cache_mark)
-    return Media(media.kind, media.media_type, media.data, media.url, "", media.filename, cache_mark=media.cache_mark)
+        return TextContent(f"{media.filename}:\n{text}" if media.filename else text, cache_mark=mark)
+    return Media(media.kind, media.media_type, media.data, media.url, "", media.filename, cache_mark=mark)

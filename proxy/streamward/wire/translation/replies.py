@@ -58,6 +58,7 @@ class ReplyTranslator:
         self._thoughts: list[Thought] = []
         self._thinking: list[str] = []
         self._is_signed = self._is_shown = False
+        self._hides_reasoning = translation.original.excludes_reasoning
         self._calls: dict[int, _Call] = {}
         #: From the first call on, everything waits for the end, so that each call is whole and keeps its place.
         self._waiting: list[Part | Thought | _Call] = []
@@ -68,13 +69,14 @@ class ReplyTranslator:
         self.left_out: set[str] = set()
         self.is_usage_estimated = False
 
+    def opening(self) -> list[Frame]:
+        self.is_opened = True
+        return [Frame.made(self._opening)]
+
     def translate(self, frames: Iterable[Frame]) -> list[Frame]:
         """Returns what the client may have now."""
-        out: list[Frame] = []
+        out = [] if self.is_opened else self.opening()
         for frame in frames:
-            if not self.is_opened:
-                out.append(Frame.made(self._opening))
-                self.is_opened = True
             if (text := frame.plain) and not self._waiting:
                 self._say(text, out)
             else:
@@ -84,7 +86,7 @@ class ReplyTranslator:
     def end(self, frames: Iterable[Frame]) -> list[Frame]:
         """Returns all the rest of a whole reply."""
         self.is_opened = False
-        translation, out = self._translation, self.translate([*frames, Frame(b"", [])])
+        translation, out = self._translation, self.translate(frames)
         calls, signatures = self._whole_calls()
         for held in self._waiting:
             if isinstance(held, Text):
@@ -134,14 +136,17 @@ class ReplyTranslator:
         self._size += len(text)
         if part.channel is not _ANSWER:
             self._thinking.append(text)
-            self._is_signed, self._is_shown = part.channel is _SIGNED, True
+            self._is_signed, self._is_shown = part.channel is _SIGNED, not self._hides_reasoning
+            if self._hides_reasoning:
+                return
             part = Text(text, _SIGNED)
         elif self._is_shown:
             self._seal(out)
-        for piece in (part,) if len(text) <= DELTA_SIZE else (Text(piece, part.channel) for piece in pieces(text)):
-            frame = Frame(b"", [piece], piece)
+        if len(text) > DELTA_SIZE:
+            out += [Frame.made(Text(piece, part.channel)) for piece in pieces(text)]
+        else:
+            out.append(frame := Frame(b"", [part], part))
             frame.edited = True
-            out.append(frame)
 
     def _note_signed(self, thought: Thought) -> None:
         if thought.form == "redacted":
@@ -194,7 +199,7 @@ class ReplyTranslator:
             self.is_usage_estimated = True
             output = tokens_for(self._size) if usage.output is None else usage.output
             usage = replace(usage, prompt=usage.prompt or translation.request.prompt_tokens, output=output)
-        return [usage]
+        return [replace(usage, cached=min(usage.cached, usage.prompt or 0))]  # Azure's Grok can report more
 
 
 def _answer_in(frame: Frame) -> str:

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from streamward.wire.conversation import Conversation, Settings, ToolCall
 from streamward.wire.dialect import Dialect
 from streamward.wire.jsonio import dumps, is_filled
-from streamward.wire.porting import Inexpressible, LeftOut
+from streamward.wire.porting import CacheMarks, Inexpressible, LeftOut
 from streamward.wire.request import Request
 from streamward.wire.translation.history import History
 from streamward.wire.translation.tools import Toolbox
@@ -22,7 +22,8 @@ class Translation(Struct, frozen=True, eq=False):
 
     dialect: Dialect
     request: Request
-    #: The client's own request.
+    #: The client's own API and request.
+    source: Dialect
     original: Request
     toolbox: Toolbox
     #: Stands for the target in the seals of its replies.
@@ -32,6 +33,11 @@ class Translation(Struct, frozen=True, eq=False):
     #: Stop sequences that the API has no field for, so the proxy must apply them.
     stops: tuple[str, ...]
     left_out: list[str]
+
+    @property
+    def estimated_tokens(self) -> int:
+        """The size of the prompt, at three bytes for a token. A count that is too low makes agents compact too late."""
+        return self.request.prompt_tokens * 4 // 3
 
     @property
     def needs_whole_reply(self) -> bool:
@@ -60,8 +66,9 @@ def _translate(request: Request, source: Dialect, dialect: Dialect, upstream: st
     if given.output and given.output.kind == "other":
         raise Inexpressible("its answer must fit a grammar")
     author = blake2s(repr((upstream, model, dialect.name)).encode(), digest_size=6).hexdigest()
-    toolbox = Toolbox(given, left_out)
-    history = History(given, toolbox, author, left_out)
+    marks = CacheMarks(importer.has_cache_marks, left_out)
+    toolbox = Toolbox(given, marks, left_out)
+    history = History(given, toolbox, author, marks, left_out)
     settings: dict[str, Any] = structs.asdict(given.settings) | {"model": model, "streamed": request.streamed or None}
     conversation = Conversation(
         messages=tuple(history.messages()),
@@ -74,14 +81,16 @@ def _translate(request: Request, source: Dialect, dialect: Dialect, upstream: st
     data = importer.written(conversation, left_out)
     unsent = settings.keys() - importer.settings - _BOOKKEEPING - {"stop"}
     left_out.note(*(name for name in unsent if settings[name]), *_unknown_fields(request, source))
-    translated = dialect.request(dumps(data), data, dialect.path_for(model, request.streamed))
+    path, options = dialect.path_for(model, request.streamed), source.option_headers
+    translated = dialect.request(dumps(data), data, path)
     assert translated
-    translated.is_translated, options = True, source.option_headers
+    translated.path, translated.is_translated = path, True
     translated.headers = {name: value for name, value in request.headers.items() if name.lower() not in options}
     stops = () if "stop" in importer.settings else given.settings.stop or ()
     return Translation(
         dialect,
         translated,
+        source,
         request,
         toolbox,
         author,

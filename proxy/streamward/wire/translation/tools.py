@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from streamward.wire.conversation import Conversation, Tool, ToolCall, ToolChoice
 from streamward.wire.jsonio import object_in
 from streamward.wire.parts import Fragment
-from streamward.wire.porting import Inexpressible, LeftOut, label
+from streamward.wire.porting import CacheMarks, Inexpressible, LeftOut, label
 
 _LONGEST_NAME = 64
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
@@ -28,7 +28,8 @@ _HOW_TO_CALL = f"Here this tool is called as a function: put its raw text, uncha
 class Toolbox:
     """The tools of one request, under the names that the target knows them by."""
 
-    def __init__(self, conversation: Conversation, left_out: LeftOut) -> None:
+    def __init__(self, conversation: Conversation, marks: CacheMarks, left_out: LeftOut) -> None:
+        self._marks = marks
         self._names: dict[tuple[str, str], str] = {}
         self._originals: dict[str, tuple[str, Tool]] = {}
         offered = [tool for tool in conversation.tools if tool.kind != "builtin"]
@@ -93,7 +94,7 @@ class Toolbox:
         self._originals[name], schema = (namespace, tool), tool.schema or _NO_PARAMETERS
         if tool.kind == "free_form":
             description, schema = f"{description}\n\n{_HOW_TO_CALL}".lstrip(), _TAKES_TEXT
-        self.tools.append(Tool(name, "function", description, schema, tool.is_strict, cache_mark=tool.cache_mark))
+        self.tools.append(Tool(name, "function", description, schema, tool.is_strict, cache_mark=self._marks.of(tool)))
         return True
 
     def _check_is_optional(self, hosted: list[Tool], choice: ToolChoice) -> None:
