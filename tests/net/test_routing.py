@@ -104,7 +104,7 @@ def test_one_callers_rate_limit_rests_no_replica_and_an_unreachable_one_goes_las
 def test_a_follow_up_goes_first_to_the_member_that_made_its_state_and_never_to_a_spare(plan_of):
     plan, routing = plan_of(POOL, SPARE), Routing()
     for member in plan.targets[:3]:
-        routing.note_made(plan, member, [made := f"resp_{member.endpoint.name}"])
+        routing.note_made(plan, FOLLOW_UP, member, [made := f"resp_{member.endpoint.name}"], 0)
         targets = routing.targets_for(plan, asking(RESPONSES, input="More.", previous_response_id=made), 0)
         assert (targets[0], set(targets)) == (member, set(plan.targets[:3]))
 
@@ -117,7 +117,7 @@ def test_signed_reasoning_puts_its_maker_first_and_keeps_the_other_targets(plan_
     plan, routing = plan_of("main: '127.0.0.1:9'", SPARE), Routing()
     signed = asking(MESSAGES, messages=[THOUGHT])
     assert names(routing.targets_for(plan, signed, 0)) == ["main", "spare"]
-    routing.note_made(plan, plan.targets[1], list(filter(None, signed.references())))
+    routing.note_made(plan, signed, plan.targets[1], list(filter(None, signed.references())), 0)
     assert names(routing.targets_for(plan, signed, 0)) == ["spare", "main"]
     newer = {"role": "assistant", "content": [{"type": "thinking", "thinking": "So.", "signature": "bWFpbg=="}]}
     assert names(routing.targets_for(plan, asking(MESSAGES, messages=[THOUGHT, newer]), 0)) == ["main", "spare"]
@@ -144,7 +144,10 @@ def test_other_targets_are_asked_only_when_the_first_does_not_know_the_state(
 
 def test_state_that_its_own_maker_has_forgotten_is_asked_of_nobody_else(plan_of):
     plan, routing = plan_of("main: '127.0.0.1:9'", SPARE), Routing()
-    routing.note_made(plan, plan.targets[1], ["resp_1"])
+    routing.note_made(plan, FOLLOW_UP, plan.targets[1], ["resp_1"], 0)
+    stranger = asking(RESPONSES, input="More.", previous_response_id="resp_1")
+    stranger.headers = {"Authorization": "Bearer another"}
+    assert [names(routing.targets_for(plan, one, 0)) for one in (FOLLOW_UP, stranger)] == [["spare"], ["main"]]
     assert routing.targets_after(plan, FOLLOW_UP, plan.targets[1:], from_http(404, {}, b"No resp_1 here"), 0) == []
 
 

@@ -126,3 +126,10 @@ def test_no_question_is_added_to_a_conversation_that_the_provider_keeps():
     request = {"model": "m", "stream": True, "input": "Hi", "conversation": "conv_1"}
     result = simulate(stream(TELLERS["responses"].events(Said("ACT"))), dialect=RESPONSES, request=request)
     assert (len(result.requests), b"ACT!" in result.wire) == (1, False)
+
+
+@pytest.mark.parametrize(("thread", "requests"), [({"type": "create"}, 2), ({"previous_message_id": "msg_0"}, 1)])
+def test_a_question_stays_out_of_a_thread(thread, requests):
+    replies = (stream(TELLERS["messages"].events(Said(text))) for text in ("ACT", "YES"))
+    result = simulate(*replies, dialect=MESSAGES, request=ask(max_tokens=99, thread=thread))
+    assert ["thread" in one.json for one in result.requests] == [True, False][:requests]

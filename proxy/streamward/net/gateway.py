@@ -168,13 +168,12 @@ class Gateway:
         if request.method == "POST" and (api := unguarded_api(request.path)):
             self.observer.unguarded(api.api, api.notice(to.url.netloc))
         if named_id := stored_id_in(exchange.path.partition("?")[0]):
-            stored_id = named_id
+            stored_id, caller, now = named_id, caller_in(request.headers, exchange.path), monotonic()
             if request.method == "DELETE":  # of a resumed reply, only what finished it is still stored
-                caller, now = caller_in(request.headers, exchange.path), monotonic()
                 holders = [self._successors.delete(one.url.netloc, caller, named_id, now) for one in allowed]
                 stored_id = next(filter(None, holders), stored_id)
                 exchange.path = exchange.path.replace(named_id, stored_id, 1)
-            if maker := self._routing.home_of([stored_id]):  # it is fetched or deleted where it was made
+            if maker := self._routing.home_of([stored_id], caller, now):  # it is fetched or deleted where it was made
                 to = next((endpoint for endpoint in allowed if endpoint.name == maker), to)
             elif others and not request.body_exists:
                 return await passthrough.fetch(exchange, self.observer, allowed)

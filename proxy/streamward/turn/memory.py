@@ -127,7 +127,7 @@ class Memory:
         if step.is_private:
             return
         if outcome.decoder and outcome.decoder.reader.state_ids and not translation:
-            self.routing.note_made(plan, target, outcome.decoder.reader.state_ids, now)
+            self.routing.note_made(plan, request, target, outcome.decoder.reader.state_ids, now)
         self._learn_of_target(attempt, outcome, earlier, now)
         if plan.policy.mode == "observe":  # what is learnt below would change where later requests go
             return

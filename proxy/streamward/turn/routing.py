@@ -11,7 +11,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from streamward.config.plan import Plan, Target
-from streamward.config.scope import identity_of
+from streamward.config.scope import caller_of, identity_of
 from streamward.table import ENTRY_SIZE, Table
 from streamward.wire.failure import ErrorClass, Failure, Origin
 from streamward.wire.request import Request
@@ -53,7 +53,7 @@ class Routing:
         if references := list(filter(None, request.references())):
             is_pinned = _is_pinned(plan, request, references)
             # The newest signature shows who has the conversation now.
-            name = self.home_of(references if is_pinned else references[:1], now)
+            name = self.home_of(references if is_pinned else references[:1], caller_of(request), now)
             owner = next((target for target in targets if target.endpoint.name == name), None)
             makers = [target for target in targets if _pool(target) == _pool(owner or targets[0])]
             others = [] if is_pinned else [one for one in targets if one not in makers]
@@ -77,7 +77,7 @@ class Routing:
         """Further targets to try, if the last failure shows that the state in the request was made elsewhere."""
         if len(plan.targets) == 1 or not (references := list(filter(None, request.references()))):
             return []
-        tried, owner = list(tried), self.home_of(references, now)
+        tried, owner = list(tried), self.home_of(references, caller_of(request), now)
         untried = [target for target in plan.targets if target not in tried]
         is_searching = len(set(map(_pool, tried))) > 1 and _is_pinned(plan, request, references)
         if not (is_searching or _does_not_know(failure, references)):
@@ -88,13 +88,14 @@ class Routing:
         may_guess_local = plan.targets[0].is_local or not _is_pinned(plan, request, references)
         return [target for target in untried if may_guess_local or not target.is_local]
 
-    def note_made(self, plan: Plan, target: Target, state_ids: list[str], now: float = 0) -> None:
-        """What a spare or a member of a pool made, only it may be able to read, so later requests go there."""
+    def note_made(self, plan: Plan, request: Request, target: Target, state_ids: list[str], now: float) -> None:
+        """Remember the ids that a spare or a member of a pool made, since only it may be able to read them."""
         endpoint = target.endpoint
         if target is plan.targets[0] and endpoint.takes_client_key and not endpoint.is_pooled:
             return
-        for key in map(hash, filter(None, state_ids)):
-            self._owners.put(key, endpoint.name, now)
+        caller = caller_of(request)
+        for state_id in filter(None, state_ids):
+            self._owners.put(hash((caller, state_id)), endpoint.name, now)
 
     def note_failure(self, target: Target, failure: Failure, now: float) -> None:
         """Let a member of a pool cool down after a failure, so that turns start on the other members."""
@@ -111,12 +112,12 @@ class Routing:
         """Whether the next target should be tried before this one is tried again."""
         return self._cooldowns.get(identity_of(target), now) is not None
 
-    def home_of(self, references: Iterable[str], now: float = 0) -> str | None:
-        """The name of the spare or member that made any of these ids, if it is known."""
-        return next(filter(None, (self._owners.get(hash(reference), now) for reference in references)), None)
+    def home_of(self, references: Iterable[str], caller: bytes, now: float) -> str | None:
+        """The name of the spare or member that made any of these ids for this caller, if it is known."""
+        return next(filter(None, (self._owners.get(hash((caller, one)), now) for one in references)), None)
 
     def _conversation(self, request: Request, now: float) -> bytes:
-        """What stays the same from one turn of a conversation to the next."""
+        """A key that stays the same from one turn of a conversation to the next."""
         opening = request.settings.cache_key or next((text for role, text in request.spoken() if role == "user"), "")
         key = blake2b(opening[-_OPENING_HASHED:].encode(errors="replace"), digest_size=8).digest()
         minute = now // 60
@@ -126,7 +127,7 @@ class Routing:
 
 
 def _is_pinned(plan: Plan, request: Request, references: list[str]) -> bool:
-    """Another upstream cannot serve it. Signed reasoning does not pin it, if a mend may drop that."""
+    """Whether only one upstream can serve the request. Signed reasoning does not pin it, if a mend may drop that."""
     return not (plan.policy.guards.mends and set(request.signatures()).issuperset(references))
 
 

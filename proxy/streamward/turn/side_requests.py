@@ -57,9 +57,9 @@ def question(request: Request, unconfirmed: Outcome, is_greedy: bool) -> Step | 
     limit, reasoning = None if request.streamed else _QUESTION_TOKENS, reasoning_to_show(request, step.target)
     continuation = Continuation(asked.reply, asked.words, limit, {}, {}, reasoning)
     conversation = continuation.applied_to(request.codec.read(step.prepared.data)).but(output=None)
-    if conversation.settings.store:
-        conversation = conversation.with_settings(store=False)
     data = request.codec.write(conversation.with_settings(temperature=0) if is_greedy else conversation)
+    if conversation.settings.store or request.is_stored:
+        data = request.codec.with_settings(data, store=False)
     if request.is_stored and request.with_data(data).is_stored:
         return None
     side = SideRequest(min(_QUESTION_SECONDS + asked.took, _LONGEST_QUESTION), guards=(ThinkTags, _ShortAnswer))

@@ -37,6 +37,12 @@ class MessagesCodec(CommonCodec):
     def is_partial(self, body: Json) -> bool:
         return bool(body.get("thread"))
 
+    def with_settings(self, body: Json, **changes: Any) -> Json:
+        """A thread is what stores a reply. One that has no earlier message holds no history, so it can be left out."""
+        if changes.get("store") is False and body.get("thread") and not self.read_settings(body).previous_reply:
+            body = drop(body, "thread")
+        return super().with_settings(body, **changes)
+
     def read_system(self, body: Json) -> tuple[Content, ...]:
         return self.take_content({"system": body.get("system")}, "system")
 
