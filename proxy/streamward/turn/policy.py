@@ -252,7 +252,9 @@ def _is_wrong_api(situation: Situation, outcome: Outcome) -> bool:
     translated = (one for one in situation.history if one.step.purpose is Purpose.TRANSLATION and one.failure)
     if (second := next((one for one in translated if one.step.target.key == outcome.step.target.key), None)) is None:
         return False
-    return outcome is second if second.lacks_path_of(DEFAULT) else outcome.lacks_path_of(situation.dialect)
+    if second.lacks_path_of(DEFAULT) or second.lacks_path_of(situation.dialect):
+        return outcome is second
+    return outcome.lacks_path_of(situation.dialect)
 
 
 def _rank(situation: Situation, outcome: Outcome, failure: Failure, position: int) -> tuple[int, bool, int]:
