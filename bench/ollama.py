@@ -105,7 +105,7 @@ async def cuts(direct: str) -> bool:
             before, _ = await ask(relay, QUESTION, api)
             cutter.lines, cutter.requests = 20, 0
             text, last = await ask(root, QUESTION, api, num_predict=60)
-            is_resumed = text.startswith(before) and text != before and last.get("done")
+            is_resumed = text.startswith(before) and text != before and last.get("done") and "Your reply" not in text
             told = f"{before!r} + {text[len(before) :]!r}, {cutter.requests} requests, {last.get('error') or 'done'}"
             results.append(check(f"cut {api}", is_resumed, told))
     return all(results)

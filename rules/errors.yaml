@@ -338,18 +338,11 @@ errors:
   - name: output-not-parsed
     class: broken_tool_call
     words: [failed to parse input at pos, failed to parse tool call arguments as json, error parsing tool call,
-            now finding less tool calls]
+            now finding less tool calls, xml syntax error]
     status: [200, 500]
     examples:
       - {body: {error: {code: 500, type: server_error, message: "Failed to parse input at pos 12: <tool_call>"}}}
       - {status: 500, body: {error: "error parsing tool call: raw='{', err=unexpected end of JSON input"}}
-
-  # Ollama could not read the call that its model wrote.
-  - name: unreadable-call
-    class: broken_tool_call
-    words: [error parsing tool call, xml syntax error]
-    examples:
-      - {status: 500, body: {error: "error parsing tool call: raw='{\"cmd\":', err=unexpected end of JSON input"}}
       - {body: {error: "XML syntax error on line 3: element <parameter> closed by </function>"}}
 
   # An error in a stream often has a type and no status.

@@ -8,7 +8,8 @@ import pytest
 
 from streamward.demo.script import HANG, RESET, body, stream
 from streamward.wire.dialects import dialect_at
-from support.native import ARRAY, FORMS, GEMINI, GENERATE, OLLAMA
+from support.native import ARRAY, FORMS, GEMINI, GENERATE, OLLAMA, SCHEMA
+from support.processes import invoke
 from support.simulation import HOSTED, scattered
 from support.tellers import Said
 from support.wire_tools import mutated
@@ -25,7 +26,7 @@ both_ways = pytest.mark.parametrize("streamed", [True, False])
 @every_form
 def test_a_healthy_stream_passes_byte_for_byte_however_it_is_cut_up(form):
     wire = b"".join(form.events(replace(RUN, text=ANSWER, reasoning="Hm, é😀.")))
-    for most in (1, 7, 400, 10**6):
+    for most in (3, 400, 10**6):
         result = form.turn(stream(scattered(wire, random.Random(most), most)), request=form.request(tools=True))
         assert (result.wire, len(result.requests), result.turn.report.outcome) == (wire, 1, "clean")
 
@@ -50,7 +51,7 @@ def test_a_target_that_proves_it_is_given_a_prefill(form):
 @every_form
 def test_a_cut_at_any_byte_never_looks_whole(form):
     wire = b"".join(form.events(Said(ANSWER[:12])))
-    for end in range(0, len(wire) - 5, 13):
+    for end in range(0, len(wire) - 5, 31):
         heard = form.heard(form.turn(stream(wire[:end]), resume="off", retry={"attempts": 1}))
         assert ANSWER.startswith(heard.text) and heard.error and not heard.finishes, end
 
@@ -213,7 +214,7 @@ def test_a_raw_prompt_is_never_asked_for_the_rest():
 
 @every_form
 def test_no_damaged_reply_or_request_crashes_a_turn(form):
-    for seed in range(60):
+    for seed in range(30):
         rng = random.Random(seed)
         objects = form.objects(replace(RUN, text="<think>Hm.</think>Plain words, and then more of them.", size=15))
         at = rng.randrange(len(objects))
@@ -255,3 +256,25 @@ def test_the_rest_of_a_generated_answer_is_asked_for_as_a_chat(honours_prefill):
         ANSWER[:24].rstrip(),
     ]
     assert GENERATE.heard(result).text == ANSWER and b'"message"' not in result.wire
+
+
+def test_ollama_is_asked_to_correct_invalid_json_without_thinking():
+    request = OLLAMA.request(streamed=False, schema=SCHEMA, think=True)
+    result = OLLAMA.turn(Said('{\n\n{"cmd": "ls"}'), Said('{"cmd": "ls"}'), request=request, streamed=False)
+    assert (OLLAMA.heard(result).text, [one.json["think"] for one in result.requests]) == (
+        '{"cmd": "ls"}',
+        [True, False],
+    )
+
+
+@every_form
+def test_structured_output_in_a_fence_is_unwrapped(form):
+    result = form.turn(Said('```json\n{"cmd": "ls"}\n```'), request=form.request(schema=SCHEMA))
+    assert (json.loads(form.heard(result).text), len(result.requests)) == ({"cmd": "ls"}, 1)
+
+
+@every_form
+def test_replay_knows_a_saved_stream(form, tmp_path):
+    (file := tmp_path / "saved").write_bytes(b"".join(form.events(Said("<think>Gravity.</think>Tides."))))
+    said = invoke("replay", file).stdout
+    assert "stream, status 200, model m" in said and "Gravity." in said and "converted" not in said

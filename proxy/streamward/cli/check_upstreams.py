@@ -80,7 +80,9 @@ async def _ask(
 
 
 async def _reach(endpoint: Endpoint, config: Config, upstreams: Upstreams) -> Finding:
-    dialect = next((one for one in _ASKED_ABOUT if one.vendor == config.providers[endpoint].name), DEFAULT)
+    vendor, base = config.providers[endpoint].name, endpoint.url.path
+    # A base URL that goes past the root of the vendor's own API is that of the one which mimics OpenAI's.
+    dialect = next((one for one in DIALECTS if one.vendor == vendor and one.root_of(base) in (None, base)), DEFAULT)
     try:
         status, _ = await _ask(endpoint, config, upstreams, "/models", b"", dialect)
         works, words = _verdict(status, endpoint)

@@ -42,9 +42,9 @@ def plan_for(config: Config, model: str, provider: str | None = None) -> Plan:
     return (config if config.endpoints and not provider else bound_for(config, _NOWHERE, provider)).plan(model)
 
 
-def plain_request(dialect: Dialect, model: str, streamed: bool) -> Request:
+def plain_request(dialect: Dialect, model: str, streamed: bool, reply: bytes = b"") -> Request:
     data = dialect.greeting(model, streamed)
-    request = dialect.request(dumps(data), data, dialect.path_for(model, streamed))
+    request = dialect.request(dumps(data), data, dialect.path_behind(reply, model, streamed))
     assert request, dialect.name
     return request
 

@@ -13,7 +13,7 @@ from streamward.wire.jsonio import as_dict, as_int, dumps, loads
 from streamward.wire.parts import Done, Opaque
 
 _STATUS_LINE = re.compile(rb"HTTP/[\d.]+ (\d{3})[^\n]*\n")
-_MODEL = re.compile(rb'"model" ?: ?"([^"\\]{1,200})"')
+_MODEL = re.compile(rb'"model(?:Version)?" ?: ?"([^"\\]{1,200})"')
 
 
 @dataclass(slots=True)
@@ -46,7 +46,7 @@ class Recording:
 
     @property
     def is_stream(self) -> bool:
-        return re.search(rb"(?m)^(data|event):", self.body) is not None
+        return re.search(rb'(?m)^(data|event):|\}\r?\n\{"|\A\s*\[', self.body) is not None
 
     @property
     def model(self) -> str:
@@ -58,7 +58,7 @@ class Recording:
         """The dialect that understands the most of the reply. An error reads alike in all, and goes to the first."""
 
         def understood(dialect: Dialect) -> tuple[int, int]:
-            parts = parts_in(dialect, plain_request(dialect, "", self.is_stream), self.body)
+            parts = parts_in(dialect, plain_request(dialect, "", self.is_stream, self.body), self.body)
             named = len(re.findall(dialect.hallmark, self.body))  # for a reply with no output
             return sum(not isinstance(part, Opaque | Failure | Done) for part in parts), named
 

@@ -81,7 +81,7 @@ def replay(
     recording = _recording(content, status, saved)
     dialect = DIALECT_NAMED[dialect_name] if dialect_name else recording.dialect
     streamed = recording.is_stream or recording.status >= 300
-    request = plain_request(dialect, model or recording.model, streamed)
+    request = plain_request(dialect, model or recording.model, streamed, recording.body)
     if asked:
         request = _request(asked, dialect, request.path)
     plan = plan_for(config, model or request.model, provider)

@@ -95,6 +95,10 @@ class Dialect(ABC):
         """Returns the path and query that an SDK would use at a bare host."""
         return f"/v1{self.path}"
 
+    def path_behind(self, reply: bytes, model: str, streamed: bool) -> str:
+        """Returns a path and query to which a saved reply could be the answer."""
+        return self.path_for(model, streamed)
+
     def attempt_path(self, path: str, model: str | None, unstreamed: bool, body: bytes) -> str:
         """Returns the client's path and query, changed for an attempt with another model, no stream or this body."""
         return path

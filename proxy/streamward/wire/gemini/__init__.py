@@ -48,6 +48,10 @@ class Gemini(Dialect):
     def path_for(self, model: str, streamed: bool) -> str:
         return PATHS.changed("/v1beta/models/-:streamGenerateContent?alt=sse", model, not streamed)
 
+    def path_behind(self, reply: bytes, model: str, streamed: bool) -> str:
+        path = self.path_for(model, streamed)
+        return path.partition("?")[0] if reply.lstrip()[:1] == b"[" else path
+
     def attempt_path(self, path: str, model: str | None, unstreamed: bool, body: bytes) -> str:
         return PATHS.changed(path, model, unstreamed)
 
@@ -58,7 +62,8 @@ class Gemini(Dialect):
         return GeminiRequest(body, data, path) if isinstance(data.get("contents"), list | dict) else None
 
     def greeting(self, model: str, streamed: bool) -> Json:
-        return {"contents": [{"role": "user", "parts": [{"text": "Hello"}]}]}
+        config = {"thinkingConfig": {"includeThoughts": True}}
+        return {"contents": [{"role": "user", "parts": [{"text": "Hello"}]}], "generationConfig": config}
 
     def framing_of(self, request: Request) -> Framing:
         return framing_at(request.path)

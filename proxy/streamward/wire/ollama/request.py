@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str
 from streamward.wire.ollama.codec import GenerateCodec, OllamaCodec
-from streamward.wire.request import Request
+from streamward.wire.request import Continuation, Request
 
 
 class OllamaRequest(Request):
@@ -31,6 +31,11 @@ class OllamaRequest(Request):
 
     def takes_prefill(self, with_fields: bool) -> bool:
         return not with_fields
+
+    def continued(self, data: Json, continuation: Continuation) -> Json:
+        """Ollama applies a format badly after a model's thinking, so a second answer in one is asked for without."""
+        data = super().continued(data, continuation)
+        return data | {"think": False} if data.get("format") else data
 
     def spoken(self) -> Iterator[tuple[str, str]]:
         for message in as_dicts(self.data["messages"]):
