@@ -50,7 +50,7 @@ class Attempt:
     #: Output of this attempt has reached the client.
     is_author = False
     #: Its client left, and that counted against the target, even if the provider seemed to be at work.
-    is_unanswered = False
+    _is_unanswered = False
     #: What the process's count of held bytes has for this attempt.
     charged = 0
     #: Bytes received since it last gave the client output, and that number when `charged` was measured.
@@ -164,6 +164,9 @@ class Attempt:
     def reached_the_client(self) -> None:
         self.is_author = True
 
+    def went_unanswered(self) -> None:
+        self._is_unanswered = True
+
     def await_answer(self) -> None:
         self.state = moved(self.state, ASKING)
 
@@ -174,7 +177,7 @@ class Attempt:
             return
         record = self.report
         record.silence = now - self.progress_at
-        record.silence_excused = is_excused or (self.is_at_work and not self.is_unanswered)
+        record.silence_excused = is_excused or (self.is_at_work and not self._is_unanswered)
         record.call_defects = self.context.call_defects
         record.close(outcome.failure if outcome else None, now, was_dropped=outcome is None)
         if self.decoder and (record.failure or record.dropped or self.number or self.context.repairs):

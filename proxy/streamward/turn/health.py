@@ -74,6 +74,9 @@ class TargetHealth:
 class Health:
     """The health of every target. One that is down is tried last, and now and then one turn gives it a trial."""
 
+    #: The target that was last written to, with its record. A healthy turn writes to it three times.
+    _latest: tuple[Target, TargetHealth] | None = None
+
     def __init__(self) -> None:
         self._targets: Table[Hashable, TargetHealth] = Table(4 << 20, _LIFETIME)
 
@@ -111,7 +114,9 @@ class Health:
 
     def record(self, target: Target, now: float) -> TargetHealth:
         """The target's record, which is made if there is none."""
-        record = self.of(target, now) or TargetHealth(*target.key)
+        if self._latest is None or self._latest[0] is not target:
+            self._latest = target, self.of(target, now) or TargetHealth(*target.key)
+        record = self._latest[1]
         if now - record.renewed >= _RENEW_EVERY:
             record.renewed = now
             self._targets.put(identity_of(target), record, now, size=400 + len(target.model))
@@ -163,7 +168,7 @@ class Health:
         # A reply that is not streamed is silent until it is whole, so no number of them shows an outage.
         record.strikes += attempt.is_streamed
         if record.strikes >= _SHORT_SILENCES or (silence >= _LONG_SILENCE and not is_thinking):
-            attempt.is_unanswered = True
+            attempt.went_unanswered()
             self._mark(record, attempt, UNANSWERED, now, is_slow=True, at_once=False)
 
     def _mark(
