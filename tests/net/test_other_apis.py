@@ -80,9 +80,10 @@ async def test_any_other_404_is_untouched(start_proxy, provider, http, words):
 @pytest.mark.parametrize(
     ("main_has", "spare_has", "needed", "expected"),
     [
-        (["messages"], ["completions"], [], [("FAIL", "`spare` has no /messages")]),
-        (["completions", "responses"], ["completions"], [], [("note", "`spare` has no /responses")]),
-        (["completions", "responses"], ["completions"], [RESPONSES], [("FAIL", "`spare` has no /responses")]),
+        (["messages"], [], [], [("FAIL", "`spare` has no /chat/completions or /responses or /messages")]),
+        (["completions"], ["messages"], [], [("note", "`spare` has no /chat/completions or /responses")]),
+        (["completions", "responses"], ["messages"], [RESPONSES], [("FAIL", "`spare` has no /responses")]),
+        (["completions", "responses"], ["completions"], [RESPONSES], []),
         (["completions", "responses"], ["completions"], [CHAT], []),
         (["completions"], ["completions", "messages"], [], []),
     ],
@@ -97,7 +98,7 @@ async def test_check_finds_a_spare_that_cannot_speak_its_routes_api(
     provider.play(speaking(main_has))
     spare.play(speaking(spare_has))
     (file := tmp_path / "config.yaml").write_text(f"upstreams: {{main: '{provider.url}', spare: '{spare.url}'}}")
-    findings = (await try_upstreams(load(file), needed))[2:]
+    findings = [one for one in await try_upstreams(load(file), needed) if one[0] != "ok" and "`spare`" in one[1]]
     assert [(verdict, words.removeprefix("upstreams: ").partition(",")[0]) for verdict, words in findings] == expected
     assert {request.body for request in provider.requests} == {b"", b"{}"}
 

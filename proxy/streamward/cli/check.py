@@ -7,7 +7,7 @@ from typing import Any
 import click
 import uvloop
 
-from streamward.cli.check_upstreams import route_name, try_upstreams
+from streamward.cli.check_upstreams import route_name, try_upstreams, ways_to_targets
 from streamward.cli.examples import run_examples
 from streamward.cli.explain import explain
 from streamward.cli.options import DEFAULT_CONFIG, capture_notice, config_options
@@ -22,14 +22,18 @@ _COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}
 @config_options
 @click.option("--model", "models", multiple=True, metavar="NAME", help="Show what applies to this model, and why.")
 @click.option(
-    "--api", "apis", multiple=True, type=click.Choice(DIALECT_NAMED), help="Fail unless every target speaks it."
+    "--api",
+    "apis",
+    multiple=True,
+    type=click.Choice(DIALECT_NAMED),
+    help="Fail unless its clients can reach every target.",
 )
 @click.option("--offline", is_flag=True, help="Do not try the upstreams.")
 def check(file: Path | None, models: tuple[str, ...], apis: tuple[str, ...], offline: bool, **options: Any) -> None:
     """Validate the config and the rules, and try each upstream.
 
-    An upstream is asked for its list of models, and those of a failover list are sent an empty request in each
-    API, to see which they speak. Neither costs anything. The exit status is 1 if anything is wrong.
+    An upstream is asked for its list of models, and is sent an empty request in each
+    API, to see which it speaks. Neither costs anything. The exit status is 1 if anything is wrong.
     """
     config = load(file, needs_upstream=False, **options)
     if file:
@@ -42,10 +46,10 @@ def check(file: Path | None, models: tuple[str, ...], apis: tuple[str, ...], off
         _say("note", "No upstream is named. That will do for `run` and for interception, but not for a base URL.")
     _note_spares_left_out(config)
     sound = _check_examples(config)
-    if not offline:
-        for verdict, words in uvloop.run(try_upstreams(config, [DIALECT_NAMED[name] for name in apis])):
-            _say(verdict, words)
-            sound = sound and verdict != "FAIL"
+    needed = [DIALECT_NAMED[name] for name in apis]
+    for verdict, words in ways_to_targets(config, {}, needed) if offline else uvloop.run(try_upstreams(config, needed)):
+        _say(verdict, words)
+        sound = sound and verdict != "FAIL"
     for model in models:
         click.echo("\n" + "\n".join(explain(config, model)))
     sys.exit(0 if sound else 1)

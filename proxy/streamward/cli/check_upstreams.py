@@ -1,13 +1,13 @@
 """The part of `streamward check` that tries the upstreams, with requests that generate nothing."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Literal
 
 from multidict import CIMultiDict
 
-from streamward.config.plan import Config, Endpoint, Route
+from streamward.config.plan import Config, Endpoint, Route, RouteEntry, apis_of
 from streamward.config.upstreams import shown
 from streamward.net.addressing import upstream_url
 from streamward.net.headers import upstream_headers
@@ -29,28 +29,27 @@ Spoken = dict[Dialect, bool]
 
 
 async def try_upstreams(config: Config, needed: Sequence[Dialect]) -> list[Finding]:
-    """Try each upstream, and compare the APIs of each route's targets. `needed` are those that the user named."""
+    """Try each upstream, and say how clients would reach each target. `needed` are those that the user named."""
     upstreams = Upstreams(config.endpoints)
-    chains = [(route, _upstreams_of(config, route)) for route in config.routes]
+    targets = {entry.endpoint for route in config.routes for entry in _entries_of(config, route)}
     try:
         findings = await asyncio.gather(*(_reach(endpoint, config, upstreams) for endpoint in config.endpoints))
         reached = [each for each, (verdict, _) in zip(config.endpoints, findings, strict=True) if verdict == "ok"]
-        asked = [each for each in reached if any(each in chain for _, chain in chains if needed or len(chain) > 1)]
+        asked = [each for each in reached if each in targets]
         spoken = await asyncio.gather(*(_spoken_by(endpoint, config, upstreams) for endpoint in asked))
     finally:
         await upstreams.close()
-    speaks = dict(zip(asked, spoken, strict=True))
-    return findings + [found for route, chain in chains for found in _compare(route, chain, speaks, needed)]
+    return [*findings, *ways_to_targets(config, dict(zip(asked, spoken, strict=True)), needed)]
 
 
 def route_name(route: Route) -> str:
     return "upstreams" if route.position is None else f"routes[{route.position}]"
 
 
-def _upstreams_of(config: Config, route: Route) -> list[Endpoint]:
-    """List a route's upstreams, with one member standing for each pool."""
-    pools = groupby(config.entries_for(route), lambda entry: entry.endpoint.pool)
-    return [next(entries).endpoint for _, entries in pools]
+def _entries_of(config: Config, route: Route) -> list[RouteEntry]:
+    """List a route's targets, with one member standing for each pool."""
+    pools = groupby(config.entries_for(route), lambda entry: (entry.endpoint.pool, entry.model))
+    return [next(entries) for _, entries in pools]
 
 
 async def _ask(
@@ -104,18 +103,50 @@ async def _spoken_by(endpoint: Endpoint, config: Config, upstreams: Upstreams) -
     return spoken
 
 
-def _compare(
-    route: Route, chain: list[Endpoint], speaks: dict[Endpoint, Spoken], needed: Sequence[Dialect]
-) -> Iterator[Finding]:
-    first = speaks.get(chain[0], {}) if chain else {}
-    # Unless told, a route's clients may use any API that its first upstream is not known to lack.
-    possible = list(needed) or [dialect for dialect in _ASKED_ABOUT if first.get(dialect, True)]
-    for endpoint in chain if needed else chain[1:]:
-        if lacking := [dialect for dialect in possible if not speaks.get(endpoint, {}).get(dialect, True)]:
-            paths = " or ".join(dialect.path for dialect in lacking)
-            words = f"{route_name(route)}: `{endpoint.pool}` has no {paths}, so it cannot serve clients of that API."
-            is_useless = bool(needed) or lacking == possible
-            yield "FAIL" if is_useless else "note", f"{words} Check its URL, or put a translator in front of it."
+def ways_to_targets(config: Config, speaks: Mapping[Endpoint, Spoken], needed: Sequence[Dialect]) -> Iterator[Finding]:
+    """Say how a client of each API would reach each target. `speaks` is what the upstreams have shown, if anything."""
+    for route in config.routes:
+        if route.position is None and any("*" in other.patterns for other in config.routes[:-1]):
+            continue  # no model gets as far as this route
+        for position, entry in enumerate(_entries_of(config, route)):
+            endpoint = entry.endpoint
+            apis, spoken = apis_of(entry, config.providers[endpoint]), speaks.get(endpoint, {})
+            ways = {dialect: _way(dialect, apis, spoken, route.policy.mode) for dialect in needed or _ASKED_ABOUT}
+            name = f"{route_name(route)}: `{endpoint.pool}`" + (f" as {entry.model}" if entry.model else "")
+            if cut_off := [dialect for dialect, way in ways.items() if way is None]:
+                paths = " or ".join(dict.fromkeys((_sent_in(one, apis)).path for one in cut_off))
+                is_useless = bool(needed) or (len(cut_off) == len(ways) and position > 0)
+                words = f"{name} has no {paths}, so it cannot serve clients of {_titles(cut_off)}."
+                yield "FAIL" if is_useless else "note", f"{words} Check its URL, and say what it speaks with `api:`."
+            groups = {way: [one for one in ways if ways[one] == way] for way in ways.values() if way}
+            if groups:
+                yield "ok", f"{name} gets " + "; ".join(f"{_titles(alike)} {way}" for way, alike in groups.items())
+
+
+def _sent_in(client: Dialect, apis: Sequence[Dialect]) -> Dialect:
+    return apis[0] if apis and client not in apis else client
+
+
+def _way(client: Dialect, apis: Sequence[Dialect], spoken: Spoken, mode: str) -> str | None:
+    """Say how a client's requests are sent to a target. None if the target has no path for them."""
+    sent_in = client if mode == "observe" else _sent_in(client, apis)
+    is_spoken = spoken.get(sent_in, True if apis else None)
+    may_guess = not apis and client is not DEFAULT and mode != "observe" and spoken.get(DEFAULT, True)
+    if may_guess and not is_spoken:
+        translated = f"translated to {DEFAULT.name.title()}"
+        return (
+            f"untranslated, or {translated} if it lacks the path"
+            if is_spoken is None
+            else f"{translated}, as it lacks the path"
+        )
+    if is_spoken is False:
+        return None
+    return "untranslated" if sent_in is client else f"translated to {sent_in.name.title()}"
+
+
+def _titles(dialects: Sequence[Dialect]) -> str:
+    *others, last = (dialect.name.title() for dialect in dialects)
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _verdict(status: int, endpoint: Endpoint) -> tuple[bool, str]:

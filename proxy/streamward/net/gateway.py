@@ -3,6 +3,7 @@
 import asyncio
 import random
 import re
+from itertools import filterfalse
 from time import monotonic
 from urllib.parse import SplitResult
 
@@ -22,6 +23,7 @@ from streamward.net.turns import Turns
 from streamward.net.unguarded import unguarded_api, unguarded_websocket
 from streamward.observe.observer import Observer
 from streamward.turn.memory import Memory
+from streamward.turn.translations import Translations
 from streamward.wire.dialect import Dialect
 from streamward.wire.dialects import DEFAULT, dialect_at, stored_id_in
 from streamward.wire.request import Request
@@ -33,7 +35,7 @@ class Gateway:
     def __init__(self, config: Config, observer: Observer, memory: Memory) -> None:
         self._pools = Pools(config)
         self._retired: dict[Pools, asyncio.Task[None]] = {}
-        self._routing, self._successors = memory.routing, memory.resumed_replies
+        self._memory, self._routing, self._successors = memory, memory.routing, memory.resumed_replies
         self.observer = observer
         self.readiness = Readiness()
         self.turns = Turns(observer, memory)
@@ -145,18 +147,32 @@ class Gateway:
         vendor = destinations.vendor_shown(config, request) if config.has_choice_of_vendor else None
         exchange.plan = config.plan(asked.model, vendor)
         if not dialect.generates(request.path):
-            return await self._relay_as_routed(exchange, asked)
+            return await self._relay_as_routed(exchange, dialect, asked)
         response = await self.turns.guard(exchange, dialect, asked)
         if response.status >= 400 and isinstance(response, web.Response) and exchange.plan.policy.mode == "guard":
             unspoken.explain(response, dialect, exchange.plan.targets[0].endpoint)
         return response
 
-    async def _relay_as_routed(self, exchange: Exchange, asked: Request) -> web.StreamResponse:
-        """Relays a request, as for a token count, to its model's upstream, less the reasoning that the proxy made."""
+    async def _relay_as_routed(self, exchange: Exchange, dialect: Dialect, asked: Request) -> web.StreamResponse:
+        """Relays a request, as for a token count, to its model's upstream, less the reasoning that the proxy made.
+
+        For a target of another API, the proxy answers: it estimates a count, and has the model write a compaction.
+        """
+        asked.headers, asked.path, memory, now = exchange.request.headers, exchange.path, self._memory, monotonic()
         followed = self._successors.applied(asked, exchange.plan, monotonic())
         if isinstance(followed, dict) and followed is not asked.data:
             asked = asked.with_data(followed)
-        target = self._routing.targets_for(exchange.plan, asked, monotonic())[0]
+        targets = memory.missing_paths.applied(
+            dialect, asked, self._routing.targets_for(exchange.plan, asked, now), now
+        )
+        translations = Translations(dialect, asked, exchange.plan, memory.lessons)
+        able = next(filterfalse(translations.obstacle, memory.health.in_order(targets, now)), None)
+        if able and (translation := translations.of(able)):
+            if count := dialect.token_count(exchange.request.path, translation.estimated_tokens):
+                return web.json_response(count | {"streamward": {"repairs": ["usage_estimated"]}})
+            if asked.wants_summary:
+                return await self.turns.guard(exchange, dialect, asked)
+        target = next((one for one in targets if not one.apis or dialect in one.apis), targets[0])
         body = asked.reworded(asked.with_history(asked.data, target.history), target.model if target.renamed else None)
         return await passthrough.relay(exchange, self.observer, target.endpoint, target.provider, body)
 

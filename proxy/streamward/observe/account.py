@@ -142,6 +142,8 @@ def _attempt(attempt: AttemptReport, report: Report, turn_ended: float) -> Json:
         "upstream": attempt.upstream,
         "model": model_name(attempt.model),
         "purpose": str(attempt.purpose),
+        "translated_to": attempt.api,
+        "left_out": list(attempt.left_out),
         "resume": attempt.resume and str(attempt.resume),
         "raced": attempt.raced,
         "mends": [mend._asdict() | {"why": _REASONS.get(mend.why, f"rule {mend.why}")} for mend in attempt.mends],

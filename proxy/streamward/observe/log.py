@@ -99,6 +99,7 @@ def attempt_in_words(attempt: Json, turn: Json) -> str:
         attempt["code"] and f"code {attempt['code']}",
         attempt["provider_request_id"] and f"provider's id {attempt['provider_request_id']}",
         result == "unanswered" and f"the client left after {attempt['silence']:.0f} s of silence",
+        attempt["translated_to"] and f"translated to {attempt['translated_to']}",
         *(f"tool call: {defect.replace('_', ' ')}" for defect in attempt["call_defects"]),
         *(f"{mend['what']}: {mend['why']}" for mend in attempt["mends"]),
     ]

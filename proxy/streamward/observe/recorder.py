@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable, Collection, Mapping
 from io import BytesIO
+from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 import msgspec
@@ -110,7 +111,12 @@ class Recorder:
 
 def _destination(target: Target, turn: Turn, memory: Memory) -> capture.Destination:
     endpoint, given = target.endpoint, target.endpoint.settings
-    settings = {"provider": given.provider, "history": given.history, "context_window": target.declared_window}
+    settings: dict[str, Any] = {
+        "provider": given.provider,
+        "history": given.history,
+        "context_window": target.declared_window,
+    }
+    settings["api"] = [dialect.name for dialect in target.apis if dialect.importer and turn.dialect not in target.apis]
     request, started = turn.request, turn.report.started
     shares = {
         clock: memory.timings.share(target, request, clock, started) for clock in ("opening", "first_output", "idle")

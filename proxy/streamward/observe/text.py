@@ -46,6 +46,7 @@ _STEPS = {
     "mend": "mend the request",
     "correction": "ask the model to correct its reply",
     "proof": "resume",
+    "translation": "translate the request to Chat",
     "stop": "end the reply with an error",
 }
 
