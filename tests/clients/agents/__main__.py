@@ -16,6 +16,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 from clients.agents.sessions import SESSIONS, Session, try_session
 from clients.agents.setups import HOSTS, SETUPS
 from clients.agents.task import Task
+from clients.agents.translated import TRANSLATED, Translated, try_translated
 from clients.agents.trial import try_agent
 from clients.install import folder_option, install, pinned_versions
 
@@ -44,7 +45,7 @@ def _enter_own_network(folder: Path) -> None:
 @click.option("--in-own-network", is_flag=True, hidden=True)
 def main(folder, names, faults, call_seconds, direct, in_own_network):
     folder /= "agents"
-    known = (*SETUPS, *(() if direct else SESSIONS))
+    known = (*SETUPS, *(() if direct else (*SESSIONS, *TRANSLATED)))
     if not (setups := [setup for setup in known if setup.name.startswith(names or "")]):
         raise click.UsageError(f"The set-ups are: {', '.join(setup.name for setup in known)}.")
     if not in_own_network:
@@ -57,6 +58,8 @@ def main(folder, names, faults, call_seconds, direct, in_own_network):
         home, began = scratch / setup.name, monotonic()
         if isinstance(setup, Session):
             wrong = asyncio.run(try_session(setup, folder, home))
+        elif isinstance(setup, Translated):
+            wrong = asyncio.run(try_translated(setup, folder, home))
         else:
             can_leak = setup.has_tools and not setup.stores_turns
             played = frozenset(faults or FAULTS) - {"none"} - (set() if can_leak else {"leak"})
