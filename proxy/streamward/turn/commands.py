@@ -70,6 +70,8 @@ class Commit(Struct, frozen=True):
 
 
 class Send(Struct, frozen=True):
+    """Write these bytes to the client."""
+
     data: bytes
 
 

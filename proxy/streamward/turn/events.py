@@ -12,7 +12,7 @@ class Event(Struct, frozen=True):
 
 
 class Started(Event, frozen=True):
-    pass
+    """The client's request has been read, and the turn begins."""
 
 
 class Answered(Event, frozen=True):
@@ -24,6 +24,8 @@ class Answered(Event, frozen=True):
 
 
 class Received(Event, frozen=True):
+    """Bytes of a reply's body have come."""
+
     attempt: int
     data: bytes
 
@@ -44,11 +46,11 @@ class ClientBlocked(Event, frozen=True):
 
 
 class ClientDrained(Event, frozen=True):
-    pass
+    """The client has taken all that was written to it, and reading goes on."""
 
 
 class ClientLeft(Event, frozen=True):
-    pass
+    """The client has closed its connection."""
 
 
 class Aborted(Event, frozen=True):

@@ -18,7 +18,7 @@ def machine_for(turn: Turn) -> Machine:
 
 
 class Runner(ABC):
-    """A subclass does each command, and tells what comes of it through `tell`."""
+    """Passes events to a turn. A subclass carries out each command, and reports what comes of it through `tell`."""
 
     head: Head | None = None
     #: Set when the turn is over, unless its client left.
@@ -57,7 +57,7 @@ class Runner(ABC):
 
     @abstractmethod
     def send(self, data: bytes) -> None:
-        """After `head`, which may not have been written yet."""
+        """Write bytes to the client, after `head` if that has not been written yet."""
 
     @abstractmethod
     def wake(self, at: float) -> None: ...

@@ -21,7 +21,7 @@ Move = Status | bytes | float | Failure
 
 
 class Simulator(Runner):
-    """`provider` gives the moves with which each upstream request is met."""
+    """Runs a turn in simulated time. `provider` gives the moves that answer each upstream request."""
 
     def __init__(self, machine: Machine, provider: Callable[[Open], Iterable[Move]], now: float = 0) -> None:
         super().__init__(machine)
@@ -40,7 +40,7 @@ class Simulator(Runner):
         return b"".join(data for _, data in self.writes)
 
     def run(self, client_leaves_at: float = math.inf) -> None:
-        """Until the turn is over. It raises if nothing would ever happen again."""
+        """Run until the turn is over, and raise if nothing would ever happen again."""
         self.tell(events.Started(self.now))
         while self.finish is None:
             due = self._due[0][0] if self._due else math.inf
@@ -57,7 +57,7 @@ class Simulator(Runner):
                 self._play(heapq.heappop(self._due)[1])
 
     def _play(self, attempt: int) -> None:
-        """Up to the reply's next wait."""
+        """Play an attempt's reply up to its next wait."""
         while attempt in self.replies:
             move = next(self.replies[attempt], None)
             if isinstance(move, bytes):
