@@ -25,7 +25,6 @@ from streamward.config.document import ConfigError
 # Keep in step with the bound in pyproject.toml.
 SERIES = "3.14."
 _LONGEST_HEADER = 1 << 16
-_LONGEST_SHORT_CUT = 1 << 12
 _WORTH_A_COPY = 1 << 14
 _AUTOMATIC_HEADERS = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
 
@@ -54,13 +53,9 @@ class Protocol(ResponseHandler):
 
     #: Called whenever the body has more, has ended or has broken.
     listener: Callable[[], None] | None = None
-    #: Offered the next piece of the body in place of the parser. Returns whether it took it.
-    reader: Callable[[bytes], bool] | None = None
-    _is_between_chunks = False
 
     def await_reply(self, is_head_only: bool, decode: bool) -> None:
         """Prepares the parser for the next reply."""
-        self._is_between_chunks = False
         self.set_response_params(
             skip_payload=is_head_only,
             read_until_eof=True,
@@ -71,15 +66,7 @@ class Protocol(ResponseHandler):
         )
 
     def data_received(self, data: bytes) -> None:
-        """Most reads of a stream are one whole HTTP chunk, which can go round a parser that is between chunks."""
-        size, _, rest = data.partition(b"\r\n") if len(data) < _LONGEST_SHORT_CUT else (b"", b"", b"")
-        chunk = rest[:-2] if size == b"%x" % (len(rest) - 2) and rest[-2:] == b"\r\n" else b""
-        if chunk and self._is_between_chunks and self.reader and self.reader(chunk):
-            return
         ResponseHandler.data_received(self, data)
-        # Only a parser that was between chunks, and decompresses nothing, makes just that chunk of those bytes.
-        body = self._open_body() if chunk else None
-        self._is_between_chunks = body is not None and not self._reading_paused and list(body._buffer) == [chunk]
         if data and self.listener:  # with no data, this is aiohttp resuming its parser in the middle of a read
             self.listener()
 

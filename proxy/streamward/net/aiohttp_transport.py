@@ -74,28 +74,15 @@ class AiohttpReply(Reply):
                 if not over.done() and (is_over := compat.hand_over(body, take)) is not None:
                     self._stop_listening(is_over)
             except Exception as error:
-                fail(error)
+                if not over.done():
+                    over.set_exception(error)
 
-        def reader(chunk: bytes) -> bool:
-            if over.done():
-                return False
-            try:
-                if not take(chunk):
-                    self._stop_listening(False)
-            except Exception as error:
-                fail(error)
-            return True
-
-        def fail(error: Exception) -> None:
-            if not over.done():
-                over.set_exception(error)
-
-        protocol.listener, protocol.reader = listener, reader
+        protocol.listener = listener
         try:
             return await over
         finally:
             if protocol.listener is listener:  # the connection may have gone to another request already
-                protocol.listener = protocol.reader = None
+                protocol.listener = None
 
     def _stop_listening(self, is_over: bool) -> None:
         if self._over and not self._over.done():
