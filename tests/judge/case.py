@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from judge import markup, prompts, streams, texts
+from judge import markup, native, prompts, streams, texts
 from judge.habits import Habits
 from support.simulation import HOSTED, config_of
 
@@ -34,9 +34,9 @@ DEFECTS = {
 #: The upstream that serves each model.
 MODELS = {"m": "main", "n": "spare"}
 COMMON = [streams.CHAT, streams.CHAT, streams.MESSAGES, streams.RESPONSES]
-CLIENTS = [*COMMON] * 2
+CLIENTS = [*COMMON * 2, native.OLLAMA, native.GEMINI]
 #: The share of cases in which a target speaks another API than the client.
-TRANSLATED = 0
+TRANSLATED = 0.25
 
 
 class Case:

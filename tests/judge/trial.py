@@ -9,11 +9,13 @@ from judge.client import Wrong, read, require
 from judge.provider import Provider
 from streamward.turn.memory import Memory
 from streamward.wire.chat import CHAT
+from streamward.wire.gemini import GEMINI
 from streamward.wire.messages import MESSAGES
+from streamward.wire.ollama import OLLAMA
 from streamward.wire.responses import RESPONSES
 from support.simulation import scattered, simulate
 
-DIALECTS = {"chat": CHAT, "messages": MESSAGES, "responses": RESPONSES}
+DIALECTS = {"chat": CHAT, "messages": MESSAGES, "responses": RESPONSES, "ollama": OLLAMA, "gemini": GEMINI}
 
 
 class Trial:
@@ -54,6 +56,7 @@ class Trial:
                 request=request or case.request,
                 memory=memory,
                 dialect=DIALECTS[case.dialect.name],
+                path=case.path,
                 config=case.config,
                 honours_prefill=case.honours_prefill,
                 meant_call=None,
