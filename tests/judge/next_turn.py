@@ -34,7 +34,9 @@ def check(case, attempts, result, reading, simulate, memory):
                 earlier = sent[_history(case)][:-1]
                 require(all("id" in i for i in earlier if _is_reference(i)), f"{when} has a reference with no id", sent)
                 if (id and id not in stored) or any(_is_reference(i) and i["id"] not in items for i in earlier):
-                    require(known is restarted, "the next turn names an id that the provider never gave")
+                    # The provider refuses that id. A server of another API has stored nothing to go on from.
+                    is_lost = known is restarted or (id and any(a.dialect is not case.dialect for a in attempts))
+                    require(is_lost, "the next turn names an id that the provider never gave")
                 elif id:
                     require(_holds(stored[id], attempts, text), f"{when} goes on from half an answer")
                 else:

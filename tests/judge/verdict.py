@@ -14,11 +14,14 @@ from judge.streams import CACHED_TOKENS, DONE, OUTPUT_TOKENS, PROMPT_TOKENS
 
 #: The default of `retry.total`, and of `timeouts.heartbeat`.
 MOST_ATTEMPTS, LONGEST_SILENCE = 6, 10
+WITH_BLOCKS = ("messages", "responses")
 
 
 def check(case, provider, result, reading):
     attempts = provider.attempts
     require(attempts, "a refused request is not mended")
+    if case.dialect.name == "gemini" and case.is_translated:
+        reading = _with_ids(reading, attempts)
     lifted_calls = [call for one in reading.choices.values() for call in one.calls if not _writer(call.id)]
     questions.check(case, provider.questions, lifted_calls, reading)
     destinations(case, attempts, result)
@@ -35,6 +38,18 @@ def check(case, provider, result, reading):
     waiting(case, attempts, result)
     if not case.is_streamed and reading.status == 200 and reading.error is not None:
         require(result.simulator.finish.broken, "an error under status 200, which no SDK raises")
+
+
+def _with_ids(reading, attempts):
+    """Gemini's clients get no id that Gemini did not give, so such a call is traced to its writer by its value."""
+    ids = {}
+    for attempt in (one for one in attempts if one.dialect.name != "gemini"):
+        (written,), slip = attempt.speech.written, attempt.speech.slip
+        ids |= {repr(_value(call)): call.id for call in written.calls}
+        if slip and slip.has_one_reading and slip.position < len(written.calls):
+            ids[repr(_value(slip.meant))] = written.calls[slip.position].id
+    calls = tuple(call._replace(id=call.id or ids.get(repr(_value(call)), "")) for call in reading.choice().calls)
+    return replace(reading, choices={0: replace(reading.choice(), calls=calls)})
 
 
 def _may_ignore_n(attempts, reading):
@@ -202,8 +217,9 @@ def recovery(case, attempts, reading):
     got, meant = reading.choice().text.strip(), first.speech.meant[0].text
     # A model that stops at the tip closes its fence too, so a closer alone adds nothing.
     cannot_prove_the_end = got and got.rstrip("`~\n") == meant.strip().rstrip("`~\n")
-    # Chat has no blocks, so a second attempt's signed reasoning could not stand apart from the first's.
-    in_signed_reasoning = case.signs and case.dialect.name == "chat" and reading.choice().reasoning and not got
+    # With no blocks, a second attempt's signed reasoning could not stand apart from the first's.
+    may_sign = case.signs or first.dialect.name in WITH_BLOCKS
+    in_signed_reasoning = may_sign and case.dialect.name not in WITH_BLOCKS and reading.choice().reasoning and not got
     is_special = case.choices > 1 or in_signed_reasoning or case.has_side_effects
     rests = [meant[len(a.speech.shown) :].lstrip() for a in later if a.speech.asked == "prefill"]
     looks_like_a_restart = any(len(rest) >= 12 and meant.startswith(rest[:12]) for rest in rests)
