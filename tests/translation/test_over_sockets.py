@@ -47,7 +47,7 @@ async def test_chat_is_found_beside_the_clients_path_and_then_tokens_are_counted
     assert (await http.post(url, json=asking("messages"), headers=CLAUDE)).status == 200
     long = asking("messages", {"role": "user", "content": "x = f(y)\n" * 1000}, stream=False)
     counted = await (await http.post(url + "/count_tokens?beta=true", json=long, headers=CLAUDE)).json()
-    assert 3000 < counted["input_tokens"] < 3600 and len(provider.requests) == 2
+    assert 2800 < counted["input_tokens"] < 3100 and len(provider.requests) == 2
 
 
 async def test_the_sdk_counts_and_compacts_through_a_chat_server(start_sdk, provider):

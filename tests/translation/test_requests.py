@@ -409,3 +409,28 @@ def test_the_strict_vendors_take_converted_requests(vendor):
         turn = through(client, vendor.dialect, strict, request=request)
         assert turn.status == 200, (client, seed, turn.error)
         assert len(turn.requests) == 1 or vendor.name not in ("anthropic", "responses")
+
+
+def slots(value):
+    for key in range(len(value)) if isinstance(value, list) else list(value) if isinstance(value, dict) else ():
+        yield value, key
+        yield from slots(value[key])
+
+
+@pytest.mark.parametrize(("client", "target"), PAIRS)
+def test_a_request_with_values_of_the_wrong_type_is_converted_or_skipped(client, target):
+    odd = [None, 0, True, "", "\ud83d", [], [None], ["x"], [{}], {}, {"type": "x"}, {"type": []}]
+    rng, skipped = random.Random(5), 0
+    sound = json.dumps(generated(rng, client).request(VENDORS[NATIVE[client]]))
+    for _ in range(100):
+        data = json.loads(sound)
+        holder, key = rng.choice([slot for slot in slots(data) if slot[1] != "messages"])
+        holder[key] = rng.choice(odd)
+        try:
+            assert history_key(target) in converted(client, target, data).request.data
+        except Inexpressible:
+            skipped += 1
+    assert (
+        skipped < 50
+        and history_key(target) in converted(client, target, asking(client) | {history_key(client): []}).request.data
+    )

@@ -228,7 +228,7 @@ async def try_translated(run: Translated, installed: Path, home: Path) -> list[s
         "answers shown whole": (" ".join((home / "out").read_text().split()).count(ANSWER), 1),
         "files": ([_text_of(work / name) for name in ("tides.txt", "title.txt")], [NOTES, TITLE]),
         # Agents retry too, and only the proxy's log shows that none of them had to.
-        "turns that failed": (len(re.findall(r'outcome"?[=:] ?"?failed', out + err)), int(run.overflows)),
+        "turns that failed": (len(re.findall(r" [0-9a-f]{16} failed ", out + err)), int(run.overflows)),
     }
     return [
         *dict.fromkeys(task.wrong),

@@ -51,7 +51,7 @@ class ChatImporter(Importer):
         choice = conversation.tool_choice
         if choice.parallel:  # the default, which some servers refuse to be told
             choice = replace(choice, parallel=None)
-        data = ChatRequest.codec.write(conversation.but(messages=messages, tool_choice=choice))
+        data: Json = {"messages": []} | ChatRequest.codec.write(conversation.but(messages=messages, tool_choice=choice))
         return data | {"stream_options": {"include_usage": True}} if conversation.settings.streamed else data
 
 

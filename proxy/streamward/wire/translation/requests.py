@@ -36,8 +36,8 @@ class Translation(Struct, frozen=True, eq=False):
 
     @property
     def estimated_tokens(self) -> int:
-        """The size of the prompt, at three bytes for a token. A count that is too low makes agents compact too late."""
-        return self.request.prompt_tokens * 4 // 3
+        """The size of the prompt, at 3.5 bytes for a token. A count that is too low makes agents compact too late."""
+        return self.request.prompt_tokens * 8 // 7
 
     @property
     def needs_whole_reply(self) -> bool:
