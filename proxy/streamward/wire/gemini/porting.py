@@ -1,8 +1,9 @@
 """What translation needs to know of a client that speaks Gemini's API."""
 
 from base64 import b64encode, urlsafe_b64decode
+from itertools import groupby
 
-from streamward.wire.conversation import Content, Conversation, Media, Reasoning
+from streamward.wire.conversation import Content, Conversation, Media, Message, Reasoning, TextContent, text_in
 from streamward.wire.gemini.codec import FIELDS
 from streamward.wire.gemini.spelling import snake
 from streamward.wire.porting import Exporter, Inexpressible, LeftOut
@@ -17,11 +18,25 @@ class GeminiExporter(Exporter):
     known_fields = frozenset((*FIELDS, *map(snake, FIELDS)))
 
     def exported(self, request: Request, left_out: LeftOut) -> Conversation:
-        return request.conversation.map_content(_exported)
+        """The SDKs' chats keep each event of a reply as a turn of its own, so those are joined."""
+        given, messages = request.conversation.map_content(_exported), []
+        for is_reply, run in groupby(given.messages, lambda message: message.role == "assistant"):
+            turns = list(run)
+            messages += [Message("assistant", _joined(turns))] if is_reply else turns
+        return given.with_messages(messages)
 
 
 def as_signature(seal: str) -> str:
     return b64encode(seal.encode()).decode()
+
+
+def _joined(turns: list[Message]) -> tuple[Content, ...]:
+    content: list[Content] = []
+    pieces = (piece for turn in turns for piece in turn.content)
+    for is_text, run in groupby(pieces, lambda piece: isinstance(piece, TextContent)):
+        alike = list(run)
+        content += [TextContent(text_in(alike))] if is_text else alike
+    return tuple(content)
 
 
 def _exported(piece: Content) -> Content:
