@@ -74,8 +74,13 @@ class LoopDetector:
     def length(self) -> int:
         return self._examined + len(self.pending)
 
-    def feed(self, text: str) -> None:
+    def feed(self, text: str, is_ending: bool = False) -> None:
+        """Take more text. If the reply `is_ending`, prose too short to be suspect is left for `end` to look at."""
         pending, start = self.pending + text, 0
+        is_short = is_ending and not self._examined and len(pending) < _LIMITS[Allowance.LOOP].suspect
+        if is_short and self.watched is not Watched.ARGUMENTS and pending.lstrip()[:1] not in "{[":
+            self.pending = pending
+            return
         while len(pending) - start >= BLOCK and not self.confirmed:
             self._examine(pending[start : start + BLOCK])
             start += BLOCK

@@ -106,7 +106,7 @@ class Repetition(Guard):
         if not part.choice:
             self._run_key = part.channel if isinstance(part, Text) else part.call
         text = said_in(part)
-        detector.feed(text[:_LONGEST_DELTA])
+        detector.feed(text[:_LONGEST_DELTA], self.context.reply.done)
         if detector.confirmed:
             detector.pending += text[_LONGEST_DELTA:]
         return detector
