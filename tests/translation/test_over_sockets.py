@@ -4,7 +4,10 @@ import asyncio
 
 import pytest
 
+from streamward.cli.check_upstreams import try_upstreams
+from streamward.config.load import load
 from streamward.demo.script import body, error
+from streamward.wire.messages import MESSAGES
 from support.processes import invoke
 from support.tellers import Said
 from support.translating import asking, says
@@ -60,27 +63,36 @@ async def test_the_sdk_counts_and_compacts_through_a_chat_server(start_sdk, prov
         "response.compaction",
         ["message", "compaction"],
     )
-    await client.responses.create(model="m", input=[item.to_dict() for item in compacted.output])
+    await client.responses.create(model="m", input=[item.to_dict(warnings=False) for item in compacted.output])
     assert provider.requests[-1].json["messages"][-1]["content"].endswith("The tides are noted.")
 
 
+def config_file(folder, provider, api):
+    (file := folder / "config.yaml").write_text(f"upstreams: {{main: {{url: '{provider.url}', api: {api}}}}}")
+    return file
+
+
+async def test_check_says_offline_what_the_config_alone_shows(tmp_path, provider):
+    result = await asyncio.to_thread(invoke, "check", "--config", config_file(tmp_path, provider, "null"), "--offline")
+    expected = "`main` gets Chat untranslated; Responses and Messages untranslated, or translated to Chat if it lacks"
+    assert result.exit_code == 0 and expected in result.stdout and not provider.requests
+
+
 @pytest.mark.parametrize(
-    ("api", "options", "status", "expected"),
+    ("api", "needed", "verdict", "expected"),
     [
-        ("chat", ["--offline"], 0, "`main` gets Chat untranslated; Responses and Messages translated to Chat\n"),
+        ("chat", [], "ok", "`main` gets Chat untranslated; Responses and Messages translated to Chat"),
         (
             "[responses, chat]",
-            ["--offline"],
-            0,
-            "gets Chat and Responses untranslated; Messages translated to Responses",
+            [],
+            "note",
+            "`main` has no /responses, so it cannot serve clients of Responses and Messages.",
         ),
-        ("null", ["--offline"], 0, "Responses and Messages untranslated, or translated to Chat if it lacks the path"),
-        ("null", ["--api", "messages"], 0, "`main` gets Messages translated to Chat, as it lacks the path"),
-        ("responses", ["--api", "messages"], 1, "`main` has no /responses, so it cannot serve clients of Messages."),
+        ("null", [MESSAGES], "ok", "`main` gets Messages translated to Chat, as it lacks the path"),
+        ("responses", [MESSAGES], "FAIL", "`main` has no /responses, so it cannot serve clients of Messages."),
     ],
 )
-async def test_check_says_how_each_client_would_reach_each_target(tmp_path, provider, api, options, status, expected):
+async def test_check_says_how_each_client_would_reach_each_target(tmp_path, provider, api, needed, verdict, expected):
     provider.play(only("/v1/chat/completions", lambda _: error(400, "`model` is required.")))
-    (file := tmp_path / "config.yaml").write_text(f"upstreams: {{main: {{url: '{provider.url}', api: {api}}}}}")
-    result = await asyncio.to_thread(invoke, "check", "--config", file, *options)
-    assert result.exit_code == status and expected in result.stdout
+    finding = (await try_upstreams(load(config_file(tmp_path, provider, api)), needed))[1]
+    assert finding[0] == verdict and expected in finding[1]

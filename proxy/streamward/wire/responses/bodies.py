@@ -44,6 +44,9 @@ def search_call(id: str, call: Fragment) -> Json:
 def as_compacted(reply: Json, request: Json) -> Json:
     """Returns what /responses/compact answers: the user's messages, and then the item that stands for the rest."""
     kept = [{"type": "message"} | item for item in as_dicts(request.get("input")) if item.get("role") == "user"]
+    for item in kept:
+        if isinstance(item.get("content"), str):
+            item["content"] = [{"type": "input_text", "text": item["content"]}]
     known = {key: reply.get(key) for key in ("id", "created_at", "usage")}
     return known | {"object": "response.compaction", "output": kept + as_dicts(reply.get("output"))}
 
