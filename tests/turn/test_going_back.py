@@ -1,5 +1,6 @@
 """A continuation that goes back over the delivered text does not fit, and one that rightly repeats does."""
 
+import json
 import random
 
 import pytest
@@ -78,7 +79,32 @@ INSTALL = """## On {0}
 | home | the {0} home folder | where {0} keeps the files |
 
 """
+LOAD = """def load(request):
+    user = request.session.get("user_id")
+    items = items_for(user, limit=100)
+{0}    return render(items)
+"""
+BEFORE, AFTER = LOAD.format(""), LOAD.format("    log(items)\n")
+RECORD = {"active": True, "roles": ["reader", "writer"], "address": {"country": "United States of America"}}
+ITEM = '  <li class="nav-item nav-item-large">\n    <a class="nav-link" href="#">\n      {0}\n    </a>\n  </li>\n'
+SETUP = (
+    "## {0}\n\n1. Open the terminal application on your machine.\n2. Run {1} install foo, and wait.\n3. Log out.\n\n"
+)
+PLANS = """These are the prices in {0}:
+
+| Plan | Price | Support |
+|---|---|---|
+| Free, for a hobby | none | the forum only |
+| Pro | ten {1} a month | by email, within a working day |
+
+"""
 HEALTHY = {
+    "an edit": f"app.py\n<<<<<<< SEARCH\n{BEFORE}=======\n{AFTER}>>>>>>> REPLACE\n",
+    "before and after": f"Before:\n\n```python\n{BEFORE}```\n\nAfter:\n\n```python\n{AFTER}```\n\nThat is all.",
+    "like records": json.dumps([{"name": name} | RECORD for name in ("Ann", "Bob", "Cy")], indent=2),
+    "like elements": "<ul>\n" + "".join(map(ITEM.format, ("Home", "About", "Shop"))) + "</ul>",
+    "like steps": SETUP.format("macOS", "brew") + SETUP.format("Linux", "apt"),
+    "like tables": PLANS.format("America", "dollars") + PLANS.format("Europe", "euros"),
     "a refrain": "".join(f"{verse}\n{CHORUS}\n" for verse in VERSES),
     "a labelled refrain": "".join(f"[Verse]\n{verse}\n[Chorus]\n{CHORUS}\n" for verse in VERSES),
     "boilerplate": "Here they are:\n\n```python\n" + "".join(map(HANDLER.format, ("orders", "bills", "help"))) + "```",
@@ -131,6 +157,7 @@ def test_none_of_a_repeat_reaches_the_client(answer, cut_before, back_to):
         (STEPS, "6. Tell the team.\n2. Run `ALTER TABLE orders ADD COLUMN region text`.\n7. Go home."),
         (STEPS, "\nHere are the steps once more:\n\n" + STEPS[STEPS.index("1.") :]),
         (TABLE, "| Riga | Latvia | 605,000 |\n" + TABLE[TABLE.index("| Oslo") : TABLE.index("| Tallinn")]),
+        (TABLE, "\nOnce more:\n\n" + TABLE[TABLE.index("| City") :]),
         (PROSE, "It needs time too. " + PROSE[PROSE.index("A cold") :]),
         (PROSE, "That is all there is to it.\n\n" + PROSE),
     ],
@@ -165,6 +192,14 @@ def test_an_answer_that_rightly_repeats_is_joined_wherever_it_is_cut(kind):
     for at in range(20, len(answer) - 20, 23):
         result = simulate(cut(answer[:at]), lambda request: again.answer(obedient(answer, request), 16))
         assert (result.text, result.finishes) == (answer, ["stop"]), answer[:at]
+
+
+@pytest.mark.parametrize("kind", HEALTHY)
+def test_the_watch_lets_such_an_answer_through_at_the_first_try(kind):
+    answer = HEALTHY[kind]
+    for at in range(20, len(answer), 5):
+        watch = RepeatWatch(answer[:at])
+        assert watch.feed(answer[at:]) + watch.end() == answer[at:]
 
 
 def test_the_watch_does_not_depend_on_how_the_text_was_split():

@@ -17,6 +17,8 @@ _NUMBERED = re.compile(r"[-#/*_ ]*(?:[^\W\d]+ )?(\d{1,4})(?:[.):：](?!\d)|、| 
 _HEADING = re.compile(r"#|.*[:：][*_]*\Z")
 _CITATION = re.compile(r"\S*?://\S*")
 _ROW = re.compile(r"[-*+•] |\|")
+# Words, or the rule under a table's header. A lone bracket could come before anything.
+_LEAD_IN = re.compile(r"[^\W\d_]|\A\|")
 # Lengths of a copy, counting only the sentences that the client has once: from these on, it may be going back.
 _STEP, _STRETCH, _LINES, _PARAGRAPH, _ANY_TEXT = 16, 40, 60, 200, 1000
 _LONGEST_VERSE = 100
@@ -40,7 +42,10 @@ class RepeatWatch:
     def __init__(self, delivered: str) -> None:
         #: Each sentence that the client has. None stands for one that may recur: a link, or one that it has twice.
         self._known: dict[str, _Sentence | None] = {}
+        #: The length of all the client's sentences, the continuation's among them, and the number of those noted.
         self._size = self._count = 0
+        #: How many new sentences the continuation has added, besides the one that was cut.
+        self._added = 0
         #: The last sentence before the copy, and the number of the last numbered one.
         self._previous, self._number = "", 0
         self._markdown, self._in_code = Markdown(), False
@@ -96,11 +101,12 @@ class RepeatWatch:
         if sentence:
             noted = _Sentence(self._count, self._previous, self._in_code, in_prose and not self._in_code)
             self._known[sentence] = None if sentence in self._known or _CITATION.fullmatch(sentence) else noted
-            self._count, self._size = self._count + 1, self._size + len(sentence)
+            self._count += 1
             self._follow(sentence)
 
     def _follow(self, sentence: str) -> None:
         numbered = _NUMBERED.match(sentence)
+        self._size += len(sentence)
         self._previous, self._number = sentence, int(numbered[1]) if numbered else self._number
 
     def _completion_of(self, begun: str) -> str:
@@ -132,6 +138,7 @@ class RepeatWatch:
             self._sorted = sorted(self._known)
         elif sentence:
             self._has_moved_on = self._is_past_cut_line
+            self._added += 1
             self._follow(sentence)
         self._after_blank_line = not sentence and not (cut and cut.strip())
         return going
@@ -158,15 +165,20 @@ class RepeatWatch:
         if size < (_STEP if from_start and to_cut and not self._has_moved_on else _STRETCH):
             return None
         is_rewind = (to_cut and not self._has_moved_on) or (from_start and not self._starts_afresh)
-        if is_rewind or size >= _ANY_TEXT or ((from_start or to_cut) and size * 2 >= self._size):
+        words = [text for text, sentence in once.items() if not sentence.in_code]
+        # After something new, code and tables often recur: the next record, or the lines before and after an edit.
+        telling_size = sum(len(text) for text in words if text[0] != "|") if self._has_moved_on else size
+        if is_rewind or size >= _ANY_TEXT or ((from_start or to_cut) and telling_size * 2 >= self._size):
             return "the delivered text"
         first = self._known[self._copy[0]]
         # The first attempt had begun this copy, if the same words lead up to it as to the original.
-        was_begun = first is not None and first.previous == self._previous and any(map(str.isalpha, first.previous))
-        at_once = not (self._starts_afresh or was_begun)
-        words = [text for text, sentence in once.items() if not sentence.in_code]
+        was_begun = first is not None and first.previous == self._previous and bool(_LEAD_IN.search(first.previous))
+        step = _NUMBERED.match(self._copy[0])
+        at_once = not (self._starts_afresh or was_begun or (step and 1 < int(step[1]) == self._number + 1))
         rows, follows_a_row = sum(map(bool, map(_ROW.match, words))), _ROW.match(self._previous) and not was_begun
-        if rows and (at_once or (follows_a_row and _ROW.match(self._copy[0])) or (to_cut and rows > _HEADER_ROWS)):
+        # The rows that the client had last, up to the very end, with at most a line to introduce them.
+        is_last_table = rows > _HEADER_ROWS and max(positions) == self._count - 1 and self._added <= 1
+        if rows and (at_once or (follows_a_row and _ROW.match(self._copy[0])) or is_last_table):
             return "earlier rows"
         prose = sum(len(text) for text in words if once[text].in_prose)
         is_stanza = self._after_blank_line and not prose
