@@ -98,3 +98,13 @@ async def test_anthropics_sdk_for_vertex_has_its_cut_answer_resumed_on_another_m
     last = spare.requests[-1]
     assert (last.path, last.headers["Authorization"]) == (f"{VERTEX}claude@2:streamRawPredict", "Bearer token")
     assert "model" not in json.loads(last.body) and last.json["anthropic_version"]
+
+
+@pytest.mark.parametrize("form", [OLLAMA, GEMINI], ids=repr)
+@pytest.mark.parametrize("reply", [b"404 page not found", {"error": "404 page not found"}])
+async def test_a_404_for_the_path_is_explained_in_the_clients_form(start_proxy, provider, http, form, reply):
+    provider.play(body(reply, 404))
+    response = await http.post((await start_proxy()).url + form.path, json=form.request())
+    error = (await response.json(content_type=None))["error"]
+    message = error if form is OLLAMA else error["message"]
+    assert response.status == 404 and message.startswith("404 page not found") and "`main` has no" in message

@@ -10,7 +10,7 @@ from streamward.wire.unspoken import lacks
 
 
 def explain(response: web.Response, dialect: Dialect, upstream: Endpoint) -> None:
-    """If that is why it failed, adds the cause to the provider's own words."""
+    """Adds the cause to the provider's own words, if the response says that the server lacks the path."""
     status, body = response.status, response.body or b""
     if not (isinstance(body, bytes) and lacks(dialect, status, body)):
         return
@@ -23,7 +23,9 @@ def explain(response: web.Response, dialect: Dialect, upstream: Endpoint) -> Non
         data = as_dict(loads(body))
     except ValueError:
         data = {}
-    if not as_dict(data.get("error")):
+    if error := as_dict(data.get("error")):
+        data["error"] = error | {"message": message}
+    else:
         data |= dialect.error_body(Failure(message, status=status, error={"code": "unsupported_api"}))
     response.content_type = "application/json"
-    response.body = dumps(data | {"error": data["error"] | {"message": message}})
+    response.body = dumps(data)
