@@ -33,3 +33,10 @@ async def test_that_heartbeat_does_not_cost_the_python_sdk_the_real_id(start_sdk
     sdk = await start_sdk(timeouts={"hold": 0.02, "heartbeat": 0.03})
     async with sdk.chat.completions.stream(model="m", messages=[]) as reply:
         assert (await reply.get_final_completion()).id == chat.id
+
+
+def test_a_whole_answer_with_a_safety_error_beside_it_passes_as_it_came():
+    stop = {"code": 403, "message": "Output was flagged by the content policy.", "type": "content_policy_violation"}
+    reply = body(chat.completion("The tide turns twice a day.") | {"error": stop})
+    result = simulate(reply, request=ask(stream=False))
+    assert (result.status, result.wire, len(result.requests)) == (200, reply.steps[0], 1)

@@ -18,7 +18,7 @@ from streamward.turn.commands import Close, Head, Open, Supersede
 from streamward.turn.runner import Machine, Runner
 from streamward.wire.failure import ErrorClass, Failure, Origin
 
-_LATE = 0.1
+_LATE_TIMER = 0.1
 _TIME_TO_READ = 0.05
 #: A stream's ending that is longer than two such pieces is written piece by piece.
 _PIECE = 1 << 15
@@ -30,7 +30,7 @@ class Outlet(Protocol):
     """Takes the body of the client's reply."""
 
     def write_at_once(self, data: bytes) -> bool:
-        """False, with nothing written, if the client is not keeping up or has left."""
+        """Writes with no await. Returns False, with nothing written, if the client is not keeping up or has left."""
 
     async def write(self, data: bytes) -> None: ...
 
@@ -40,7 +40,7 @@ OpenOutlet = Callable[[Head], Awaitable[Outlet]]
 
 
 class SocketRunner(Runner):
-    """Events are handled in the callbacks that bring them. `run` does only the writes that need an await."""
+    """Handles each event in the callback that brings it. `run` does only the writes that need an await."""
 
     _outlet: Outlet | None = None
     _timer: asyncio.TimerHandle | None = None
@@ -84,7 +84,7 @@ class SocketRunner(Runner):
         return self.head, b"".join([*self._unwritten, self.finish.data]), self.finish.broken
 
     def stop(self) -> None:
-        """The proxy is shutting down and can wait no longer."""
+        """Ends the turn with an error, because the proxy is shutting down."""
         failure = Failure("streamward is shutting down.", ErrorClass.OVERLOADED, origin=Origin.PROXY)
         self.tell(events.Aborted(monotonic(), failure))
 
@@ -107,7 +107,7 @@ class SocketRunner(Runner):
     def send(self, data: bytes) -> None:
         if self._outlet is None or self._unwritten or not self._outlet.write_at_once(data):
             self._unwritten.append(data)
-            self._rouse()
+            self._wake_run()
 
     def wake(self, at: float) -> None:
         if self._timer:
@@ -118,7 +118,7 @@ class SocketRunner(Runner):
         assert self.finish
         if len(self.finish.data) > 2 * _PIECE and self.head and self.head.is_stream:
             self.finish = replace(self.finish, data=self._start_long_ending(self.finish.data))
-        self._rouse()
+        self._wake_run()
 
     def _start_long_ending(self, data: bytes) -> bytes:
         """Write what the client takes at once, compress the rest, and return the last piece.
@@ -133,7 +133,7 @@ class SocketRunner(Runner):
                 )  # the copy frees a full-size buffer
         return last
 
-    def _rouse(self) -> None:
+    def _wake_run(self) -> None:
         if not self._work.done():
             self._work.set_result(None)
 
@@ -160,7 +160,7 @@ class SocketRunner(Runner):
                 tell(events.Ended(monotonic(), attempt))
 
     async def _delete(self, target: Target, subpath: str) -> None:
-        """So that a replica which has not heard of the resume fails clearly. Most often there is nothing to delete."""
+        """Deletes an unfinished stored reply, so that a replica which has not heard of the resume fails clearly."""
         with suppress(UpstreamError, TimeoutError):
             async with asyncio.timeout(_LONGEST_DELETION):
                 (await self._exchange.delete(target, subpath)).close(spent=True)
@@ -179,7 +179,7 @@ class SocketRunner(Runner):
 
     def _on_timer(self, due: float | None) -> None:
         now = monotonic()
-        if due is not None and now - due > _LATE:
+        if due is not None and now - due > _LATE_TIMER:
             # The process was stopped or busy. What came meanwhile must be read before the provider is called silent.
             self._timer = self._loop.call_later(_TIME_TO_READ, self._on_timer, None)
         else:
