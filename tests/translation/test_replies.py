@@ -246,3 +246,9 @@ def test_a_client_that_turned_thinking_off_is_shown_none():
     request = asking("messages", thinking={"type": "disabled"})
     reply = final("messages", through("messages", "chat", says("chat", Said("Yes.", "Hm.")), request=request))
     assert [block["type"] for block in reply["content"]] == ["text"]
+
+
+def test_calls_stay_apart_when_a_guard_drops_one_and_repairs_another():
+    said = Said(calls=(("", ""), CALLS[0], ("functions.ls", CALLS[1][1])))
+    told = gist("chat", final("chat", through("chat", "messages", says("messages", said))))
+    assert told.calls == [("ls", {"path": "a"}), ("ls", {"path": "b"})]

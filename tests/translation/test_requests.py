@@ -252,9 +252,11 @@ def test_codex_gets_exactly_one_compaction_item_which_any_target_can_go_on_from(
         assert b"High tide is noted." in later.requests[0].body and b"streamward" not in later.requests[0].body
 
 
-def test_a_blank_summary_never_replaces_the_history():
+@pytest.mark.parametrize("said", [Said(" "), Said("High tide is", finish="length")])
+def test_a_summary_that_is_blank_or_cut_never_replaces_the_history(said):
     request = asking("responses", user("Note the tides."), {"type": "compaction_trigger"})
-    assert b'"compaction"' not in through("responses", "chat", says("chat", Said(" ")), request=request).wire
+    turn = through("responses", "chat", says("chat", said), request=request)
+    assert turn.status == 502 and "no whole summary" in turn.error["message"]
 
 
 # Settings

@@ -68,6 +68,7 @@ def settle(attempt: Attempt, failure: Failure | None, delivery: Delivery, now: f
         failure = (attempt.pipeline.halt.failure if attempt.pipeline.halt else None) or failure
         if failure is None and not step.is_private:
             failure = _unfit(attempt, frames) if step.join else _error_as_answer(attempt, frames, delivery)
+            failure = failure or _lacks_a_summary(attempt, frames)
             flaw = None if failure else context.flaw or _lacks_an_answer(attempt, frames, delivery)
     if failure:
         failure = classify(failure, context.plan.rules, step.target.provider.name.lower(), wall_time)
@@ -199,6 +200,15 @@ def _error_as_answer(attempt: Attempt, frames: Sequence[Frame], delivery: Delive
     if not reply.usage or reply.usage.output != 0 or delivery.has_answer or reply.calls.by_choice:
         return None
     return error_posing_as(answer_in(frames), attempt.context.plan.rules)
+
+
+def _lacks_a_summary(attempt: Attempt, frames: Sequence[Frame]) -> Failure | None:
+    """A summary replaces the client's history, so one that is blank or cut must never be delivered."""
+    if not (attempt.translation and attempt.translation.original.wants_summary):
+        return None
+    if answer_in(frames).strip() and not attempt.context.cut_by(0):
+        return None
+    return Failure("The model wrote no whole summary of the conversation.", ErrorClass.EMPTY_REPLY, origin=Origin.GUARD)
 
 
 def _lacks_an_answer(attempt: Attempt, frames: Sequence[Frame], delivery: Delivery) -> Flaw | None:

@@ -59,7 +59,8 @@ class ReplyTranslator:
         self._thinking: list[str] = []
         self._is_signed = self._is_shown = False
         self._hides_reasoning = translation.original.excludes_reasoning
-        self._calls: dict[int, _Call] = {}
+        #: A call that a guard wrote anew is numbered by its new place, and one that is still `exact` by its old.
+        self._calls: dict[tuple[int, bool], _Call] = {}
         #: From the first call on, everything waits for the end, so that each call is whole and keeps its place.
         self._waiting: list[Part | Thought | _Call] = []
         self._finish = Finish(Reason.STOP)
@@ -111,10 +112,10 @@ class ReplyTranslator:
             if getattr(part, "choice", 0):
                 continue
             if type(part) is Fragment:
-                if part.call not in self._calls:
-                    self._calls[part.call] = _Call(part)
-                    self._waiting.append(self._calls[part.call])
-                self._calls[part.call].add(part)
+                if (key := (part.call, part.exact)) not in self._calls:
+                    self._calls[key] = _Call(part)
+                    self._waiting.append(self._calls[key])
+                self._calls[key].add(part)
             elif isinstance(part, Text | Thought) and self._waiting:
                 self._waiting.append(part)
             elif type(part) is Text:
@@ -222,7 +223,6 @@ def _up_to(stops: Iterable[str], frames: list[Frame]) -> list[Frame] | None:
 
 
 def _as_summary(frames: list[Frame]) -> list[Frame]:
-    """Returns the opening, and the answer as one seal. A blank one would wipe out the history, so it makes none."""
-    summary = "".join(map(_answer_in, frames)).strip()
-    sealed = [Frame.made(Opaque(binding=True, seal=Seal(summary=summary).written()))] if summary else []
-    return [frame for frame in frames if Opening in map(type, frame.parts)] + sealed
+    """Returns the opening, and the answer as one seal."""
+    seal = Seal(summary="".join(map(_answer_in, frames)).strip())
+    return [frames[0], Frame.made(Opaque(binding=True, seal=seal.written()))]
