@@ -43,8 +43,19 @@ def parsed(*calls):
         ((COPY, LACKING), (REMOVE, COPY), (COPY, REMOVE)),
         ((COPY, MISNAMED), (SHORTENED, REMOVE), (COPY, REMOVE)),
         ((OTHER, LACKING, COPY), (REMOVE,), (OTHER, REMOVE, COPY)),
+        ((MISNAMED, OTHER), (REMOVE, OTHER), (REMOVE, OTHER)),
+        ((("copy", "{}"), OTHER), (REMOVE, COPY, OTHER), (REMOVE, COPY, OTHER)),
     ],
-    ids=["only the flawed", "flawed first", "all again", "reordered", "one changed", "the same tool"],
+    ids=[
+        "only the flawed",
+        "flawed first",
+        "all again",
+        "reordered",
+        "one changed",
+        "the same tool",
+        "renamed",
+        "one more",
+    ],
 )
 def test_sound_calls_stay_as_they_were_and_in_their_places(dialect, streamed, first, second, wanted):
     result = corrected(dialect, first, second, stream=streamed)
@@ -67,6 +78,20 @@ def test_a_correction_that_leaves_a_flaw_is_not_used(second):
     assert (received("chat", result)[1], b"tool_call_flawed" in result.wire) == (parsed(COPY, LACKING), True)
     result = corrected("chat", (COPY, BROKEN), second)
     assert (result.calls, result.error["code"]) == ([], "broken_tool_call")
+
+
+@pytest.mark.parametrize("flawed", ['{"path": "b"}', '{"path": "b", "text": "say "hi""}'])
+def test_a_sound_call_made_again_in_other_words_does_not_pass_for_the_correction(flawed):
+    def written(*second):
+        replies = Said(calls=(sound, ("write", flawed))), Said(calls=second)
+        return [call[2] for call in turn("chat", *replies, request=request).calls]
+
+    request = request_in("chat", {"write": {"properties": {"path": TEXT, "text": TEXT}, "required": ["path", "text"]}})
+    sound, reworded, fixed = (
+        ("write", json.dumps({"path": path, "text": text})) for path, text in (("a", "1"), ("a", "1\n"), ("b", "1"))
+    )
+    assert written(reworded) == [sound[1], flawed]
+    assert written(fixed) == written(reworded, fixed) == [sound[1], fixed[1]]
 
 
 def test_one_of_two_flawed_calls_is_not_enough():

@@ -13,6 +13,7 @@ from streamward.wire.parts import Fragment
 #: Calls are compared in pairs, so a reply with more of them is asked for again as a whole.
 LARGEST_BATCH = 128
 _NOT_WORDS = re.compile(r"\W+")
+_STRING_ARGUMENT = re.compile(r'"(\w{1,64})"\s*+:\s*+"((?:[^"\\]++|\\.)*+)"')
 
 
 class Standing(Enum):
@@ -58,9 +59,10 @@ def _words_of(call: Fragment) -> str:
 def merged(batch: Sequence[BatchCall], new: Sequence[Fragment]) -> list[Fragment] | None:
     """Return the batch with new calls in the places of its flawed ones. None if one of those is left without."""
     places = {at: one for at, one in enumerate(batch) if one.standing is not Standing.SOUND}
-    left = _without_repeats(batch, new, list(places.values()))
     if len(places) == len(batch) and len(new) >= len(batch):
         return list(new)
+    fresh = _without_repeats(batch, new, list(places.values()))
+    left = fresh.copy()
     in_order = sorted(places, key=lambda at: places[at].standing is Standing.DISPENSABLE)
     filled: dict[int, Fragment] = {}
     for at in in_order:
@@ -71,8 +73,13 @@ def merged(batch: Sequence[BatchCall], new: Sequence[Fragment]) -> list[Fragment
             filled[at] = left.pop(0)
         elif at not in filled and places[at].standing is Standing.FLAWED:
             return None
-    calls = (filled.get(at) if at in places else one.call for at, one in enumerate(batch))
-    return [*filter(None, calls), *left]
+    # A further call stays ahead of the corrected one that it preceded, since it may prepare for it.
+    place_of, runs, run = {id(call): at for at, call in filled.items()}, {}, []
+    for call in fresh:
+        run.append(call)
+        if id(call) in place_of:
+            runs[place_of[id(call)]], run = run, []
+    return [call for at, one in enumerate(batch) for call in (runs.get(at, []) if at in places else [one.call])] + run
 
 
 def _without_repeats(batch: Sequence[BatchCall], new: Sequence[Fragment], places: list[BatchCall]) -> list[Fragment]:
@@ -84,12 +91,28 @@ def _without_repeats(batch: Sequence[BatchCall], new: Sequence[Fragment], places
         else:
             unrepeated.append(sound)
     names, may_be_renamed = [one.call.name for one in places], not all(one.has_known_name for one in places)
+    # Read by a pattern, since a flawed call may be no JSON.
+    calls = (*left, *(one.call for one in batch))
+    strings = {id(call): dict(_STRING_ARGUMENT.findall(call.arguments)) for call in calls}
     for sound in unrepeated:
         same_tool = [call for call in left if call.name == sound.name]
         if len(same_tool) > names.count(sound.name) and (len(left) > len(places) or not may_be_renamed):
             likeness = [shared_length(call.arguments, 0, sound.arguments) for call in same_tool]
             left.remove(same_tool[likeness.index(max(likeness))])
+        elif flawed := [one.call for one in places if one.call.name == sound.name]:
+            left = [call for call in left if call.name != sound.name or not _takes_after(call, sound, flawed, strings)]
     return left
+
+
+def _takes_after(new: Fragment, sound: Fragment, flawed: list[Fragment], strings: dict[int, dict[str, str]]) -> bool:
+    """Whether a new call sides with the sound one, and never with a flawed one, in the arguments where those differ."""
+    own, kept = strings[id(new)], strings[id(sound)]
+    for call in flawed:
+        tried = strings[id(call)]
+        disputed = [key for key in own.keys() & kept.keys() & tried.keys() if kept[key] != tried[key]]
+        if all(own[key] != kept[key] for key in disputed) or any(own[key] == tried[key] for key in disputed):
+            return False
+    return True
 
 
 def _identity(call: Fragment) -> tuple[str, str]:
