@@ -192,7 +192,7 @@ def _why_stop(situation: Situation) -> str | None:
     if why := methods.obstacle(situation):
         return why
     if situation.is_resuming and situation.resumes >= _MOST_RESUMES:
-        return f"the answer was resumed {_MOST_RESUMES} times"
+        return f"the limit of {_MOST_RESUMES} attempts to resume was reached"
     if failure is None or last.step.is_private:
         return None
     if failure.origin is Origin.PROXY:
