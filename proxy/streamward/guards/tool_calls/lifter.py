@@ -178,7 +178,8 @@ class Lifter(Guard):
         context = self.context
         is_asked_for = self._tools.are_demanded or (context.corrects is not None and self._scanner.is_blank)
         is_trusted = not (context.target.endpoint.settings.confirm_calls or markup.other_text)
-        return not (is_asked_for or is_trusted) or markup.is_in_system_prompt(context)
+        # A demand shows that some call is meant. Of calls with words between them, one may still be an example.
+        return not (is_asked_for or is_trusted) or markup.is_scattered or markup.is_in_system_prompt(context)
 
     def _filed(self, lift: _Lift) -> list[Fragment]:
         """Add the calls to those of the reply, and return those that the server has not sent too."""

@@ -1,5 +1,6 @@
 """Decides which calls a stretch of markup stands for, given the request. It gives all of them, or none."""
 
+import re
 from typing import NamedTuple
 
 from streamward.guards.guard import Context
@@ -13,6 +14,9 @@ from streamward.guards.tool_calls.values import typed
 from streamward.wire.conversation import SYSTEM_ROLES
 from streamward.wire.parts import Fragment
 
+# A tag that opens a tool's result, such as `<tool_response>` or `[TOOL_RESULTS]`.
+_RESULT = re.compile(r"[<\[][^\s<>\[\]]{0,24}(?:response|result|output|observation)s?[^\s<>\[\]]{0,12}[>\]]", re.I)
+
 
 class Markup(NamedTuple):
     """The calls in the text that a scanner keeps."""
@@ -22,6 +26,8 @@ class Markup(NamedTuple):
     written: list[Written]
     #: The stretches of that text which are no part of them, and more than white space.
     other_text: list[Span]
+    #: Some of those stretches lie between the calls.
+    is_scattered: bool
 
     def is_in_system_prompt(self, context: Context) -> bool:
         conversation = context.request.conversation
@@ -38,12 +44,15 @@ def markup_kept_by(scanner: Scanner, context: Context, tools: Tools) -> Markup |
     between, tags = _text_between(readings, text), {tag for reading in readings for tag in reading.grammar.tags}
     if any(tag in text[start:end] for start, end in between for tag in tags):
         return None  # a value may have held a closing tag, and gone on after it
+    gaps = [text[start:end] for start, end in between if end <= readings[-1].start]
+    if any(map(_RESULT.search, gaps)):
+        return None  # the model made up a result, and the calls after it rest on that
     given = [(call, reading) for reading in readings for call in reading.calls]
     calls = [call for one, reading in given if (call := _call_for(one, reading, context, tools))]
     if len(calls) < len(given) or (len(calls) > 1 and not tools.allow_several):
         return None
     drafts = [] if readings[0] is found[0] else [(0, readings[0].start)]
-    markup = Markup(calls, [one for one, _ in given], drafts + between)
+    markup = Markup(calls, [one for one, _ in given], drafts + between, bool(gaps))
     messages = context.request.conversation.messages
     read = (message.content for message in messages if message.role not in ("assistant", *SYSTEM_ROLES))
     return None if is_copied(markup.written, read) else markup
