@@ -69,6 +69,9 @@ def test_valid_json_a_call_and_a_token_limit_are_untouched(run, said):
         f"{ADA}\n\nI hope that this helps!",
         f'The form is {{"name": "..."}}, so: {ADA}',
         ADA * 2,
+        f"The answer is {ADA}.",
+        f"Here she is: {ADA} as you asked.",
+        f"```json {ADA}``` is all that I know.",
     ],
 )
 def test_one_valid_value_is_unwrapped(run, wrapped):
@@ -82,6 +85,21 @@ def test_anything_else_gets_one_correction_that_spells_out_the_schema(run, wrong
     assert (turn.text, turn.repairs) == (ADA, {"correction", "json_unwrapped"})
     *_, shown, told = turn.requests[1].json.get("messages") or turn.requests[1].json["input"]
     assert json.dumps(wrong)[1:-1] in json.dumps(shown) and '\\"required\\"' in json.dumps(told)
+
+
+@pytest.mark.parametrize(
+    ("prose", "schema"),
+    [
+        ("I cannot do that. An empty object {} would mislead you.", {}),
+        ("There is no such person, and I will not answer with `{}`.", {}),
+        ('I need more. Send it as `{"name": "x"}`, and I will convert it.', {}),
+        ("I found nothing, see [1].", {"type": "array"}),
+    ],
+)
+def test_a_value_that_a_sentence_only_mentions_is_not_the_answer(prose, schema):
+    request = ask(response_format={"type": "json_schema", "json_schema": {"name": "any", "schema": schema}})
+    result = simulate(chat.answer(prose), request=request)
+    assert (result.text, result.mark["repairs"]) == (prose, ["correction", "json_invalid"])
 
 
 def test_a_second_failure_lets_the_first_answer_go_on_marked(run):

@@ -8,6 +8,11 @@ _STARTS = re.compile(_OBJECT_OR_LIST_OF_THINGS)
 # In prose these are mostly footnotes and check boxes.
 _STARTS_WITH_LISTS = re.compile(rf"{_OBJECT_OR_LIST_OF_THINGS}|\[(?:\]|\s*(?:-?\d|true|false|null))")
 _ONLY_A_FENCE = re.compile(r"\s*+(`{3,}+|~{3,}+)[^\n]*+\n\s*+([^\s{\[][^\n]*+)\s*+\1\s*+")
+_SENTENCE_IS_OPEN = re.compile(r"[^\W_],?[ `*]*\Z")
+_SENTENCE_GOES_ON = re.compile(r"[`*]*,? +([^\W\d_])")
+_EMPTY_OR_FOOTNOTE = re.compile(r"\{\s*\}|\[\d*\]")
+_FENCE_OPENS = re.compile(r"(?:```|~~~)\w* *\Z")
+_LOOKED_BACK = 20
 _DECODER = json.JSONDecoder()
 
 
@@ -47,6 +52,15 @@ def values_in(text: str, lists_too: bool) -> list[slice]:
         found.append(slice(start.start(), end))
     # What follows may be the rest of a value that was closed too soon.
     return [] if _net_brackets(text[end:]) else found
+
+
+def is_only_mentioned(text: str, place: slice) -> bool:
+    """Whether a value is a word of a sentence, as in `Send {"id": 1} and I will look`, and so is not the answer."""
+    before = text[max(place.start - _LOOKED_BACK, 0) : place.start]
+    if not _SENTENCE_IS_OPEN.search(before) or _FENCE_OPENS.search(before):
+        return False
+    next_word = _SENTENCE_GOES_ON.match(text, place.stop)
+    return bool((next_word and not next_word[1].isupper()) or _EMPTY_OR_FOOTNOTE.fullmatch(text[place]))
 
 
 def _net_brackets(text: str) -> int:

@@ -5,7 +5,7 @@ At the end, one valid value is cut out of the fence or prose around it. An answe
 """
 
 from streamward.guards.guard import Context, Flaw, Guard
-from streamward.guards.json_text import Nesting, values_in
+from streamward.guards.json_text import Nesting, is_only_mentioned, values_in
 from streamward.guards.strings import Pieces
 from streamward.guards.tool_calls.schema import problem
 from streamward.wire.failure import ErrorClass, Failure, Origin
@@ -133,7 +133,8 @@ class StructuredOutput(Guard):
         first_places = {text[place]: place for place in reversed(places)}
         problems = {value: self._problem_in(value) for value in first_places}
         valid = [first_places[value] for value, found in problems.items() if found is None]
-        if len(valid) == 1 and not (text[:sent].strip() and text[: valid[0].start].strip()):
+        is_given = len(valid) == 1 and not is_only_mentioned(text, valid[0])
+        if is_given and not (text[:sent].strip() and text[: valid[0].start].strip()):
             if not parses:
                 self._keep_only(choice, valid[0].start - sent, valid[0].stop - sent)
             return
