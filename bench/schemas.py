@@ -16,6 +16,8 @@ from support.call_turns import guarded, request_in
 INTEGER = {"type": "integer"}
 TREE = {"anyOf": [{"type": "string"}, *[{"type": "array", "items": {"$ref": "#/$defs/tree"}}] * 2]}
 ANCHORS = {f"d{n}": {"$anchor": f"a{n}", "description": "words " * 8} | INTEGER for n in range(300)}
+PERSON = {"type": "object", "properties": {"name": {"type": "string"}, "age": INTEGER}, "required": ["name", "age"]}
+PEOPLE, LIST_OF_PEOPLE = [{"name": f"Ada {n}", "age": n} for n in range(60)], {"type": "array", "items": PERSON}
 ROWS = [[*[0] * 100, n] for n in range(1000)]
 
 
@@ -66,8 +68,11 @@ def seconds_for(schema: Any, value: Any, count: int) -> list[float]:
 
 async def main() -> None:
     began = time.process_time()
-    fits(1, INTEGER)
-    print(f"The first check of a process imports the library, in {time.process_time() - began:.2f} s.\n")
+    fits("1", INTEGER)
+    print(f"The first mismatch of a process imports the library, in {time.process_time() - began:.2f} s.\n")
+    began = time.process_time()
+    assert all(fits(PEOPLE, LIST_OF_PEOPLE) for _ in range(1000))
+    print(f"A healthy value of 60 objects is checked in {time.process_time() - began:.3f} ms.\n")
     before = psutil.Process().memory_info().rss
     for number in range(300):
         assert fits({}, {"properties": {f"k{number}-{n}": INTEGER for n in range(6500)}})

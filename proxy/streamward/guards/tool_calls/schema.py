@@ -7,12 +7,13 @@ ignored, and `oneOf` is read as `anyOf`. So it may miss a mismatch, but one that
 import json
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote
 
 from msgspec import Struct
 
+from streamward.guards.tool_calls.quick_check import CHECKED, Link, QuickCheck, allows_null
 from streamward.table import Table
 from streamward.wire.jsonio import Json, dumps
 
@@ -24,12 +25,6 @@ Path = tuple[str | int, ...]
 _Errors = Iterable["ValidationError"]
 _Keyword = Callable[[Any, Any, Any, Json], _Errors]
 
-_CHECKED = (
-    *("type", "enum", "const", "allOf", "anyOf"),
-    *("properties", "required", "additionalProperties", "minProperties", "maxProperties"),
-    *("items", "prefixItems", "minItems", "maxItems"),
-    *("minLength", "maxLength", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
-)
 #: A step is about the work of entering one subschema, which takes some five microseconds.
 _STEPS = 16_000
 #: What else counts as a step: bytes of JSON that are written, parsed or compared, and members of a list or an object.
@@ -40,8 +35,23 @@ _LARGEST_VALUE = 500_000
 _LONGEST_PROBLEM = 200
 #: Parsed JSON takes up to so many times its text.
 _PARSED_SIZE = 25
+#: The steps that it takes to make the type for one subschema, and the bytes that the type takes.
+_STEPS_OF_A_TYPE, _TYPE_SIZE = 6, 1500
 
-_validators = Table[bytes, Any](32_000_000)
+
+class _Schema:
+    """A schema that is ready for use. The library sees only the values that the quick check does not pass."""
+
+    def __init__(self, text: bytes) -> None:
+        self._root = _linked_schema(text)
+        self.quick = QuickCheck(self._root)
+
+    @cached_property
+    def validator(self) -> Any:
+        return _validator_class()(self._root)
+
+
+_schemas = Table[bytes, _Schema](32_000_000)
 
 
 class Budget(Struct, gc=False):
@@ -113,14 +123,16 @@ def _errors(value: Any, schema: Any, budget: Budget | None) -> list["ValidationE
         return None
     _budget.set(budget)
     try:
-        text, size = dumps(schema), len(dumps(value))
-        budget.spend((len(text) + size) // _WRITTEN)
-        if len(text) > _LARGEST_SCHEMA or size > _LARGEST_VALUE:
+        text, written = dumps(schema), dumps(value)
+        budget.spend((len(text) + len(written)) // _WRITTEN)
+        if len(text) > _LARGEST_SCHEMA or len(written) > _LARGEST_VALUE:
             return None
-        if (validator := _validators.get(text)) is None:
+        if (ready := _schemas.get(text)) is None:
             budget.spend(len(text) // _PARSED)
-            _validators.put(text, validator := _validator(text), size=len(text) * _PARSED_SIZE)
-        return list(validator.iter_errors(value))
+            ready = _Schema(text)
+            _schemas.put(text, ready, size=len(text) * _PARSED_SIZE + ready.quick.types * _TYPE_SIZE)
+            budget.spend(ready.quick.types * _STEPS_OF_A_TYPE)
+        return [] if ready.quick.passes(written) else list(ready.validator.iter_errors(value))
     except Exception:  # a schema is the client's data, and the library may raise anything on a malformed one
         return None
 
@@ -142,8 +154,8 @@ def _mistyped(errors: _Errors, above: Path = ()) -> set[Path]:
     return paths
 
 
-def _validator(text: bytes) -> Any:
-    """References are linked here, once. The library would search the whole schema at each use of an anchor."""
+def _linked_schema(text: bytes) -> Any:
+    """Parse a schema and follow its references, once. The library would search the whole schema for each anchor."""
     nodes: list[Json] = []
 
     def noted(node: Json) -> Json:
@@ -154,16 +166,9 @@ def _validator(text: bytes) -> Any:
     anchors = {f"#{node['$anchor']}": node for node in nodes if isinstance(node.get("$anchor"), str)}
     for node in nodes:
         if isinstance(reference := node.get("$ref"), str):
-            node["$ref"] = _Link(anchors[reference] if reference in anchors else _pointed_at(root, reference))
+            node["$ref"] = Link(anchors[reference] if reference in anchors else _pointed_at(root, reference))
         _to_one_draft(node)
-    return _validator_class()(root)
-
-
-class _Link:
-    """A reference that has been followed. Unlike a mapping it prints briefly, and no hook descends into it."""
-
-    def __init__(self, target: Any) -> None:
-        self.target = target
+    return root
 
 
 def _pointed_at(root: Json, reference: str) -> Any:
@@ -195,7 +200,7 @@ def _validator_class() -> Any:
     from jsonschema import Draft202012Validator as Stock
     from jsonschema.validators import create
 
-    keywords = {name: _metered(name, Stock.VALIDATORS[name]) for name in _CHECKED}
+    keywords = {name: _metered(name, Stock.VALIDATORS[name]) for name in CHECKED}
     keywords |= {"oneOf": keywords["anyOf"], "$ref": _metered("$ref", _linked)}
     return create(Stock.META_SCHEMA, keywords, applicable_validators=_entered)
 
@@ -205,13 +210,13 @@ def _entered(schema: Any) -> Iterable[tuple[str, Any]]:
     return schema.items()  # type: ignore[no-any-return]
 
 
-def _linked(validator: Any, link: _Link, instance: Any, _schema: Json) -> _Errors:
+def _linked(validator: Any, link: Link, instance: Any, _schema: Json) -> _Errors:
     return validator.descend(instance, link.target)  # type: ignore[no-any-return]
 
 
 def _metered(name: str, keyword: _Keyword) -> Any:
     def run(validator: Any, argument: Any, instance: Any, schema: Json) -> Iterator["ValidationError"]:
-        if instance is None and schema.get("nullable") is True:  # OpenAPI
+        if instance is None and allows_null(schema):
             return
         budget = _budget.get()
         budget.spend(sum(len(each) for each in (argument, instance) if type(each) in (list, dict)) // _MEMBERS)
