@@ -158,6 +158,7 @@ def test_none_of_a_repeat_reaches_the_client(answer, cut_before, back_to):
         (STEPS, "\nHere are the steps once more:\n\n" + STEPS[STEPS.index("1.") :]),
         (TABLE, "| Riga | Latvia | 605,000 |\n" + TABLE[TABLE.index("| Oslo") : TABLE.index("| Tallinn")]),
         (TABLE, "\nOnce more:\n\n" + TABLE[TABLE.index("| City") :]),
+        (f"So:\n\n~~~python\n{BEFORE}", f"~~~\n{BEFORE}"),
         (PROSE, "It needs time too. " + PROSE[PROSE.index("A cold") :]),
         (PROSE, "That is all there is to it.\n\n" + PROSE),
     ],

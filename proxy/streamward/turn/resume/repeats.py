@@ -44,7 +44,7 @@ class RepeatWatch:
         self._known: dict[str, _Sentence | None] = {}
         #: The length of all the client's sentences, the continuation's among them, and the number of those noted.
         self._size = self._count = 0
-        #: How many new sentences the continuation has added, besides the one that was cut.
+        #: How many new sentences with words in them the continuation has added, besides the one that was cut.
         self._added = 0
         #: The last sentence before the copy, and the number of the last numbered one.
         self._previous, self._number = "", 0
@@ -138,7 +138,7 @@ class RepeatWatch:
             self._sorted = sorted(self._known)
         elif sentence:
             self._has_moved_on = self._is_past_cut_line
-            self._added += 1
+            self._added += any(map(str.isalpha, sentence))
             self._follow(sentence)
         self._after_blank_line = not sentence and not (cut and cut.strip())
         return going
@@ -167,7 +167,10 @@ class RepeatWatch:
         is_rewind = (to_cut and not self._has_moved_on) or (from_start and not self._starts_afresh)
         words = [text for text, sentence in once.items() if not sentence.in_code]
         # After something new, code and tables often recur: the next record, or the lines before and after an edit.
-        telling_size = sum(len(text) for text in words if text[0] != "|") if self._has_moved_on else size
+        # A closing fence or bracket is not enough before a copy that runs to the very end.
+        to_end = max(positions) == self._count - 1
+        may_recur = self._has_moved_on and (self._added or not to_end)
+        telling_size = sum(len(text) for text in words if text[0] != "|") if may_recur else size
         if is_rewind or size >= _ANY_TEXT or ((from_start or to_cut) and telling_size * 2 >= self._size):
             return "the delivered text"
         first = self._known[self._copy[0]]
@@ -176,8 +179,7 @@ class RepeatWatch:
         step = _NUMBERED.match(self._copy[0])
         at_once = not (self._starts_afresh or was_begun or (step and 1 < int(step[1]) == self._number + 1))
         rows, follows_a_row = sum(map(bool, map(_ROW.match, words))), _ROW.match(self._previous) and not was_begun
-        # The rows that the client had last, up to the very end, with at most a line to introduce them.
-        is_last_table = rows > _HEADER_ROWS and max(positions) == self._count - 1 and self._added <= 1
+        is_last_table = rows > _HEADER_ROWS and to_end and self._added <= 1  # with at most a line to introduce it
         if rows and (at_once or (follows_a_row and _ROW.match(self._copy[0])) or is_last_table):
             return "earlier rows"
         prose = sum(len(text) for text in words if once[text].in_prose)
