@@ -31,7 +31,7 @@ def check(case, attempts, result, reading, simulate, memory):
             for received in simulate(refusal, request, known).requests[:1]:
                 sent = received.json
                 id = sent.get("previous_response_id") or sent.get("thread", {}).get("previous_message_id")
-                earlier = sent[_history(case)][:-1]
+                earlier = (sent.get("input") or sent["messages"])[:-1]
                 require(all("id" in i for i in earlier if _is_reference(i)), f"{when} has a reference with no id", sent)
                 if (id and id not in stored) or any(_is_reference(i) and i["id"] not in items for i in earlier):
                     # The provider refuses that id. A server of another API has stored nothing to go on from.
