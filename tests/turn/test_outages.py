@@ -125,6 +125,27 @@ def test_a_request_that_cannot_be_raced_is_not_the_one_to_test_a_suspect():
     assert process.turn(stream(EVENTS), dialect=MESSAGES, request=request).upstreams == ["spare"]
 
 
+@pytest.mark.parametrize(("main", "upstreams"), [(OK, ["spare", "main"]), (None, ["spare", "main", "spare"])])
+def test_a_silent_spare_is_raced_on_a_target_that_was_down_and_may_be_well(main, upstreams):
+    process = Process(upstreams=TWO, retry={"skip_after": 3})
+    process.turn(None, None, None, OK)
+    assert (process.turn(SILENT, main, OK).upstreams, process.took) == (upstreams, 60)
+
+
+def test_one_callers_opaque_errors_send_no_other_caller_to_the_spare():
+    process, opaque = Process(upstreams=TWO, retry={"attempts": 1}), error(500, "Internal server error")
+
+    def route(key, *replies):
+        return process.turn(*replies, headers={"authorization": key}).upstreams
+
+    for _ in range(5):
+        route("one", opaque, OK)
+    assert [route("one", OK), route("two", OK), process.main.state] == [["spare"], ["main"], "up"]
+    for _ in range(5):
+        route("one", opaque, OK)
+    assert [route("two", opaque, OK), route("three", OK)] == [["main", "spare"], ["spare"]]
+
+
 def test_one_stall_among_answers_is_no_outage():
     process = Process(upstreams=TWO)
 

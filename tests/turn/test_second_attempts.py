@@ -133,6 +133,26 @@ def test_other_turns_on_the_key_wait_too_and_other_keys_do_not():
     assert [sent_at("one"), sent_at("two"), sent_at("one", **{"x-stainless-timeout": "5"})] == [30, 10, 10]
 
 
+def test_a_turn_that_the_limit_may_not_cover_is_sent_at_once():
+    shared, large = {"memory": Memory(), "config": config_of()}, "word " * 20_000
+    simulate(retry_after(30), request=ask(large, user="a"), leaves_at=1, **shared)
+
+    def sent_at(content, **fields):
+        return simulate(OK, start=10, request=ask(content, **{"user": "a"} | fields), leaves_at=10.5, **shared).now
+
+    assert [sent_at("Hi"), sent_at(large, user="b"), sent_at(large, service_tier="priority")] == [10, 10, 10]
+    assert sent_at(large + "!") > 10
+
+
+def test_an_answer_ends_the_wait_unless_it_began_before_the_limit():
+    shared = {"memory": Memory(), "config": config_of()}
+    simulate(retry_after(30), start=5, leaves_at=6, **shared)
+    simulate(stream(7, OK.steps), **shared)
+    assert not simulate(OK, start=8, leaves_at=9, **shared).requests
+    simulate(OK, start=10, headers={"x-stainless-timeout": "5"}, **shared)
+    assert simulate(OK, start=11, **shared).now == 11
+
+
 def test_a_mend_with_no_request_left_for_it_says_so():
     request = ask(stream_options={"include_usage": True, "continuous_usage_stats": True})
     refusal = error(400, "Unknown parameter: 'stream_options.continuous_usage_stats'.")

@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from streamward.config.plan import Plan, Target
-from streamward.config.scope import identity_of
+from streamward.config.scope import caller_of, identity_of
+from streamward.guards.errors import is_opaque
 from streamward.table import Table
 from streamward.turn.attempt import Attempt
 from streamward.wire.failure import ErrorClass, Failure, Origin
+from streamward.wire.request import Request
 
 UNANSWERED = "unanswered"
 _LIFETIME = 7 * 86_400.0
@@ -54,6 +56,8 @@ class TargetHealth:
     skipped_until: float = -math.inf
     #: Until this time it is a suspect: it fails slowly, so a turn that tries it has a spare race it almost at once.
     suspected_until: float = -math.inf
+    #: The one caller whose requests may have brought on all this run of failures, since each was a quick opaque 5xx.
+    sole_caller: bytes | None = None
     #: Answers in a row that broke off. Their first output does not clear this count.
     cuts: int = 0
     #: When the latest of the attempts that gave output was sent.
@@ -104,11 +108,21 @@ class Health:
             return False
         return now < record.skipped_until or (now < record.suspected_until and not may_try_suspect)
 
-    def in_order(self, targets: Sequence[Target], now: float, may_try_suspect: bool = False) -> Sequence[Target]:
-        """The targets with those that are being skipped last."""
+    def in_order(
+        self, targets: Sequence[Target], now: float, may_try_suspect: bool = False, request: Request | None = None
+    ) -> Sequence[Target]:
+        """The targets with those that are being skipped last. A `request` skips none for another caller's doing."""
         if len(targets) == 1:
             return targets
-        return sorted(targets, key=lambda target: self.is_skipped(target, now, may_try_suspect))
+
+        def is_last(target: Target) -> bool:
+            return self.is_skipped(target, now, may_try_suspect) and not self._failed_only_another(target, request, now)
+
+        return sorted(targets, key=is_last)
+
+    def _failed_only_another(self, target: Target, request: Request | None, now: float) -> bool:
+        record = self.of(target, now)
+        return record is not None and request is not None and record.sole_caller not in (None, caller_of(request))
 
     # Writing
 
@@ -155,6 +169,9 @@ class Health:
             record.cuts += attempt.reply.has_output
             record.strikes = max(record.strikes + 1, record.cuts)
         has_stalled = is_outage and is_slow and failure.kind is ErrorClass.TIMEOUT
+        caller = caller_of(attempt.context.request) if is_opaque(failure) and not is_slow else None
+        is_sole = not record.is_failing or record.sole_caller == caller
+        record.sole_caller = caller if is_sole else None
         self._mark(record, attempt, failure.kind.value, now, is_slow, at_once=has_stalled)
 
     def abandoned(self, attempt: Attempt, now: float) -> None:
@@ -169,6 +186,7 @@ class Health:
         record.strikes += attempt.is_streamed
         if record.strikes >= _SHORT_SILENCES or (silence >= _LONG_SILENCE and not is_thinking):
             attempt.went_unanswered()
+            record.sole_caller = None
             self._mark(record, attempt, UNANSWERED, now, is_slow=True, at_once=False)
 
     def _mark(

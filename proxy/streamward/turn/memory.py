@@ -42,6 +42,19 @@ class EarlierFailure(NamedTuple):
     tried: frozenset[str]
 
 
+class RateLimit(NamedTuple):
+    """A provider has turned requests on one key away, and new ones may have to wait with them."""
+
+    met_at: float
+    until: float
+    #: The prompt tokens of the smallest request that was refused.
+    smallest: int
+
+    def covers(self, request: Request) -> bool:
+        """Whether the request would be refused too. A limit on tokens may have room for a much smaller one."""
+        return 2 * request.prompt_tokens >= self.smallest
+
+
 class Memory:
     """What all the turns of one process share."""
 
@@ -60,7 +73,9 @@ class Memory:
         self.probed: Table[bytes, bool] = Table(_TABLE_BYTES)
         #: The URLs of servers that end one reply when they get a second request.
         self.one_slot: Table[Hashable, bool] = Table(_TABLE_BYTES, 7 * _DAY)
-        #: When a rate limit lifts, by target and key. The target alone is a key too, which is cheaper to look up.
+        #: The rate limits in force, by `_key_in_use`.
+        self._rate_limits: Table[Hashable, RateLimit] = Table(_TABLE_BYTES)
+        #: When the last of each target's rate limits lifts, which is cheaper to look up.
         self._limited_until: Table[Hashable, float] = Table(_TABLE_BYTES, _HOUR)
         #: Bytes that open attempts hold back.
         self.held = 0
@@ -81,9 +96,16 @@ class Memory:
 
     def limited_for(self, request: Request, target: Target, now: float) -> float:
         """For how many more seconds the key that this request would use is known to be over a rate limit."""
-        if (self._limited_until.get(identity_of(target), now) or 0) <= now:
-            return 0
-        return max((self._limited_until.get(_key_in_use(request, target), now) or 0) - now, 0)
+        limit = self._rate_limit(request, target, now)
+        return limit.until - now if limit and limit.covers(request) else 0
+
+    def answered(self, attempt: Attempt, now: float, is_whole: bool = False) -> None:
+        """Note an attempt's first output, or its whole reply. It ends a rate limit that should have refused it."""
+        self.health.answered(attempt, now, is_whole)
+        request, target = attempt.context.request, attempt.step.target
+        limit = self._rate_limit(request, target, now)
+        if limit and attempt.opened_at > limit.met_at and limit.covers(request):
+            self._rate_limits.discard(_key_in_use(request, target))
 
     def turn_ended(self, plan: Plan, report: Report) -> None:
         """Charge a turn's waste to the budget. What a lone attempt wastes would be wasted with no proxy too."""
@@ -139,9 +161,22 @@ class Memory:
         self.routing.note_failure(target, failure, now)
         wait = _UNNAMED_WAIT if outcome.is_limited_for_a_minute else failure.retry_after
         if wait and failure.kind is ErrorClass.RATE_LIMIT and failure.is_retryable:
-            for key in (identity_of(target), _key_in_use(request, target)):
-                until = max(now + wait, self._limited_until.get(key, now) or 0)
-                self._limited_until.put(key, until, now, size=len(target.model))
+            self._note_rate_limit(request, target, RateLimit(now, now + wait, request.prompt_tokens))
+
+    def _rate_limit(self, request: Request, target: Target, now: float) -> RateLimit | None:
+        if (self._limited_until.get(identity_of(target), now) or 0) <= now:
+            return None
+        return self._rate_limits.get(_key_in_use(request, target), now)
+
+    def _note_rate_limit(self, request: Request, target: Target, limit: RateLimit) -> None:
+        now, size = limit.met_at, len(target.model)
+        if known := self._rate_limit(request, target, now):
+            # The wait that a much smaller request was given says when the key has room again.
+            until = max(known.until, limit.until) if known.covers(request) else limit.until
+            limit = RateLimit(now, until, min(known.smallest, limit.smallest))
+        self._rate_limits.put(_key_in_use(request, target), limit, now, size, min(limit.until - now, _HOUR))
+        latest = max(limit.until, self._limited_until.get(identity_of(target), now) or 0)
+        self._limited_until.put(identity_of(target), latest, now, size)
 
     def _learn_of_target(self, attempt: Attempt, outcome: Outcome, earlier: Sequence[Outcome], now: float) -> None:
         step, target, failure, request = outcome.step, outcome.step.target, outcome.failure, attempt.context.request
@@ -149,7 +184,7 @@ class Memory:
             shares = {clock: took / default_race(request, target, clock) for clock, took in attempt.silences.items()}
             self.timings.note(target, request, shares, now)
         if failure is None:
-            self.health.answered(attempt, now, is_whole=True)
+            self.answered(attempt, now, is_whole=True)
         elif attempt.was_interrupted:
             self.one_slot.put(target.endpoint.url, True, now)
         elif outcome.reveals_error:  # the 5xx before it were this request's doing
@@ -168,5 +203,9 @@ def _thought_signatures(attempt: Attempt) -> dict[str, str]:
 
 
 def _key_in_use(request: Request, target: Target) -> Hashable:
-    """Stands for the provider's key that a request goes with: the client's, or the one that all callers share."""
-    return identity_of(target), caller_of(request) if target.endpoint.needs_client_key else b""
+    """Stands for the provider's key that a request goes with: the client's, or the one that all callers share.
+
+    Gateways also limit each end user of a key, and fields such as `service_tier` choose a pool with limits of its own.
+    """
+    chosen = hash(repr([request.settings.user, *map(request.data.get, request.codec.fields.routing)]))
+    return identity_of(target), caller_of(request) if target.endpoint.needs_client_key else b"", chosen

@@ -111,7 +111,7 @@ def _first_step(situation: Situation) -> Step | GiveUp:
         can_race = request.can_run_twice_at_once if request.streamed else request.repeatable
         can_race = can_race and not memory.budget.is_spent(situation.plan.limits)
         never_races = policy.race == "off" or not policy.guards.watchdogs
-        targets = memory.health.in_order(targets, now, may_try_suspect=can_race or never_races)
+        targets = memory.health.in_order(targets, now, may_try_suspect=can_race or never_races, request=request)
     able = filterfalse(translations.obstacle, targets)  # lazily, so that nothing is converted for an idle spare
     if (target := next(able, None)) is None:
         message = f"streamward has no target for this: {translations.obstacle(situation.targets[0])}."

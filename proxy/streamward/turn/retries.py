@@ -161,7 +161,10 @@ def _is_worth_repeating(situation: Situation, failure: Failure) -> bool:
         outlasted = failure.origin in (Origin.WATCHDOG, Origin.PROVIDER) and not (
             situation.request.streamed or situation.stalled
         )
-        return not (situation.has_spare or outlasted)
+        # A target that is skipped for failing quickly costs little to try as a racer, and may be well again.
+        racers = situation.untried() if situation.stalled else ()
+        has_better_racer = any(not situation.memory.health.is_suspect(one, situation.now) for one in racers)
+        return not (situation.has_spare or has_better_racer or outlasted)
     if failure.kind in _THE_MODELS_DOING:
         tries = situation.tries_of(last.step.target)
         return sum(one.failure is not None and one.failure.kind in _THE_MODELS_DOING for one in tries) < 2
@@ -170,8 +173,12 @@ def _is_worth_repeating(situation: Situation, failure: Failure) -> bool:
 
 def _has_tries(situation: Situation) -> bool:
     target, memory, now = situation.last.step.target, situation.memory, situation.now
-    if situation.has_spare and (memory.health.is_down(target, now) or memory.routing.is_cooling_down(target, now)):
+    is_down = memory.health.is_down(target, now)
+    if situation.has_spare and (is_down or memory.routing.is_cooling_down(target, now)):
         return False
+    races_another = situation.stalled is not None and situation.stalled.step.target is not target
+    if races_another and is_down and not memory.health.is_suspect(target, now):
+        return False  # it still fails, so the next racer goes to the stalled target
     if situation.is_resuming:  # the few resumes must reach the spare too
         return not (situation.has_spare and situation.has_tried_resuming)
     return len(situation.tries_of(target)) < situation.plan.policy.retry.attempts and not situation.is_repeat

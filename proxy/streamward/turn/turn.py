@@ -216,7 +216,7 @@ class Turn:
     def _note_first_output(self, attempt: Attempt, now: float) -> None:
         if attempt.report.first_output is None and attempt.reply.has_output:
             attempt.report.first_output = now
-            self._memory.health.answered(attempt, now)
+            self._memory.answered(attempt, now)
 
     def _note_holding(self, attempt: Attempt, was_heard: bool, now: float) -> None:
         """Keep the client's timers alive while bytes are held back, and hold those bytes to the process's limit."""
