@@ -4,11 +4,8 @@ The ports are opened and the command is started first. The proxy then loads in a
 earliest connections wait for it. So nothing here may import the HTTP libraries.
 """
 
-import ctypes
 import os
 import re
-import signal
-import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -19,19 +16,17 @@ from typing import Any, Literal, NoReturn, TextIO
 
 import click
 
+from streamward.cli.command_process import CommandProcess, exit_as
 from streamward.cli.guard_plan import Choices, GuardPlan
 from streamward.cli.launch import Launch, without_daemon
 from streamward.cli.options import capture_notice, option, proxy_options
-from streamward.cli.sidecar import PASSED_ON, Sidecar
+from streamward.cli.sidecar import Sidecar
 from streamward.config.binding import origin
 from streamward.config.document import ConfigError
 from streamward.config.load import load
 from streamward.config.plan import is_loopback
 from streamward.net.intercept.support import obstacle, require_interception
 from streamward.observe.text import NO_TURNS
-
-_FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
-_PR_SET_CHILD_SUBREAPER = 36
 
 
 def _host_patterns(_: click.Context, __: click.Parameter, values: Sequence[str]) -> list[str]:
@@ -93,6 +88,7 @@ def run(
     Of a known agent, only its own requests to its own providers are guarded. Each request goes where COMMAND would
     have sent it. --upstream or a config names a destination only for a COMMAND that has none of its own.
     """
+    _fill_closed_streams()
     options |= {"host": options["host"] or "127.0.0.1", "port": options["port"] or 0}
     config = load(file, needs_upstream=False, **options)
     if is_loopback(config.host):
@@ -103,25 +99,24 @@ def run(
         require_interception()
     why_not = "Interception is turned off." if intercept is False else obstacle()
     choices = Choices(guard_hosts, exclude_hosts, wide, bool(intercept), why_not)
-    plan = GuardPlan(config, command, os.environ, Path.cwd(), choices)
+    plan = GuardPlan(config, command, os.environ, _working_folder(), choices)
     if plan.left_out:
         _run_unguarded(plan, command)
     launch = Launch(plan, options["intercept_port"] or 0)
     captures = [capture_notice(config.settings.capture)] if config.settings.capture else []
     _say([*plan.in_words(), *captures, f"Status: {launch.status_url}"])
-    _adopt_orphans()
     child = _start(without_daemon(plan, command), launch.variables)
     with ExitStack() as stack:
         log = log_file or _default_log(stack)
         sidecar = Sidecar(launch, child.pid, log, log_format)
-        status = _wait_for(child)
+        status = child.wait()
         lines, stays = sidecar.finish()
         if lines[0].startswith(NO_TURNS) and not (stays or plan.obstacle):
             lines.append(_advice_for_no_turns(plan))
         if log is not sys.stderr and log.seekable() and os.fstat(log.fileno()).st_size:
             lines.append(f"Incidents: {log.name}")
         _say(lines)
-    sys.exit(status)
+    exit_as(status)
 
 
 def _run_unguarded(plan: GuardPlan, command: Sequence[str]) -> NoReturn:
@@ -132,46 +127,31 @@ def _run_unguarded(plan: GuardPlan, command: Sequence[str]) -> NoReturn:
     ):
         raise ConfigError(f"The command cannot be led to {origin(named)[1]}, so it was not started: {plan.left_out}")
     _say(plan.in_words())
-    sys.exit(_wait_for(_start(command, {})))
+    exit_as(_start(command, {}).wait())
 
 
-def _start(command: Sequence[str], variables: dict[str, str]) -> "subprocess.Popen[bytes]":
-    """Starts the command and passes signals to it, or exits as a shell would if it cannot be started.
-
-    The command shares this process's terminal and process group, so job control works as it would without `run`.
-    """
+def _start(command: Sequence[str], variables: dict[str, str]) -> CommandProcess:
+    """Starts the command, or exits as a shell would if it cannot be started."""
     try:
-        child = subprocess.Popen(command, env=os.environ | variables, close_fds=False)
+        return CommandProcess(command, variables)
     except OSError as error:
         _say([f"streamward: cannot run {command[0]}: {error.strerror}."])
         sys.exit(127 if isinstance(error, FileNotFoundError) else 126)
 
-    def pass_on(number: int, _: object) -> None:
-        # From the keyboard the command has had its own copy.
-        if child.returncode is None and not (number in _FROM_KEYBOARD and _is_in_foreground()):
-            with suppress(ProcessLookupError):
-                os.kill(child.pid, number)
 
-    for number in PASSED_ON:
-        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-            signal.signal(number, pass_on)
-    return child
+def _fill_closed_streams() -> None:
+    """Opens /dev/null for each closed standard stream, or a port would take its number. The command inherits none."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
+    sys.stderr = sys.stderr or os.fdopen(2, "w")
 
 
-def _adopt_orphans() -> None:
-    """Has Linux keep the command's daemons among this process's descendants, where the proxy can find them."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-
-
-def _wait_for(child: "subprocess.Popen[bytes]") -> int:
-    """Returns the command's exit status as a shell gives it."""
-    with suppress(ChildProcessError):
-        while (ended := os.wait())[0] != child.pid:  # an adopted orphan is reaped too
-            pass
-        child.returncode = os.waitstatus_to_exitcode(ended[1])
-    status = child.wait()
-    return status if status >= 0 else 128 - status
+def _working_folder() -> Path:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:  # it has been deleted
+        return Path("/", os.environ.get("PWD", ""))
 
 
 def _advice_for_no_turns(plan: GuardPlan) -> str:
@@ -185,7 +165,9 @@ def _advice_for_no_turns(plan: GuardPlan) -> str:
 
 
 def _say(lines: list[str]) -> None:
-    click.echo("\n  ".join(lines), err=True)
+    """Writes to standard error. If that is full or has lost its reader, the command's fate must not change."""
+    with suppress(OSError):
+        os.write(2, os.fsencode("\n  ".join(lines) + "\n"))
 
 
 def _default_log(stack: ExitStack) -> TextIO:
@@ -197,11 +179,3 @@ def _default_log(stack: ExitStack) -> TextIO:
     file = Path(name)
     stack.callback(lambda: file.unlink() if file.exists() and not file.stat().st_size else None)
     return file.open("a")
-
-
-def _is_in_foreground() -> bool:
-    try:
-        with Path("/dev/tty").open("rb", buffering=0) as terminal:
-            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    except OSError:
-        return False

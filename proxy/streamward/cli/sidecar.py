@@ -16,6 +16,7 @@ from contextlib import suppress
 from threading import Thread
 from typing import TYPE_CHECKING, Literal, NoReturn, TextIO
 
+from streamward.cli.command_process import PASSED_ON
 from streamward.cli.launch import Launch
 from streamward.config.document import ConfigError
 from streamward.observe.text import NO_TURNS, printable
@@ -25,8 +26,6 @@ if TYPE_CHECKING:
 
     from streamward.cli.process_tree import ProcessTree
 
-#: The signals that `run` passes to its command.
-PASSED_ON = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 # An agent's helpers are often still exiting when it has.
 _TIME_TO_EXIT, _CHECK_SOON, _CHECK_LATER = 0.5, 0.05, 1.0
 _NAMES_SHOWN = 3
@@ -68,6 +67,7 @@ class _Proxy(logging.Handler):
         os.setsid()
         for number in PASSED_ON:  # a supervisor may signal every process, and the command then needs time to finish
             signal.signal(number, signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, PASSED_ON)
         self._launch, self._run_pid, self._command_pid, self._log_format = launch, run_pid, command_pid, log_format
         #: The log is on standard error, where the user sees its warnings.
         self._is_log_shown = log.fileno() == 2
@@ -107,7 +107,8 @@ class _Proxy(logging.Handler):
         if self._is_on_terminal or self._is_log_shown:
             self._warnings.append(record.getMessage())
         else:
-            os.write(2, f"streamward: {record.getMessage()}\n".encode())
+            with suppress(OSError):  # its reader may have gone
+                os.write(2, f"streamward: {record.getMessage()}\n".encode())
 
     def _serve(self, tree: "ProcessTree") -> None:
         """Loads and runs the proxy. If that fails the command is ended, as its requests would never be answered."""
