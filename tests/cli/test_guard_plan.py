@@ -55,6 +55,8 @@ def variables(plan, monkeypatch, tmp_path):
         ("node --max-old-space-size=8192 /usr/lib/node_modules/@google/gemini-cli/bundle/gemini.js", "Gemini CLI"),
         ("uvx --from aider-chat aider", "aider"),
         ("python3.12 -m aider", "aider"),
+        ("timeout -k 5 1.5h nice -n 10 claude -p hello", "Claude Code"),
+        ("timeout 60 pytest claude", None),
         ("python -m pytest pi", None),
         ("/home/me/claude/.venv/bin/python app.py --model claude", None),
         ("git commit -m codex", None),
@@ -156,7 +158,7 @@ def test_an_agents_shell_gets_the_old_variables_and_start_up_file_but_its_launch
     if not shutil.which(shell):
         pytest.skip(f"{shell} is not installed")
     (tmp_path / ".zshenv").write_text("export OWN=read")
-    old = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "BASH_ENV": str(tmp_path / ".zshenv")}
+    old = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "BASH_ENV": "$HOME/.zshenv"}
     old |= {"HTTPS_PROXY": "http://me:it's $(secret)@corp"}
     changed = {"HTTPS_PROXY": "ours", "NO_PROXY": "ours", "HTTP_PROXY": "ours"}
     inherited = old | changed | restoring_variables(Agent("a"), changed, old, tmp_path) | {"HTTP_PROXY": "agent's"}

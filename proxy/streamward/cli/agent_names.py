@@ -8,15 +8,18 @@ from streamward.config.rules import matches
 
 # Programs that run the program named next, and their subcommands.
 _LAUNCHER = re.compile(
-    r"env|exec|nohup|nice|time|(ba|z|da)?sh|node(js)?|bunx?|p?npx|p?npm|yarn|dlx|x|python[\d.]*|uvx?|pipx|tool|run",
+    r"env|exec|nohup|(io)?nice|time|g?timeout|stdbuf|caffeinate"
+    r"|(ba|z|da)?sh|node(js)?|bunx?|p?npx|p?npm|yarn|dlx|x|python[\d.]*|uvx?|pipx|tool|run",
     re.IGNORECASE,
 )
+# A launcher's option, variable, priority or duration.
+_ARGUMENT = re.compile(r"-|\w+=|[\d.]+[smhd]?$")
 
 
 def program_position(command: Sequence[str]) -> int:
     """Returns where the program itself stands, after any launcher such as `npx -y`, `env A=1` or `python -m`."""
     for position, word in enumerate(command):
-        if not (_LAUNCHER.fullmatch(word.rpartition("/")[2]) or re.match(r"-|\w+=", word)):
+        if not (_LAUNCHER.fullmatch(word.rpartition("/")[2]) or _ARGUMENT.match(word)):
             return position
     return 0
 

@@ -6,6 +6,7 @@ forward proxy relays its traffic untouched.
 """
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from shlex import quote
@@ -27,12 +28,12 @@ def restoring_variables(
 ) -> dict[str, str]:
     """Returns the further variables that have the agent's shells undo `changed`. The scripts are kept in `folder`."""
     if name := agent.shell_script_variable:
-        hooks = {name: _script(folder, "startup.sh", _DO_RESTORE, environ.get(name))}
+        hooks = {name: _script(folder, "startup.sh", _DO_RESTORE, quote(environ[name]) if environ.get(name) else "")}
     else:
         zshenv = f"{environ.get('ZDOTDIR') or environ.get('HOME', '')}/.zshenv"
         hooks = {
-            "BASH_ENV": _script(folder, "startup.bash", _IN_BASH, environ.get("BASH_ENV")),
-            "ZDOTDIR": _script(folder, ".zshenv", _IN_ZSH, zshenv).parent,
+            "BASH_ENV": _script(folder, "startup.bash", _IN_BASH, _as_bash_expands(environ.get("BASH_ENV", ""))),
+            "ZDOTDIR": _script(folder, ".zshenv", _IN_ZSH, quote(zshenv)).parent,
         }
     added = {name: str(path) for name, path in hooks.items()} | {"STREAMWARD_PID": str(os.getpid())}
     steps = [_undoing(name, value, environ.get(name)) for name, value in {**changed, **added}.items()]
@@ -45,9 +46,14 @@ def _undoing(name: str, value: str, old: str | None) -> str:
     return f'[ "${{{name}-}}" != {quote(value)} ] || {undo}'
 
 
-def _script(folder: Path, name: str, restoring: str, replaced: str | None) -> Path:
-    """Writes a start-up script that then runs the user's own, which it has `replaced`."""
-    lines = [restoring, *([f"if [ -r {quote(replaced)} ]; then . {quote(replaced)}; fi"] if replaced else []), ""]
+def _as_bash_expands(path: str) -> str:
+    """Returns the shell word for a value of BASH_ENV, in which bash expands variables and a leading tilde."""
+    return path and '"' + re.sub("^~/", "$HOME/", path).replace('"', '\\"') + '"'
+
+
+def _script(folder: Path, name: str, restoring: str, replaced: str) -> Path:
+    """Writes a start-up script that then runs the user's own, if any. `replaced` is the shell word for that file."""
+    lines = [restoring, *([f"if [ -r {replaced} ]; then . {replaced}; fi"] if replaced else []), ""]
     content = os.fsencode("\n".join(lines))
     (place := folder / f"shell-{fingerprint(content)}").mkdir(mode=0o700, parents=True, exist_ok=True)
     return write_once(place / name, content)
