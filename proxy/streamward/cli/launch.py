@@ -3,11 +3,12 @@
 import os
 import re
 import socket
+import stat
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from tempfile import mkdtemp
+from tempfile import gettempdir, mkdtemp
 from urllib.parse import quote
 
 from streamward.cli.agent_names import program_position
@@ -129,7 +130,12 @@ def _lasting_folder() -> str:
         (folder := state_folder() / "run").mkdir(mode=0o700, parents=True, exist_ok=True)
         if os.access(folder, os.W_OK):
             return str(folder.absolute())
-    return mkdtemp(prefix="streamward-")  # for a container's user that has no home
+    with suppress(OSError):  # a container's user may have no home
+        (folder := Path(gettempdir(), f"streamward-run-{os.getuid()}")).mkdir(mode=0o700, exist_ok=True)
+        found = folder.lstat()
+        if (found.st_uid, found.st_mode) == (os.getuid(), stat.S_IFDIR | 0o700):  # anyone could have made it
+            return str(folder)
+    return mkdtemp(prefix="streamward-")
 
 
 def _url_of(sock: socket.socket) -> str:
