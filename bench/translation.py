@@ -24,7 +24,7 @@ from streamward.demo.provider import Provider, Received
 from streamward.demo.script import Reply, body, stream
 from support import recorded_gists
 from support.tellers import TELLERS, Said
-from support.translating import APIS, asking, says
+from support.translating import APIS, asking, says, without_nulls
 from support.vendors import VENDORS
 
 STRICT = {"chat": VENDORS["openai"], "responses": VENDORS["responses"], "messages": VENDORS["anthropic"]}
@@ -113,19 +113,26 @@ def losses(given: Any, sent: Any) -> list[str]:
     return [what for what, is_lost in lost.items() if is_lost]
 
 
+def refusal_of(api: str, sent: Any) -> Any:
+    try:
+        return STRICT[api].refusal(without_nulls(sent))
+    except (AttributeError, KeyError, TypeError):  # it does not have this API's shape at all
+        return 400, {"error": {"message": "Malformed request."}}
+
+
 async def requests(http: aiohttp.ClientSession, url: str, provider: Provider, every: int) -> Tally:
     tally: Tally = defaultdict(Counter)
     for name, client, given in list(recorded_gists.requests())[::every]:
         for target in (api for api in APIS if api != client):
 
             def strict(request: Received, api: str = target) -> Reply:
-                refusal = STRICT[api].refusal(request.json)
+                refusal = refusal_of(api, request.json)
                 answer = "{}" if re.search(rb"json_(schema|object)|JSON", request.body) else "Taken."
                 return body(refusal[1], refusal[0]) if refusal else says(api, Said(answer))(request)  # type: ignore[no-any-return]
 
             provider.play(strict)
             status, wire = await post(http, url, client, given | {"model": target})
-            taken = next((one.json for one in provider.requests if not STRICT[target].refusal(one.json)), None)
+            taken = next((one.json for one in provider.requests if not refusal_of(target, one.json)), None)
             if b"untranslatable" in wire:
                 wrong = ["cannot be expressed"]
             else:

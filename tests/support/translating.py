@@ -123,15 +123,15 @@ def _messages_gist(reply):
     return Gist(text, reasoning, calls, ending, (prompt, cached, usage["output_tokens"]))
 
 
-def _without_nulls(value):
+def without_nulls(value):
     if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def next_turn(api, request, reply):
     """The request that an agent sends next: the reply as it got it, and a result for each call or a new question."""
-    reply = _without_nulls(reply)
+    reply = without_nulls(reply)
     if api == "chat":
         said = [reply["choices"][0]["message"]]
         results = [

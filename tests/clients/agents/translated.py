@@ -34,8 +34,6 @@ _PIXELS = "iVBORw0KGgoAAAANSUhEUgAAAAgAAAAICAIAAABLbSncAAAAEUlEQVR4nGMQaPiAFTEML
 _ASKS_FOR_A_SUMMARY = re.compile("Respond with TEXT ONLY|CHECKPOINT COMPACTION|Write that summary now")
 _AS_AN_IMAGE = re.compile(r'"(?:url|image_url)": "data:image/png;base64,iVBOR|"data": "iVBOR')
 _OVERFLOW = {"error": {"code": 400, "message": "the request exceeds the available context size, try increasing it"}}
-# By default a target that keeps failing is left alone for 30 s.
-_OUTAGE_SECONDS = 32
 _PATIENCE = 240
 
 
@@ -143,8 +141,7 @@ class LongTask(Task):
             if self._plays("leak"):
                 leaked = f"<tool_call>\n{json.dumps({'name': name, 'arguments': given})}\n</tool_call>"
                 return stream(teller.events(Said(leaked, THOUGHT, id=id)))
-            *events, last = teller.events(Said("", f"{THOUGHT} ({id})", ((name, json.dumps(given)),), id=id))
-            return stream(events, _outlasting(teller), last)
+            return stream(teller.events(Said("", f"{THOUGHT} ({id})", ((name, json.dumps(given)),), id=id)))
         if turn == 3:
             used = 20 if self.run.overflows else 990_000
             return stream(
@@ -182,10 +179,6 @@ class LongTask(Task):
             and (history.count(LEAD_IN), history.count(LEAD_IN[:30])) != (1, 1),
         }
         self.wrong += [f"turn {turn}: {what}" for what, is_so in found.items() if is_so]
-
-
-def _outlasting(teller):
-    return [step for _ in range(_OUTAGE_SECONDS // 4) for step in (4, teller.keep_alive)]
 
 
 def _as_text(request):
