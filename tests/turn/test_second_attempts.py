@@ -98,6 +98,11 @@ def test_a_wait_of_up_to_a_minute_that_the_provider_names_is_kept(seconds):
     assert (result.text, len(result.requests), int(result.now)) == ("Fine.", 2, seconds)
 
 
+def test_a_per_minute_limit_is_sat_out_when_the_waits_that_it_names_prove_too_short():
+    result = simulate(limited_until(50, retry_after(2)))
+    assert (result.text, [round(one.at) for one in result.requests]) == ("Fine.", [0, 2, 4, 16, 32, 60])
+
+
 @pytest.mark.parametrize(
     ("refusal", "options", "at_most"),
     [

@@ -159,7 +159,7 @@ class Memory:
         assert failure
         mender.refused(target, step.prepared, failure, now)
         self.routing.note_failure(target, failure, now)
-        wait = _UNNAMED_WAIT if outcome.is_limited_for_a_minute else failure.retry_after
+        wait = failure.retry_after or (_UNNAMED_WAIT if outcome.is_limited_for_a_minute else 0)
         if wait and failure.kind is ErrorClass.RATE_LIMIT and failure.is_retryable:
             self._note_rate_limit(request, target, RateLimit(now, now + wait, request.prompt_tokens))
 

@@ -35,15 +35,20 @@ def longest_wait(situation: Situation, kind: ErrorClass) -> float:
 
 
 def wait_for_next_minute(situation: Situation) -> float | None:
-    """The next wait for a per-minute limit that names no wait. None if this is no such limit, or time is up."""
-    retry = situation.plan.policy.retry
-    if not situation.last.is_limited_for_a_minute or retry.attempts == 1:
+    """The next wait for a per-minute limit that names no wait, or whose waits have proved too short.
+
+    None if this is no such limit, or time is up.
+    """
+    retry, failure = situation.plan.policy.retry, situation.last.failure
+    if not (failure and situation.last.is_limited_for_a_minute) or retry.attempts == 1:
         return None
     if situation.has_spare or situation.stalled or situation.is_repeat:
         return None
     left = min((_MINUTE if retry.max_wait is None else retry.max_wait) - _waited(situation), _time_left(situation))
-    usual = _FIRST_WAIT * len(situation.tries_of(situation.last.step.target))
-    return None if left < _FIRST_WAIT else left if situation.requests_left == 1 else min(usual, left)
+    tries, named = len(situation.tries_of(situation.last.step.target)), failure.retry_after or 0
+    if left < max(_FIRST_WAIT, named) or (named and tries < retry.attempts):
+        return None
+    return left if situation.requests_left == 1 else min(max(_FIRST_WAIT * tries, named), left)
 
 
 def wait_with_others(situation: Situation, target: Target) -> float:

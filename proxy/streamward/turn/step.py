@@ -163,9 +163,9 @@ class Outcome(Struct, frozen=True):
 
     @property
     def is_limited_for_a_minute(self) -> bool:
-        """Whether the provider named no wait, but said that the request is over a limit for each minute."""
+        """Whether the provider said that the request is over a limit for each minute."""
         failure = self.failure
-        if failure is None or failure.kind is not ErrorClass.RATE_LIMIT or failure.final or failure.retry_after:
+        if failure is None or failure.kind is not ErrorClass.RATE_LIMIT or failure.final:
             return False
         return _PER_MINUTE.search(failure.wording()) is not None
 
