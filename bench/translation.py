@@ -28,6 +28,7 @@ from support.translating import APIS, asking, says, without_nulls
 from support.vendors import VENDORS
 
 STRICT = {"chat": VENDORS["openai"], "responses": VENDORS["responses"], "messages": VENDORS["anthropic"]}
+MODELS_OWN = ("max_tokens", "temperature", "top_p", "presence_penalty", "stop", "logprobs", "reasoning_effort")
 Tally = dict[str, Counter[str]]
 
 
@@ -114,8 +115,10 @@ def losses(given: Any, sent: Any) -> list[str]:
 
 
 def refusal_of(api: str, sent: Any) -> Any:
+    """Judges the conversion alone. Which limits and settings one model takes is a matter for `refusals.py`."""
+    shape = {key: value for key, value in without_nulls(sent).items() if key not in MODELS_OWN}
     try:
-        return STRICT[api].refusal(without_nulls(sent))
+        return STRICT[api].refusal(shape | {"max_completion_tokens": 32_000})
     except (AttributeError, KeyError, TypeError):  # it does not have this API's shape at all
         return 400, {"error": {"message": "Malformed request."}}
 
