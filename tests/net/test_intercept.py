@@ -148,6 +148,9 @@ async def test_a_provider_with_a_bad_certificate_is_refused_and_gets_no_request(
     door = await open_door()
     response = await http.post(f"https://localhost:{impostor.port}/v1/chat/completions", json=ask(), **door.through)
     assert response.status == 502 and "certificate is not trusted" in await response.text()
+    with pytest.raises(aiohttp.ClientConnectionError):
+        await http.get(f"https://localhost:{impostor.port}/v1/models", **door.through)
+    assert door.server.observer.tally.refusals["transport"] > 0
     assert impostor.requests == []
 
 

@@ -95,6 +95,8 @@ class Gateway:
                 response = await self._send_on(exchange, dialect)
         except Refusal as refusal:
             if intercepted and not dialect and isinstance(refusal, passthrough.Unreachable) and request.transport:
+                if not refusal.retryable:  # as for a certificate, which the client itself might have accepted
+                    self.observer.refused(request_id, refusal.status, refusal.code, refusal.message)
                 request.transport.close()  # this is no turn, and it fails as it would have without the proxy
                 return web.Response(status=refusal.status)
             is_signing_in = "WWW-Authenticate" in refusal.headers and "Authorization" not in request.headers
