@@ -142,6 +142,11 @@ async def test_a_proxy_that_cannot_start_ends_the_command_and_says_why(tmp_path)
     assert status == 1 and "missing.pem cannot be read" in err
 
 
+async def test_a_port_in_use_is_refused_with_the_one_way_to_choose_another(tmp_path, provider):
+    status, _, err = await finished(tmp_path, "run", "--port", provider.port, "true")
+    assert status == 1 and err.endswith("choose another with --port.\n")
+
+
 def test_the_command_starts_before_the_slow_libraries_are_imported():
     script = "import sys, streamward.cli.run; print(*{'aiohttp', 'httpx', 'mitmproxy'} & set(sys.modules), end='')"
     assert subprocess.check_output([sys.executable, "-c", script]) == b""

@@ -24,15 +24,14 @@ def local_url(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def listen_error(
-    config: Config, host: str, port: int, error: OSError, option: str = "--port", key: str = "listen"
-) -> ConfigError:
+def listen_error(config: Config, host: str, port: int, error: OSError, option: str, key: str | None) -> ConfigError:
+    """Explains why a port cannot be opened. `option` chooses it, and so does `key` if the config has a say."""
     file = config.file or "a config file"
-    means = f"with {option} or `{key}` in {file}"
+    means = f"with {option}" + (f" or `{key}` in {file}" if key else "")
     if error.errno == errno.EADDRINUSE:
         fix = f"the port is already in use. Stop what is using it, or choose another {means}."
     elif error.errno == errno.EACCES:
         fix = f"permission was denied. Choose a port above 1023 {means}."
     else:
-        fix = f"this machine has no such address. Check --host, or `listen` in {file}."
+        fix = "this machine has no such address. Check --host" + (f", or `listen` in {file}." if key else ".")
     return ConfigError(f"Cannot listen on {host}:{port}: {fix}")

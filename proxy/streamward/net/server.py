@@ -66,7 +66,7 @@ class Server:
             self.port = await self.listen(handler, self.host, self.port, self._sock)
         except OSError as error:
             await self.gateway.close()
-            raise listen_error(self.gateway.config, self.host, self.port, error) from None
+            raise listen_error(self.gateway.config, self.host, self.port, error, "--port", "listen") from None
         return self
 
     async def listen(

@@ -49,7 +49,7 @@ class Interception:
 async def intercepting(server: Server, port: int, ca_dir: Path) -> AsyncIterator[Interception]:
     """Runs `server` with a forward proxy on `port`."""
     gateway, bundle = server.gateway, prepare_ca(ca_dir)
-    with bind_forward_port(gateway.config, port) as sock:
+    with bind_forward_port(gateway.config, port, "intercept.port") as sock:
         async with with_forward_proxy(server, {"https": sock}, ca_dir, Triage(lambda: gateway.config)) as proxy:
             await proxy.decrypter
             yield Interception(local_url(*sock.getsockname()[:2]), bundle)

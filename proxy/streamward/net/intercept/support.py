@@ -31,7 +31,7 @@ def require_interception() -> None:
         raise ConfigError(why)
 
 
-def bind(config: Config, host: str, port: int, option: str = "--port", key: str = "listen") -> socket.socket:
+def bind(config: Config, host: str, port: int, option: str = "--port", key: str | None = None) -> socket.socket:
     """Opens a listening socket, whose clients wait until something serves it."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
@@ -40,6 +40,6 @@ def bind(config: Config, host: str, port: int, option: str = "--port", key: str 
         raise listen_error(config, host, port, error, option, key) from None
 
 
-def bind_forward_port(config: Config, port: int) -> socket.socket:
+def bind_forward_port(config: Config, port: int, key: str | None = None) -> socket.socket:
     """Opens a forward proxy's port. With no token to ask for it would be an open relay, so it stays on loopback."""
-    return bind(config, config.host if config.token else "127.0.0.1", port, "--intercept-port", "intercept.port")
+    return bind(config, config.host if config.token else "127.0.0.1", port, "--intercept-port", key)
