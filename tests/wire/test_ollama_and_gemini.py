@@ -278,3 +278,10 @@ def test_replay_knows_a_saved_stream(form, tmp_path):
     (file := tmp_path / "saved").write_bytes(b"".join(form.events(Said("<think>Gravity.</think>Tides."))))
     said = invoke("replay", file).stdout
     assert "stream, status 200, model m" in said and "Gravity." in said and "converted" not in said
+
+
+@pytest.mark.parametrize(("version", "lead"), [("1.30.0", b'{"error"'), ("3.12.0", b'data: {"error"')])
+def test_a_gemini_error_takes_the_form_that_the_clients_sdk_raises_on(version, lead):
+    headers = {"x-goog-api-client": f"google-genai-sdk/{version} gl-node/v22"}
+    result = GEMINI.turn(GEMINI.cut(Said(ANSWER), 6), headers=headers, resume="off")
+    assert result.writes[-1][1].startswith(lead)

@@ -1,5 +1,7 @@
 """Writes frames as Gemini's events."""
 
+import re
+
 from streamward.wire.chunks import ChunkWriter
 from streamward.wire.failure import Failure
 from streamward.wire.fields import filled, without
@@ -12,6 +14,7 @@ from streamward.wire.request import Request
 from streamward.wire.sse import SSE
 from streamward.wire.writer import mark_field
 
+_RAISES_ON_AN_EVENT = re.compile(r"google-genai-sdk/(?:3\.(?:1[2-9]|[2-9]\d)|[4-9]\.|\d\d)")
 _WORDS = {Reason.LENGTH: "MAX_TOKENS", Reason.FILTERED: "SAFETY"}
 _STATUSES = {
     401: "UNAUTHENTICATED",
@@ -70,9 +73,14 @@ class GeminiWriter(ChunkWriter):
         return reply | filled(candidates=[_holding(one, _joined(parts[index])) for index, one in candidates.items()])
 
     def fail(self, failure: Failure, mark: Json | None) -> bytes:
-        """Version 1 of the SDK for JavaScript takes an error in a `data:` line for a reply, and raises only on JSON."""
-        error = error_body(failure)
-        return dumps_whole(error | mark_field(mark)) + b"\n" if self.framing is SSE else self.failed(error, mark)
+        """Writes bare JSON, as Google does, since early SDKs take an error in a `data:` line for a reply.
+
+        Later ones raise on such a line. They get that, because bare JSON loses its words if it is read with an event.
+        """
+        error, sdk = error_body(failure), self.request.headers.get("x-goog-api-client", "")
+        if self.framing is SSE and not _RAISES_ON_AN_EVENT.search(sdk):
+            return dumps_whole(error | mark_field(mark)) + b"\n"
+        return self.failed(error, mark)
 
     def _candidate(self, given: Json, parts: list[Part]) -> Json:
         # The reader made one `Opaque` of each signature of a text, and one of each part that it does not know.
