@@ -1,6 +1,7 @@
 """What the core needs to know of a Chat Completions request."""
 
 from collections.abc import Iterator
+from itertools import repeat
 
 from streamward.wire.chat.codec import ChatCodec
 from streamward.wire.common_request import CommonRequest
@@ -46,8 +47,11 @@ class ChatRequest(CommonRequest):
 
     def with_history(self, data: Json, history: History) -> Json:
         messages = data["messages"]
-        if not any(type(message) is dict and "reasoning_details" in message for message in messages):
-            return data
+        try:  # every turn pays for this look, so it has no loop in Python
+            if not any(map(dict.get, messages, repeat("reasoning_details"))):
+                return data
+        except TypeError:  # a message that is no object
+            pass
         unsealed = [without(one, *_OF_REASONING) if _is_sealed(one) else one for one in messages]
         return data if unsealed == messages else data | {"messages": unsealed}
 
