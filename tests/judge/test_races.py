@@ -7,7 +7,7 @@ from itertools import combinations, count
 import pytest
 
 from judge import verdict
-from judge.case import MODELS, Case
+from judge.case import Case
 from judge.client import read
 from judge.provider import Provider
 from judge.trial import DIALECTS
@@ -29,19 +29,19 @@ class Race(Runner):
 
     def __init__(self, case, provider):
         dialect = DIALECTS[case.dialect.name]
-        request = dialect.request(json.dumps(case.request).encode(), case.request)
+        request = dialect.request(json.dumps(case.request).encode(), case.request, case.path)
         super().__init__(Turn("0123456789abcdef", dialect, request, case.config.plan("m"), Memory(), 0))
         self.case, self.script = case, provider.script()
         self.now, self.wake_at, self.wire = 0, math.inf, b""
         self.moves, self.proofs, self.still_open = {}, set(), set()
 
     def open(self, command):
+        path = command.path or self.case.path
         if is_proof_request(command.body):
-            honours = self.case.honours_prefill(MODELS[json.loads(command.body)["model"]])
-            reply = answer_to_proof(DIALECTS[self.case.dialect.name].path, honours)
+            reply = answer_to_proof(path, self.case.honours_prefill(command.target.endpoint.name))
             self.proofs.add(command.attempt)
         else:
-            reply = self.script(Received("POST", "", {}, command.body))
+            reply = self.script(Received("POST", path, {}, command.body))
         self.moves[command.attempt] = [move for move in moves(reply) if not isinstance(move, float)] + [None]
         self.still_open.add(command.attempt)
         assert len(self.still_open) <= 2
