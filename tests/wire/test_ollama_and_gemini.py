@@ -8,6 +8,7 @@ import pytest
 
 from streamward.demo.script import HANG, RESET, body, stream
 from streamward.wire.dialects import dialect_at
+from streamward.wire.gemini.codec import GeminiCodec
 from support.native import ARRAY, FORMS, GEMINI, GENERATE, OLLAMA, SCHEMA
 from support.processes import invoke
 from support.simulation import HOSTED, scattered
@@ -285,3 +286,26 @@ def test_a_gemini_error_takes_the_form_that_the_clients_sdk_raises_on(version, l
     headers = {"x-goog-api-client": f"google-genai-sdk/{version} gl-node/v22"}
     result = GEMINI.turn(GEMINI.cut(Said(ANSWER), 6), headers=headers, resume="off")
     assert result.writes[-1][1].startswith(lead)
+
+
+@pytest.mark.parametrize("form", [GEMINI, ARRAY], ids=repr)
+@pytest.mark.parametrize(("text", "number"), [(ANSWER, 1), (ANSWER, 2), ("", 3), (ANSWER, 4), ("", 7)])
+def test_a_finish_reason_that_comes_as_a_number_ends_the_reply(form, text, number):
+    wire = b"".join(form.events(Said(text))).replace(b'"STOP"', b"%d" % number)
+    result = form.turn(stream(wire))
+    assert b'"STOP"' not in wire and (result.wire, len(result.requests)) == (wire, 1)
+
+
+def test_a_schema_and_a_calling_mode_may_be_given_in_numbers():
+    schema = {"type": 6, "properties": {"days": {"type": 5, "items": {"type": 3}}}}
+    data = {
+        "contents": [{"parts": [{"text": "Why?"}]}],
+        "tools": [{"functionDeclarations": [{"name": "run", "parameters": schema}]}],
+        "toolConfig": {"functionCallingConfig": {"mode": 2}},
+    }
+    read = GeminiCodec().read(data)
+    days = {"type": "array", "items": {"type": "integer"}}
+    assert (read.tools[0].schema, read.tool_choice.mode) == (
+        {"type": "object", "properties": {"days": days}},
+        "required",
+    )

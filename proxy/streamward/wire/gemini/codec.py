@@ -22,7 +22,7 @@ from streamward.wire.conversation import (
 )
 from streamward.wire.fields import drop, filled, put, rename, without
 from streamward.wire.gemini.contents import read_content, read_parts, write_content, write_parts
-from streamward.wire.gemini.spelling import as_json_schema, field, key_of, listed, snake
+from streamward.wire.gemini.spelling import as_json_schema, enum_name, field, key_of, listed, snake
 from streamward.wire.jsonio import Json, as_dict, as_str
 
 FIELDS = ("contents", "systemInstruction", "tools", "toolConfig", "model", "labels")
@@ -49,6 +49,7 @@ _SETTINGS = {
     "effort": "thinkingConfig.thinkingLevel",
 }
 _MODES: dict[str, Literal["auto", "none", "required"]] = {"AUTO": "auto", "NONE": "none", "ANY": "required"}
+_NUMBERED_MODES = ("MODE_UNSPECIFIED", "AUTO", "ANY", "NONE")
 _SCHEMA_KEYS = ("responseMimeType", "responseSchema", "responseJsonSchema")
 
 
@@ -132,7 +133,7 @@ class GeminiCodec(Codec):
         config = as_dict(field(as_dict(field(body, "toolConfig")), "functionCallingConfig"))
         names = field(config, "allowedFunctionNames")
         allowed = tuple(map(as_str, names)) if isinstance(names, list) else ()
-        return ToolChoice(_MODES.get(as_str(config.get("mode")).upper()), allowed)
+        return ToolChoice(_MODES.get(enum_name(config.get("mode"), _NUMBERED_MODES).upper()), allowed)
 
     def with_tool_choice(self, body: Json, choice: ToolChoice) -> Json:
         body = drop(rename(body, "tool_config", "toolConfig"), "toolConfig.function_calling_config")

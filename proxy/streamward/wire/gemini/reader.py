@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from streamward.wire.failure import failure_in, told
 from streamward.wire.fields import filled
+from streamward.wire.gemini.spelling import enum_name
 from streamward.wire.jsonio import Json, as_dict, as_str, dumps, is_filled, object_in
 from streamward.wire.parts import Channel, Done, Finish, Fragment, Frame, Opaque, Part, Reason, Text, Usage
 from streamward.wire.reader import Reader
@@ -14,6 +15,7 @@ from streamward.wire.shapes import Shape
 SIGNATURE = "thoughtSignature"
 _SAFETY_STOPS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "IMAGE_")
 _REASONS = {"STOP": Reason.STOP, "MAX_TOKENS": Reason.LENGTH}
+_NUMBERED = ("FINISH_REASON_UNSPECIFIED", "STOP", "MAX_TOKENS", "SAFETY", "RECITATION", "OTHER")
 _OF_TEXT = frozenset(("text", "thought", SIGNATURE))
 _ANSWER, _REASONING = Channel.ANSWER, Channel.REASONING  # a look-up in an enum is slow
 
@@ -25,7 +27,7 @@ class Content(Struct, gc=False):
 class Candidate(Struct, gc=False):
     index: int | None = None
     content: Content | None = None
-    finishReason: str | None = None
+    finishReason: Any = None
     finishMessage: str | None = None
 
 
@@ -66,8 +68,8 @@ class GeminiReader(Reader):
                         parts.append(Text(text, _ANSWER, choice))
                 else:
                     parts += self._rich_parts(given, choice)
-            if candidate.finishReason and candidate.finishReason != "FINISH_REASON_UNSPECIFIED":
-                parts.append(self._finish(candidate.finishReason, candidate.finishMessage, choice))
+            if candidate.finishReason and (word := finish_word(candidate.finishReason)):
+                parts.append(self._finish(word, candidate.finishMessage, choice))
         if not reply.candidates and as_dict(reply.promptFeedback).get("blockReason"):
             parts.append(self._finish("SAFETY", None, 0))
         # Every event has the counts so far. Left out, they let text take the short way through the guards.
@@ -108,6 +110,12 @@ class GeminiReader(Reader):
         self.finished, reason = True, reason_of(word)
         # With its word a safety stop would be taken for one that a gateway has failed to map.
         return Finish(reason, choice, "" if reason is Reason.FILTERED else word)
+
+
+def finish_word(given: object) -> str:
+    """Vertex AI and Gemini number the later reasons differently. Most are safety stops, so all are taken as final."""
+    word = enum_name(given, _NUMBERED, "SAFETY")
+    return "" if word == _NUMBERED[0] else word
 
 
 def reason_of(word: str) -> Reason:

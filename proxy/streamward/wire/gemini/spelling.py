@@ -1,14 +1,15 @@
-"""Google takes each field in camel case or snake case, one item in place of a list, and a schema of its own."""
+"""Google's other spellings: snake case, one item in place of a list, numbers for enums, and a schema of its own."""
 
 import re
 from functools import cache
 from typing import Any
 
-from streamward.wire.jsonio import Json, as_dicts
+from streamward.wire.jsonio import Json, as_dicts, as_str
 
 _CAPITAL = re.compile(r"[A-Z]")
 _COUNTS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties")
 _DEEPEST = 64
+_TYPES = ("TYPE_UNSPECIFIED", "STRING", "NUMBER", "INTEGER", "BOOLEAN", "ARRAY", "OBJECT", "NULL")
 
 
 @cache
@@ -25,6 +26,16 @@ def field(data: Json, name: str) -> Any:
     return data.get(key_of(data, name))
 
 
+def enum_name(value: object, names: tuple[str, ...], later: str = "") -> str:
+    """Returns the name of an enum's value, which Google's generated clients send and ask for as a number.
+
+    `names` are in the order of their numbers, and `later` stands for any number beyond them.
+    """
+    if type(value) is int:
+        return names[value] if 0 <= value < len(names) else later
+    return as_str(value)
+
+
 def listed(value: object) -> list[Json]:
     return [value] if isinstance(value, dict) else as_dicts(value)
 
@@ -37,8 +48,8 @@ def as_json_schema(schema: Any, depth: int = _DEEPEST) -> Any:
     converted = {spelt.get(key, key): value for key, value in schema.items() if value is not None or key == "default"}
     converted.pop("propertyOrdering", None)
     for key, value in converted.items():
-        if key == "type" and isinstance(value, str):
-            converted[key] = value.lower()
+        if key == "type" and isinstance(value, str | int):
+            converted[key] = enum_name(value, _TYPES, _TYPES[0]).lower()
         elif key == "items":
             converted[key] = as_json_schema(value, depth - 1)
         elif key == "anyOf" and isinstance(value, list):

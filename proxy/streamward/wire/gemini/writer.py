@@ -6,7 +6,7 @@ from streamward.wire.chunks import ChunkWriter
 from streamward.wire.failure import Failure
 from streamward.wire.fields import filled, without
 from streamward.wire.gemini.porting import as_signature
-from streamward.wire.gemini.reader import SIGNATURE, is_text, is_whole_call, reason_of
+from streamward.wire.gemini.reader import SIGNATURE, finish_word, is_text, is_whole_call, reason_of
 from streamward.wire.gemini.request import framing_at
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_int, as_str, dumps_whole, loads_exactly
 from streamward.wire.parts import Channel, Finish, Fragment, Opaque, Part, Reason, Text, Usage
@@ -108,9 +108,9 @@ class GeminiWriter(ChunkWriter):
                     call = {"name": part.name, "args": loads_exactly(part.arguments)} | filled(id=own.get("id"))
                     written.append({"functionCall": call} | filled(**{SIGNATURE: own.get(SIGNATURE)}))
                 case Finish():
-                    word = as_str(given.get("finishReason"))
+                    word = finish_word(given.get("finishReason"))
                     stands = word and reason_of(word) is part.reason
-                    candidate["finishReason"] = word if stands else _WORDS.get(part.reason, "STOP")
+                    candidate["finishReason"] = given["finishReason"] if stands else _WORDS.get(part.reason, "STOP")
         return _holding(candidate, written)
 
 
