@@ -309,3 +309,10 @@ def test_a_schema_and_a_calling_mode_may_be_given_in_numbers():
         {"type": "object", "properties": {"days": days}},
         "required",
     )
+
+
+@pytest.mark.parametrize("field", [{"raw": True}, {"suffix": "</p>"}, {"template": "{{ .Prompt }}"}])
+def test_a_client_with_its_own_template_gets_the_models_own_markup(field):
+    wire = b"".join(GENERATE.events(Said(f"<think>Hm.</think>{ANSWER}")))
+    assert GENERATE.turn(stream(wire), request=GENERATE.request(**field)).wire == wire
+    assert GENERATE.heard(GENERATE.turn(stream(wire))).text == ANSWER

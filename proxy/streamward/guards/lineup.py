@@ -19,7 +19,7 @@ def guards_for(context: Context, seam: Guard | None) -> list[Guard]:
     switches, request = context.plan.policy.guards, context.request
     seam_drops_text = context.corrects is not None and not context.corrects.wants_new_reply
     guards: list[Guard] = [CumulativeText(context)] if context.request.streamed else []
-    if switches.think_tags:
+    if switches.think_tags and not request.wants_raw_text:
         guards.append(ThinkTags(context))
     if context.target.rewrites:
         guards.append(Rewrites(context))

@@ -83,6 +83,8 @@ class Request(ABC):
     stops_after_calls = False
     #: An assistant message can carry reasoning that is only text, with no signature.
     takes_plain_reasoning = False
+    #: The client wrote the model's template itself, so it expects the model's own markup in the answer.
+    wants_raw_text = False
     #: The client's headers, where there was a client.
     headers: Mapping[str, str] = {}
     #: The client's signature covers the body, so it can only be sent as it is.

@@ -47,10 +47,14 @@ class GenerateRequest(OllamaRequest):
 
     codec = GenerateCodec()
 
+    def __init__(self, body: bytes, data: Json, path: str = "") -> None:
+        super().__init__(body, data, path)
+        self.wants_raw_text = any(map(data.get, ("raw", "suffix", "template")))
+
     @property
     def is_raw(self) -> bool:
         """Whether the request cannot be put as a chat, since it brings its own template or tokens."""
-        return any(map(self.data.get, ("raw", "suffix", "template", "context")))
+        return self.wants_raw_text or bool(self.data.get("context"))
 
     @property
     def unjoinable(self) -> str | None:
