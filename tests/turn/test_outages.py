@@ -178,6 +178,13 @@ def test_a_target_that_cuts_every_answer_is_passed_over():
     assert [process.turn(CUT).upstreams for _ in range(6)] == [["main"]] * 5 + [["spare"]]
 
 
+def test_output_counts_for_a_target_even_if_it_is_held_and_comes_with_an_error():
+    overloaded = b'data: {"error": {"message": "Overloaded.", "type": "overloaded_error"}}\n\n'
+    process = Process()
+    process.turn(stream(chat.chunk({"content": "<thi"}) + overloaded))
+    assert process.main.last_success >= 0
+
+
 def test_a_reload_that_points_a_name_elsewhere_starts_afresh():
     memory = Memory()
 

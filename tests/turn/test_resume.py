@@ -234,6 +234,17 @@ def claude_thinks(text="", **signed):
     return again.chunk({"reasoning": text, "reasoning_details": [detail]})
 
 
+@pytest.mark.parametrize("interruption", [RESET, HANG])
+def test_text_that_was_held_with_markup_lets_an_answer_go_on_after_signed_reasoning(interruption):
+    tools = [{"type": "function", "function": {"name": "run", "parameters": {"type": "object"}}}]
+    lead, markup = f"{ANSWER}\n", '<tool_call>\n{"name": "run", "arguments": {}}\n</tool_call>'
+    held = chat.chunk({"content": lead + markup[:30]})
+    first = stream(claude_thinks("Hm.", signature="sealed"), held, interruption)
+    result = simulate(first, lambda request: again.answer(obedient(lead + markup, request)), request=ask(tools=tools))
+    assert (result.text, [call[1] for call in result.calls], result.error) == (lead, ["run"], None)
+    assert result.wire.count(b"sealed") == 1
+
+
 @pytest.mark.parametrize(("thought", "signatures"), [("I am to make the call again.", 0), ("", 1)])
 def test_a_signature_is_dropped_with_the_reasoning_that_it_signs(thought, signatures):
     first = stream(chat.opening(), chat.text(ANSWER), chat.call("run", '{"a": 1}')[:2], RESET)

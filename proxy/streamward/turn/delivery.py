@@ -36,6 +36,10 @@ class Delivery:
         return self._has_signature or self._reasoning.tell() > 0
 
     @property
+    def is_in_signed_reasoning(self) -> bool:
+        return self._has_signature and not self.has_answer
+
+    @property
     def estimated_tokens(self) -> int:
         return tokens_in(self._answer.getvalue() + self._reasoning.getvalue())
 

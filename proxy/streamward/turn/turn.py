@@ -123,6 +123,8 @@ class Turn:
         if frames:
             self._deliver(attempt, frames, now)
         if attempt.is_over:
+            if attempt.is_streamed:  # its first output may have come in the same bytes as its end
+                self._note_first_output(attempt, now)
             self._end(attempt, None, now)
             return
         if not frames or attempt.charged:
@@ -252,7 +254,14 @@ class Turn:
             self._deliver(attempt, frames, now)
         if attempt.state is STALLED:
             self._attempts.unstall(attempt)
-        self._conclude(attempt, verdict.close_guards(attempt, cause), now)
+        failure = verdict.close_guards(attempt, cause)
+        ends_in_reasoning = failure and attempt is self._author and self._delivery.is_in_signed_reasoning
+        if ends_in_reasoning and answer_in(frames := [*attempt.held, *attempt.last_frames]).strip():
+            # Text that a guard held takes the client past the reasoning, to where another attempt can carry on.
+            attempt.held.drain()
+            attempt.last_frames.clear()
+            self._deliver(attempt, frames, now)
+        self._conclude(attempt, failure, now)
 
     def _conclude(self, attempt: Attempt, failure: Failure | None, now: float) -> None:
         """Act on an attempt whose guards have closed, or have paused for a question."""
