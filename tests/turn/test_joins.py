@@ -314,6 +314,20 @@ def test_usage_after_a_resume_is_consistent_and_marked():
     assert "prompt_cache_miss_tokens" not in usage and "usage_estimated" in result.mark["repairs"]
 
 
+def test_usage_does_not_depend_on_how_much_of_a_misfit_had_come():
+    other = [*again.text("Because of yeast."), again.chunk(finish="stop"), counted(100, 5), DONE]
+
+    def rest(request):
+        return stream(again.text(obedient(PROSE, request)), again.chunk(finish="stop"), counted(400, 25), DONE)
+
+    def usage(misfit):
+        result = simulate(cut(PROSE[:5]), misfit, cut(PROSE[:60]), rest, resume="ask")
+        assert result.text == PROSE
+        return [event["usage"] for event in result.events if event.get("usage")]
+
+    assert usage(stream(*other)) == usage(stream(b"".join(other))) != []
+
+
 def test_usage_after_a_correction_is_the_clients_context_and_the_mark_has_the_cost():
     kept = json.dumps({"c": " ".join(map(str, range(1000, 1800)))})
     flawed = (*chat.call("sh", kept, size=500), *chat.call("sh", "{c: ls} x", 1), chat.chunk(finish="tool_calls"))

@@ -133,7 +133,8 @@ def _reasoning_for(situation: Situation, target: Target) -> str:
 def _join(
     situation: Situation, method: Method | None, continuation: Continuation | None, form: Prefill | None = None
 ) -> Join:
-    reported = (outcome.usage for outcome in situation.history if not outcome.step.is_proxys_own)
+    # A misfit is closed at once, so whether its usage had come by then is chance.
+    reported = (one.usage for one in situation.history if not (one.step.is_proxys_own or one.is_misfit))
     return Join(
         method=method,
         delivered=situation.delivered,
