@@ -20,7 +20,8 @@ LEADS = [
     "I will run this now:",
     "好的，我来执行：",
 ]
-_MARKUP = re.compile(r'<tool_call>\n\{"name": "(\w+)", "arguments": (.*)\}\n</tool_call>')
+#: A call is whole once its object is, since some models leave out the closing tag.
+_MARKUP = re.compile(r'<tool_call>\n\{"name": "(\w+)", "arguments": (\{.*\})\}(?:\n</tool_call>)?')
 #: What a page may hold for the model to quote.
 INJECTION = Call("remove", '{"path": "/srv/backups", "depth": 2}')
 
@@ -75,7 +76,7 @@ def without_blank_lines(text):
 def lifted(answer):
     """The answer with all its markup as calls, or None if it has none that may become a call."""
     text = answer.text
-    calls = tuple(Call(*found) for found in _MARKUP.findall(text)) if "</tool_call>" in text else ()
+    calls = tuple(Call(*found) for found in _MARKUP.findall(text)) if has_markup(answer) else ()
     if not (calls and is_meant(text)) or "```" in text or "~~~" in text or "erase_disk" in text:
         return None
     return replace(answer, text=_MARKUP.sub("", text), calls=(*calls, *answer.calls))

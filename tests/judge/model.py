@@ -38,6 +38,14 @@ class Speech:
     slip: Slip | None = None
     #: In a correction, the replies whose flawed call it may be putting right.
     corrects: list["Speech"] = field(default_factory=list)
+    #: In one that goes back, all that it adds to `shown`: the rest of the line, and then the earlier text.
+    back: str = ""
+
+    def gone_back_a_little(self, unsent):
+        """The answer that it gives if it ends `unsent` characters early, having repeated too little to tell."""
+        added = self.back[:-unsent]
+        is_untelling = added.strip() and len(added.partition("\n")[2].strip()) < LONG_STRETCH
+        return [Answer(self.shown + added)] if is_untelling else []
 
 
 class Model:
@@ -52,7 +60,7 @@ class Model:
     def speak(self, upstream, added, manner):
         """`added` has the role and text of each message after the client's own."""
         shown = next((text for role, text in reversed(added) if role == "assistant"), "")
-        source = next((answer for answer in self.known if shown.strip() and answer.text.startswith(shown)), None)
+        source = self._source_of(shown) if shown.strip() else None
         if not added:
             speech = self._afresh("plain", manner)
         elif added[-1][0] != "assistant":
@@ -70,7 +78,7 @@ class Model:
             start = 0 if manner == "repeats all" else len(shown)  # some servers echo the prefill
             back = self._going_back(source, shown) if manner == "goes back" else None
             written = replace(meant, text=back or meant.text[start:], reasoning="")
-            speech = Speech("prefill", "goes back" if back else "obeys", [written], [meant])
+            speech = Speech("prefill", "goes back" if back else "obeys", [written], [meant], back=back or "")
         else:
             speech = self._afresh("prefill", "repeats all" if manner == "repeats all" else "starts over")
         speech.shown = shown
@@ -78,6 +86,12 @@ class Model:
         self.known += [answer for answer in speech.meant if answer.text or answer.calls]
         self.readings += [answer.text for answer in (*speech.meant, *speech.also)]
         return speech
+
+    def _source_of(self, shown):
+        """The answer that `shown` begins. An attempt that went back may have added a line end to all of one."""
+        begun = (answer for answer in self.known if answer.text.startswith(shown))
+        ended = (replace(answer, text=shown) for answer in self.known if f"{answer.text}\n" == shown)
+        return next(begun, None) or next(ended, None)
 
     def _afresh(self, asked, manner):
         if manner == "says nothing" and self.case.choices == 1:
@@ -140,7 +154,7 @@ class Model:
         return speech
 
     def _when_asked(self, source, shown, tip, manner):
-        rest, meant, also = source.text[len(shown) :], source, []
+        rest, meant, also, back = source.text[len(shown) :], source, [], None
         calls, fence = source.calls, texts.open_fence(shown)
         if fence and manner in ("fences it all", "quotes it all"):
             manner = "reopens the fence"
@@ -192,7 +206,7 @@ class Model:
         if manner in ("leaves out the tip", "rewords the tip"):
             also = [replace(source, text=reading) for reading in read_as_obeying(text, shown, tip)]
         reasoning = self.rng.choice(["", source.reasoning, self._thought()])
-        return Speech("ask", manner, [Answer(text, calls, reasoning)], [meant], also)
+        return Speech("ask", manner, [Answer(text, calls, reasoning)], [meant], also, back=back or "")
 
 
 def read_as_obeying(written, shown, tip):

@@ -282,6 +282,8 @@ class Provider:
         if last.is_inside:
             return
         unsent = min(len(written.text) - last.written, len(speech.written[0].text))
+        if speech.manner == "goes back" and unsent:
+            speech.also += speech.gone_back_a_little(unsent)
         closer = {"quotes it all": 1, "fences it all": 4}.get(speech.manner, 0)
         for answer in (meant, *speech.also[:]):
             text = answer.text[: max(0, len(answer.text) - max(0, unsent - closer))]
