@@ -211,7 +211,7 @@ def _of_mark(draft: Draft, place: _Place, dropping: list[Change]) -> Pointing | 
         return None
     if caching.is_malformed(place.values[depth]):
         return Pointing([], is_final=True)
-    is_nested = place.keys.count("content") > 1
+    is_nested = sum(id(value) in draft.pieces for value in place.values) > 2  # a message, a result and a block of it
     return Pointing([[Change("cache_marks", caching.OUTSIDE_RESULTS if is_nested else None)], dropping])
 
 

@@ -17,11 +17,11 @@ _LONGEST = 1000
 
 def proof_request(request: Request, model: str, prefill: Prefill) -> Json:
     """Return the body of the request, with the prefill worded as the continuation's would be."""
+    blank = request.codec.read(request.codec.blank(request.data))
     # Streamed, like the continuation: llama.cpp echoes the prefill only in a reply that is not.
-    settings: Json = {"model": model, "temperature": 0, "max_tokens": 8, "streamed": True}
+    short = blank.with_settings(model=model, temperature=0, max_tokens=8, streamed=True)
     counting = Message("assistant", (TextContent(_PREFILL),), extra=prefill.message)
-    blank = request.codec.read(request.codec.blank(request.data)).with_settings(**settings)
-    return request.codec.write(blank.followed_by(Message.saying("user", _QUESTION), counting)) | prefill.request
+    return request.codec.write(short.followed_by(Message.saying("user", _QUESTION), counting)) | prefill.request
 
 
 def is_proof_request(body: bytes) -> bool:
