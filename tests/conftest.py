@@ -18,6 +18,11 @@ def pytest_asyncio_loop_factories(config, item):
     return {"uvloop": uvloop.new_event_loop}
 
 
+def pytest_xdist_auto_num_workers(config):
+    """Runs a single file or test in this process, since workers would take longer to start than they save."""
+    return 0 if len(config.args) == 1 and ".py" in config.args[0] else None
+
+
 @pytest.fixture(autouse=True)
 def no_outbound_proxy(monkeypatch):
     for name in list(os.environ):
