@@ -203,6 +203,12 @@ def test_arguments_that_vertex_streams_in_pieces_pass_as_they_came():
     assert GEMINI.turn(stream(events), request=GEMINI.request(tools=True)).wire == b"".join(events)
 
 
+def test_the_first_line_of_a_stream_that_was_not_asked_for_is_not_taken_for_the_whole_reply():
+    first, *rest = OLLAMA.events(SAID)
+    result = OLLAMA.turn(stream(first, 10.0, rest), streamed=False)
+    assert (OLLAMA.heard(result).text, len(result.requests)) == (ANSWER, 1)
+
+
 def test_a_whole_reply_that_ollama_gave_up_on_is_not_passed_off_as_done():
     heard = OLLAMA.heard(OLLAMA.turn(body(OLLAMA.objects(Said("aaaa"))[0]), SAID, streamed=False))
     assert (heard.text, heard.finishes) == (ANSWER, ["stop"])

@@ -47,11 +47,12 @@ class Decoder:
 
     @property
     def has_whole_body(self) -> bool:
-        """Whether a whole JSON value has arrived, though the provider has not ended the body."""
+        """Whether a whole reply in one JSON value has arrived, though the provider has not ended the body."""
         if not (self.is_body and self._ends_in_brace):
             return False
         if self._parsed[0] != self._size:
-            self._parsed = self._size, is_json(b"".join(self._pieces))
+            body = b"".join(self._pieces)
+            self._parsed = self._size, is_json(body) and not self.reader.may_go_on(body)
         return self._parsed[1]
 
     def feed(self, chunk: bytes) -> list[Frame]:

@@ -65,6 +65,10 @@ class Reader(ABC):
     def whole(self, body: bytes) -> list[Frame] | None:
         """Returns what a JSON body means, or None if it is not this dialect's. Raises ValueError if it is not JSON."""
 
+    def may_go_on(self, body: bytes) -> bool:
+        """Whether one whole JSON value may be only the first event of a stream."""
+        return False
+
     def read(self, events: list[bytes]) -> list[Frame]:
         """Reads events. Consecutive pieces of one text or one call become one frame, which the guards check once."""
         frames: list[Frame] = []

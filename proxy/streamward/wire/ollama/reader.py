@@ -71,6 +71,9 @@ class OllamaReader(Reader):
         parts = self.parts(line, body)
         return [Frame(b"", parts if line.done is False or line.error else [*parts, Done()])]
 
+    def may_go_on(self, body: bytes) -> bool:
+        return object_in(body).get("done") is False
+
     def _call(self, call: Json) -> Fragment:
         function = as_dict(call.get("function"))
         given = function.get("arguments")
