@@ -252,3 +252,19 @@ def test_calls_stay_apart_when_a_guard_drops_one_and_repairs_another():
     said = Said(calls=(("", ""), CALLS[0], ("functions.ls", CALLS[1][1])))
     told = gist("chat", final("chat", through("chat", "messages", says("messages", said))))
     assert told.calls == [("ls", {"path": "a"}), ("ls", {"path": "b"})]
+
+
+def test_arguments_that_are_no_json_end_in_an_error_where_the_clients_api_cannot_carry_them():
+    broken = says("chat", Said("", "", (("ls", '{"path": "a, "depth": 2}'),)))
+    request = asking("messages", stream=False, tools=[{"name": "ls", "input_schema": {"type": "object"}}])
+    result = through("messages", "chat", broken, request=request)
+    assert (result.status, result.turn.report.error) == (502, "broken_tool_call")
+
+
+@to_chat
+def test_reasoning_that_a_body_has_in_two_fields_arrives_once(client):
+    details = [{"type": "reasoning.text", "text": "Two folders.", "signature": "signed"}]
+    result = through(
+        client, "chat", body(chat.completion("Done.", reasoning="Two folders.", reasoning_details=details))
+    )
+    assert gist(client, final(client, result)).reasoning == "Two folders."

@@ -49,6 +49,8 @@ class Context(Struct):
     delivered_tokens: int = 0
     #: In an attempt that corrects an earlier reply, what was wrong with that reply.
     corrects: Flaw | None = None
+    #: The reply is translated for a client whose API has no way to carry arguments that are not JSON.
+    needs_json_arguments: bool = False
     #: The closing think tag that this target has been seen to send with no opening one.
     bare_closer: str = ""
     #: Names for the client's `streamward` object.

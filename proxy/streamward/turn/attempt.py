@@ -69,6 +69,7 @@ class Attempt:
     ) -> None:
         """`dialect` and `request` are the client's. With a `translation`, the attempt runs wholly in that one's."""
         self.translation, self._client_has_blocks = translation, dialect.has_blocks
+        needs_json = translation is not None and not request.codec.has_text_arguments
         if translation:
             dialect, request = translation.dialect, translation.request
         self.number, self.step, self.dialect, self.turn_started = len(turn.attempts), step, dialect, turn.started
@@ -76,7 +77,9 @@ class Attempt:
         #: When it was sent, or is to be.
         self.opened_at = opens_at
         self.reply = ReplyState(plan.rules.finish_reasons)
-        self.context = Context(request, plan, step.target, turn.id, self.reply, corrects=step.corrects)
+        self.context = Context(
+            request, plan, step.target, turn.id, self.reply, corrects=step.corrects, needs_json_arguments=needs_json
+        )
         self.is_streamed = request.streamed and not step.is_unstreamed
         #: The longest notable silence that has ended, under each clock.
         self.silences: dict[str, float] = {}

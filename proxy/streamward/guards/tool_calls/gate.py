@@ -13,6 +13,7 @@ from streamward.guards.tool_calls.placing import with_calls
 from streamward.guards.tool_calls.review import Review, reviewed
 from streamward.guards.tool_calls.tools import Tools, call_id, takes_nothing
 from streamward.wire.frame_buffer import FrameBuffer
+from streamward.wire.jsonio import is_json
 from streamward.wire.parts import Finish, Fragment, Frame, Part, Reason
 
 
@@ -140,15 +141,19 @@ class ToolGate(Guard):
         for one, (_, review) in zip(batch, whole, strict=True):
             if one.standing is Standing.DISPENSABLE:
                 review.arguments = []
-        # Some clients close up JSON that breaks off, and would run half a command. None can run a nameless call.
-        fatal = any(
-            not one.call.name or looks_cut(one.call.arguments) for one in batch if one.standing is Standing.FLAWED
-        )
+        fatal = not all(self._may_go_out(one.call) for one in batch if one.standing is Standing.FLAWED)
         keeps_none = all(review.mistakes for review in reviews)
         can_correct = is_small and (keeps_none or all(tools.can_write(one.call) for one in batch))
         mistakes = [mistake for review in reviews for mistake in review.mistakes.items()]
         told = " ".join(dict.fromkeys(words for _, words in mistakes))
         set_flaw(self.context, mistakes[0][0], told, batch, fatal, can_correct)
+
+    def _may_go_out(self, flawed: Fragment) -> bool:
+        """Whether a flawed call can be delivered as it is, if no correction comes."""
+        if self.context.needs_json_arguments and not is_json(flawed.arguments):
+            return False
+        # Some clients close up JSON that breaks off, and would run half a command. None can run a nameless call.
+        return bool(flawed.name) and not looks_cut(flawed.arguments)
 
     def _whole_calls(self, calls: list[Call], reviews: list[Review]) -> list[tuple[Fragment, Review]]:
         """Return each call that the reviews leave, as one fragment."""

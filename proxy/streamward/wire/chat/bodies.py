@@ -43,6 +43,8 @@ def as_deltas(reply: Json) -> list[Json]:
 def _small_deltas(message: Json) -> list[Json]:
     rest = {key: value for key, value in message.items() if value and key != "role"}
     deltas: list[Json] = [{"role": message.get("role") or "assistant", "content": ""}]
+    if "reasoning_details" in rest:  # they hold the reasoning too, which would be read twice if it came apart from them
+        deltas.append({key: rest.pop(key) for key in (*REASONING_KEYS, "reasoning_details") if key in rest})
     for key in _TEXT_KEYS:
         if isinstance(rest.get(key), str):
             deltas += [{key: piece} for piece in pieces(rest.pop(key))]
