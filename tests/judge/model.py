@@ -150,7 +150,7 @@ class Model:
             speech = Speech("correction", manner, [written], [written])
         calls = (markup.lifted(speech.meant[0]) or speech.meant[0]).calls
         speech.also += [Answer(seen, calls)] * bool(calls)
-        speech.corrects = flawed
+        speech.corrects = [one for one in flawed if one.slip.written.name.lower() in shown.lower()]
         return speech
 
     def _when_asked(self, source, shown, tip, manner):

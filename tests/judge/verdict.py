@@ -99,6 +99,8 @@ def answer(case, attempts, reading, index):
         require(whole, "half an answer, called whole")
         authors = [attempts[writer[0]].speech for call in got.calls if (writer := _writer(call.id))]
         due = [one for a, truth in truths if truth.text == text for one in _call_lists(a.speech, truth, authors)]
+        if any(author.corrects and author.slip for author in authors):  # a mangled repeat cannot be told for one
+            due, calls = [_distinct(one) for one in due], _distinct(calls)
         require(calls in due, "a call is lost or repeated, called whole")
     elif reading.error is None:
         require(any(a.speech.written[index].finish == got.finish for a in attempts), "a finish that no attempt gave")
@@ -121,6 +123,10 @@ def _call_lists(speech, truth, authors):
                     [*sound[:at], *(one for place, one in enumerate(new) if place not in dropped), *sound[at:]]
                 )
     return lists
+
+
+def _distinct(calls):
+    return sorted(set(map(repr, calls)))
 
 
 def _calls(answer):
