@@ -23,10 +23,12 @@ _MOST_COUNTED = 2_000_000
 def dropped_prompt(context: Context, dialect: Dialect, usage_payload: bytes) -> Failure | None:
     """Returns the overflow behind a whole reply whose server counted fewer tokens than the prompt has words."""
     usage, request = context.reply.usage, context.request
-    if not (usage and usage.prompt and _SMALLEST_PROMPT < usage.prompt < _SUSPECT_SHARE * request.prompt_tokens):
+    if not (usage and usage.prompt and usage.prompt > _SMALLEST_PROMPT):
         return None
-    truncation = _truncation_of(context, dialect, usage_payload)
-    if not truncation or usage.prompt >= (least := _fewest_tokens(request.conversation)):
+    truncation = _truncation_of(context, dialect, usage_payload)  # first, since the estimate reads the whole body
+    if not truncation or usage.prompt >= _SUSPECT_SHARE * request.prompt_tokens:
+        return None
+    if usage.prompt >= (least := _fewest_tokens(request.conversation)):
         return None
     what = f"The server read {usage.prompt:,} tokens of a prompt that has at least {least:,}, and dropped the rest."
     return _overflow(f"{what} {truncation.advice}", Origin.GUARD)
