@@ -268,3 +268,14 @@ def test_reasoning_that_a_body_has_in_two_fields_arrives_once(client):
         client, "chat", body(chat.completion("Done.", reasoning="Two folders.", reasoning_details=details))
     )
     assert gist(client, final(client, result)).reasoning == "Two folders."
+
+
+@pytest.mark.parametrize(("client", "target"), [("responses", "messages"), ("messages", "responses")])
+def test_reasoning_that_has_no_text_goes_back_before_the_answer(client, target):
+    whole, request = TELLERS[target].whole(FULL), asking(client, stream=False)
+    thought = whole["content" if target == "messages" else "output"][0]
+    thought |= {"thinking": ""} if target == "messages" else {"summary": [], "content": []}
+    reply = final(client, through(client, target, body(whole), request=request))
+    sent = through(client, target, says(target, FULL), request=next_turn(client, request, reply)).requests[0].json
+    first = sent["messages"][1]["content"][0] if target == "messages" else sent["input"][1]
+    assert first["type"] == thought["type"]

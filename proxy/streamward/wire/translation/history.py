@@ -109,7 +109,9 @@ class History:
             elif type(piece) is ToolCall:
                 turn.content.append(self._call(piece, turn))
             elif type(piece) is Reasoning:
-                turn.content += self._unsealed(piece, message)
+                # Reasoning with no text is sealed only at the first call, but the target wrote it before the answer.
+                at = len(turn.content) if any(type(one) is not TextContent for one in turn.content) else 0
+                turn.content[at:at] = self._unsealed(piece, message)
             else:
                 self._left_out.note(f"history.{getattr(piece, 'kind', 'tool_result')}")
         if turn is not last and any(type(piece) is not Reasoning for piece in turn.content):
