@@ -279,3 +279,22 @@ def test_reasoning_that_has_no_text_goes_back_before_the_answer(client, target):
     sent = through(client, target, says(target, FULL), request=next_turn(client, request, reply)).requests[0].json
     first = sent["messages"][1]["content"][0] if target == "messages" else sent["input"][1]
     assert first["type"] == thought["type"]
+
+
+@pytest.mark.parametrize("streamed", [True, False])
+def test_a_stop_sequence_beyond_the_four_of_chat_holds_and_is_named(streamed):
+    request = asking("messages", stream=streamed, stop_sequences=[*"1234", "END"])
+    result = through("messages", "chat", says("chat", Said("yes END and more")), request=request)
+    reply = final("messages", result)
+    assert result.requests[0].json["stop"] == [*"1234"]
+    assert (gist("messages", reply).text, reply["stop_reason"], reply["stop_sequence"]) == (
+        "yes ",
+        "stop_sequence",
+        "END",
+    )
+
+
+def test_a_blank_stop_sequence_holds_on_messages():
+    request = asking("chat", stop=["\n", "END"])
+    result = through("chat", "messages", says("messages", Said("one\ntwo")), request=request)
+    assert (result.requests[0].json["stop_sequences"], gist("chat", final("chat", result)).text) == (["END"], "one")

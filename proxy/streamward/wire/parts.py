@@ -139,6 +139,8 @@ class Finish(Struct, gc=False):
     word: str = ""
     #: The dialect allows no output, usage or error after it.
     terminal: bool = False
+    #: The stop sequence at which the proxy ended a translated answer.
+    stop: str = ""
 
 
 class Done(Struct, gc=False):

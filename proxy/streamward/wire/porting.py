@@ -69,6 +69,10 @@ class Importer(ABC):
     settings: ClassVar[frozenset[str]]
     has_cache_marks: ClassVar[bool] = False
 
+    def stops_taken(self, stops: tuple[str, ...]) -> tuple[str, ...]:
+        """Returns those of a client's stop sequences that the API takes. The proxy applies the others."""
+        return ()
+
     @abstractmethod
     def written(self, conversation: Conversation, left_out: LeftOut) -> Json:
         """Returns the body for a conversation that has only typed fields. Raises `Inexpressible`."""

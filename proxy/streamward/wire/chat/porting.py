@@ -18,6 +18,7 @@ from streamward.wire.jsonio import Json
 from streamward.wire.porting import Exporter, Importer, Inexpressible, LeftOut, in_users_voice, joined
 from streamward.wire.request import Request
 
+_MOST_STOPS = 4
 _SEE_BELOW = "(The result has an attachment, which is in the next message.)"
 _ATTACHED = "Attached to the result of the call {id}:"
 
@@ -44,6 +45,9 @@ class ChatImporter(Importer):
     settings = frozenset(("model", "streamed", "max_tokens", "stop", "temperature", "top_p", "top_k", "seed")).union(
         ("presence_penalty", "frequency_penalty", "thinking", "thinking_budget", "effort")
     )
+
+    def stops_taken(self, stops: tuple[str, ...]) -> tuple[str, ...]:
+        return stops[:_MOST_STOPS]
 
     def written(self, conversation: Conversation, left_out: LeftOut) -> Json:
         conversation = as_openai(conversation, left_out)

@@ -131,6 +131,9 @@ class MessagesImporter(Importer):
         ("model", "streamed", "max_tokens", "stop", "temperature", "top_p", "top_k", "cache_key")
     ).union(("thinking", "thinking_budget", "effort"))
 
+    def stops_taken(self, stops: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(filter(str.strip, stops))
+
     def written(self, conversation: Conversation, left_out: LeftOut) -> Json:
         system = [piece.but(is_block=True) for piece in conversation.system]
         messages = list(map(_fitted, conversation.messages))

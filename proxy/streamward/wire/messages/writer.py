@@ -130,6 +130,8 @@ class MessagesWriter(BlockWriter):
         delta = {"stop_reason": None, "stop_sequence": None} | as_dict(event.get("delta"))
         if finish:
             delta["stop_reason"] = finish.word or _WORDS.get(finish.reason, _WORDS[Reason.STOP])
+        if finish and finish.stop:
+            delta |= {"stop_reason": "stop_sequence", "stop_sequence": finish.stop}
         counts = as_dict(event.get("usage"))
         if usage and usage != usage_in(counts):  # the event's counts are of the proxy's request, not the client's
             counts = {key: value for key, value in counts.items() if "tokens" not in key and key != "cache_creation"}

@@ -100,12 +100,12 @@ class ReplyTranslator:
                 signatures = {}
         if self._is_shown:
             self._seal(out)
-        reason = self._reason(bool(calls))
-        if translation.stops and (shorter := _up_to(translation.stops, out)) is not None:
-            out, reason = shorter, Reason.STOP
+        finish = Finish(self._reason(bool(calls)))
+        if translation.stops and (found := _first_stop(translation.stops, out)):
+            out, finish = _shortened(out, found[0]), Finish(Reason.STOP, stop=found[1])
         if translation.original.wants_summary:
             out = _as_summary(out)
-        return [*out, Frame.made(Finish(reason), *self._counts())]
+        return [*out, Frame.made(finish, *self._counts())]
 
     def _take(self, parts: Iterable[Part | Thought], out: list[Frame]) -> None:
         for part in parts:
@@ -207,11 +207,14 @@ def _answer_in(frame: Frame) -> str:
     return frame.plain.text if frame.plain and frame.plain.channel is _ANSWER else ""
 
 
-def _up_to(stops: Iterable[str], frames: list[Frame]) -> list[Frame] | None:
-    """Returns the frames before the first stop sequence in their answer, or None if it has none."""
+def _first_stop(stops: Iterable[str], frames: list[Frame]) -> tuple[int, str] | None:
+    """Returns the place of the first stop sequence in the frames' answer, and that sequence."""
     answer = "".join(map(_answer_in, frames))
-    if (left := min((at for stop in stops if (at := answer.find(stop)) >= 0), default=None)) is None:
-        return None
+    return min(((at, stop) for stop in stops if (at := answer.find(stop)) >= 0), default=None)
+
+
+def _shortened(frames: list[Frame], left: int) -> list[Frame]:
+    """Returns the frames up to the first `left` characters of their answer."""
     kept = []
     for frame in frames:
         if len(text := _answer_in(frame)) > left:

@@ -30,7 +30,7 @@ class Translation(Struct, frozen=True, eq=False):
     author: str
     #: The ids of the calls that the client already has.
     call_ids: frozenset[str]
-    #: Stop sequences that the API has no field for, so the proxy must apply them.
+    #: The stop sequences, if the API does not take them all, so that the proxy must apply them.
     stops: tuple[str, ...]
     left_out: list[str]
 
@@ -70,6 +70,9 @@ def _translate(request: Request, source: Dialect, dialect: Dialect, upstream: st
     toolbox = Toolbox(given, marks, left_out)
     history = History(given, toolbox, author, marks, left_out)
     settings: dict[str, Any] = structs.asdict(given.settings) | {"model": model, "streamed": request.streamed or None}
+    stops = tuple(stop for stop in given.settings.stop or () if stop and isinstance(stop, str))
+    taken = importer.stops_taken(stops)
+    settings["stop"] = taken or None
     conversation = Conversation(
         messages=tuple(history.messages()),
         system=tuple(history.system),
@@ -79,14 +82,13 @@ def _translate(request: Request, source: Dialect, dialect: Dialect, upstream: st
         settings=Settings(**{name: settings[name] for name in importer.settings}),
     )
     data = importer.written(conversation, left_out)
-    unsent = settings.keys() - importer.settings - _BOOKKEEPING - {"stop"}
+    unsent = settings.keys() - importer.settings - _BOOKKEEPING
     left_out.note(*(name for name in unsent if settings[name]), *_unknown_fields(request, source))
     path, options = dialect.path_for(model, request.streamed), source.option_headers
     translated = dialect.request(dumps(data), data, path)
     assert translated
     translated.path, translated.is_translated = path, True
     translated.headers = {name: value for name, value in request.headers.items() if name.lower() not in options}
-    stops = () if "stop" in importer.settings else given.settings.stop or ()
     return Translation(
         dialect,
         translated,
@@ -95,7 +97,7 @@ def _translate(request: Request, source: Dialect, dialect: Dialect, upstream: st
         toolbox,
         author,
         frozenset(call.id for call in given.all(ToolCall)),
-        tuple(stop for stop in stops if stop and isinstance(stop, str)),
+        stops if taken != stops else (),
         left_out.listed(),
     )
 
