@@ -436,3 +436,23 @@ def test_a_request_with_values_of_the_wrong_type_is_converted_or_skipped(client,
         skipped < 50
         and history_key(target) in converted(client, target, asking(client) | {history_key(client): []}).request.data
     )
+
+
+@pytest.mark.parametrize(
+    ("client", "target", "flags", "ending", "left_out"),
+    [
+        ("messages", "chat", {}, "only the rest", ["prefill"]),
+        ("messages", "responses", {}, "only the rest", ["prefill"]),
+        ("chat", "responses", {"prefix": True}, "only the rest", ["prefill"]),
+        ("chat", "messages", {"prefix": True}, "It is", []),
+        ("chat", "messages", {}, "Go on.", []),
+        ("responses", "messages", {}, "Go on.", []),
+        ("responses", "chat", {}, "It is", []),
+    ],
+)
+def test_a_last_message_of_the_assistants_keeps_its_meaning(client, target, flags, ending, left_out):
+    translation = converted(
+        client, target, asking(client, user("Hi"), {"role": "assistant", "content": "It is"} | flags)
+    )
+    messages = translation.request.conversation.messages
+    assert (messages[1].text, translation.left_out) == ("It is", left_out) and ending in messages[-1].text

@@ -63,11 +63,17 @@ class Exporter:
         """Returns the conversation, with typed pieces for those that only this dialect has. Raises `Inexpressible`."""
         return request.conversation
 
+    def means_prefill(self, request: Request) -> bool:
+        """Whether a last message of the assistant's is the start of the answer, and not an earlier answer."""
+        return True
+
 
 class Importer(ABC):
     #: Those of `Settings` that are passed on to a target.
     settings: ClassVar[frozenset[str]]
     has_cache_marks: ClassVar[bool] = False
+    #: The API takes a last message of the assistant's for the start of the answer.
+    has_prefill: ClassVar[bool] = False
 
     def stops_taken(self, stops: tuple[str, ...]) -> tuple[str, ...]:
         """Returns those of a client's stop sequences that the API takes. The proxy applies the others."""

@@ -40,6 +40,10 @@ class ChatExporter(Exporter):
             conversation = conversation.with_settings(thinking="disabled")
         return with_grammars(conversation.with_settings(max_tokens=request.max_tokens))
 
+    def means_prefill(self, request: Request) -> bool:
+        last = request.conversation.messages[-1].extra
+        return bool(request.data.get("continue_final_message") or last.get("prefix") or last.get("partial"))
+
 
 class ChatImporter(Importer):
     settings = frozenset(("model", "streamed", "max_tokens", "stop", "temperature", "top_p", "top_k", "seed")).union(

@@ -126,7 +126,7 @@ def _understood(piece: Unknown, block: Json, tools: _Tools) -> Iterator[Content]
 
 
 class MessagesImporter(Importer):
-    has_cache_marks = True
+    has_cache_marks = has_prefill = True
     settings = frozenset(
         ("model", "streamed", "max_tokens", "stop", "temperature", "top_p", "top_k", "cache_key")
     ).union(("thinking", "thinking_budget", "effort"))

@@ -53,6 +53,9 @@ class ResponsesExporter(Exporter):
         tools = (*map(_as_function, conversation.tools), *found)
         return with_grammars(conversation.but(messages=tuple(messages), tools=tools))
 
+    def means_prefill(self, request: Request) -> bool:
+        return False
+
 
 def _typed(message: Message, found: list[Tool]) -> Iterator[Message]:
     """Yields a message with typed pieces for its unknown items, and adds the tools that it brings to `found`."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from streamward.wire.conversation import Conversation, Settings, ToolCall
+from streamward.wire.conversation import Conversation, Message, Settings, ToolCall
 from streamward.wire.dialect import Dialect
 from streamward.wire.jsonio import dumps, is_filled
 from streamward.wire.porting import CacheMarks, Inexpressible, LeftOut
@@ -15,6 +15,9 @@ from streamward.wire.translation.tools import Toolbox
 
 # These say nothing to the model, so their loss is not marked.
 _BOOKKEEPING = frozenset(("store", "user", "cache_key", "choices"))
+# What follows a last message of the assistant's, where the target would read that otherwise than the client means it.
+_CARRY_ON = "Your last message was cut off. Write only the rest of it, from exactly where it stops, and repeat nothing."
+_GO_ON = "Go on."
 
 
 class Translation(Struct, frozen=True, eq=False):
@@ -69,12 +72,20 @@ def _translate(request: Request, source: Dialect, dialect: Dialect, upstream: st
     marks = CacheMarks(importer.has_cache_marks, left_out)
     toolbox = Toolbox(given, marks, left_out)
     history = History(given, toolbox, author, marks, left_out)
+    messages = list(history.messages())
+    if messages and messages[-1].role == "assistant" and not messages[-1].all(ToolCall):
+        is_prefill = source.exporter.means_prefill(request)
+        if is_prefill and not importer.has_prefill:
+            messages.append(Message.saying("user", _CARRY_ON))
+            left_out.note("prefill")
+        elif importer.has_prefill and not is_prefill:
+            messages.append(Message.saying("user", _GO_ON))
     settings: dict[str, Any] = structs.asdict(given.settings) | {"model": model, "streamed": request.streamed or None}
     stops = tuple(stop for stop in given.settings.stop or () if stop and isinstance(stop, str))
     taken = importer.stops_taken(stops)
     settings["stop"] = taken or None
     conversation = Conversation(
-        messages=tuple(history.messages()),
+        messages=tuple(messages),
         system=tuple(history.system),
         tools=tuple(toolbox.tools),
         tool_choice=toolbox.choice,
