@@ -456,3 +456,59 @@ def test_a_last_message_of_the_assistants_keeps_its_meaning(client, target, flag
     )
     messages = translation.request.conversation.messages
     assert (messages[1].text, translation.left_out) == ("It is", left_out) and ending in messages[-1].text
+
+
+def answering(schema):
+    return {"type": "json_schema", "json_schema": {"name": "n", "schema": schema}}
+
+
+def test_the_bounds_of_strict_schemas_reach_messages_as_words():
+    days = {"type": "array", "minItems": 1, "items": {"type": "integer", "minimum": 0, "description": "A day."}}
+    schema = {"type": "object", "properties": {"minimum": days}, "additionalProperties": False}
+    tools = [
+        {"type": "function", "function": {"name": name, "parameters": schema, "strict": name == "a"}} for name in "ab"
+    ]
+    translation = converted("chat", "messages", asking("chat", tools=tools, response_format=answering(schema)))
+    data, day = translation.request.data, {"type": "integer", "description": "A day. (minimum: 0)"}
+    plain = schema | {"properties": {"minimum": days | {"items": day}}}
+    assert [tool["input_schema"] for tool in data["tools"]] == [plain, schema]
+    assert (data["output_config"]["format"]["schema"], translation.left_out) == (plain, ["bounds"])
+
+
+@pytest.mark.parametrize("free", [{"type": "object"}, {"properties": {}, "additionalProperties": {"type": "string"}}])
+def test_a_schema_with_free_keys_reaches_messages_as_words(free):
+    data = sent("chat", "messages", response_format=answering({"type": "object", "properties": {"tags": free}}))
+    assert "output_config" not in data and '"tags"' in data["system"][-1]["text"]
+
+
+@pytest.mark.parametrize(("client", "target"), [("chat", "responses"), ("responses", "chat")])
+def test_json_mode_has_the_word_where_openai_looks_for_it(client, target):
+    asked = (
+        {"response_format": {"type": "json_object"}}
+        if client == "chat"
+        else {"text": {"format": {"type": "json_object"}}}
+    )
+    system = {"role": "system", "content": "Give JSON." if client == "chat" else "Give an object."}
+    assert "JSON" in json.dumps(sent(client, target, system, user("Hi"), **asked)[history_key(target)])
+
+
+def test_a_system_prompt_alone_is_the_input_of_responses():
+    data = sent("chat", "responses", {"role": "system", "content": "Write a poem."})
+    assert data["input"] == [{"role": "developer", "content": "Write a poem."}] and "instructions" not in data
+
+
+def test_an_image_gets_the_type_that_its_bytes_show():
+    image = {"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{PIXEL}"}}
+    assert sent("chat", "messages", user([image]))["messages"][0]["content"] == [IMAGE]
+
+
+@pytest.mark.parametrize(("more", "status"), [(None, 200), ([], 200), (["message.output_text.logprobs"], 400)])
+def test_a_model_with_no_encrypted_reasoning_is_asked_without_it(more, status):
+    def older(request):
+        refusal = {"error": {"message": "Encrypted content is not supported with this model.", "param": "include"}}
+        return body(refusal, 400) if "include" in request.json else says("responses", Said("Taken."))(request)
+
+    client, fields = (
+        ("chat", {}) if more is None else ("responses", {"include": ["reasoning.encrypted_content", *more]})
+    )
+    assert through(client, "responses", older, request=asking(client, **fields)).status == status

@@ -17,8 +17,8 @@ class ApiFields(NamedTuple):
     reporting: tuple[str, ...] = ()
     #: The value at which a field asks for nothing.
     defaults: Mapping[str, Any] = {}
-    #: Optional fields that can also restrict the provider, each with the values that do not.
-    restricting: Mapping[str, tuple[str, ...]] = {}
+    #: Optional fields that can also restrict the provider or be relied on, each with the values that do not.
+    restricting: Mapping[str, tuple[Any, ...]] = {}
     #: Sets of fields that a model lacks either all or none of.
     together: tuple[tuple[str, ...], ...] = ()
     #: The names of the token limit, if it has several. Every server knows the first.

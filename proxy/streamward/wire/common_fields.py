@@ -37,14 +37,14 @@ COMMON_FIELDS = ApiFields(
     reporting=(
         *("user", "metadata", "client_metadata", "usage", "reasoning.summary", "thinking.display", "stream_options"),
         *("stream_options.include_usage", "stream_options.continuous_usage_stats"),
-        *("stream_options.include_obfuscation", "include_reasoning"),
+        *("stream_options.include_obfuscation", "include_reasoning", "include"),
     ),
     defaults={
         **{"top_p": 1, "presence_penalty": 0, "frequency_penalty": 0, "n": 1},
         **{"logprobs": False, "parallel_tool_calls": True, "service_tier": "auto"},
         "web_search_options": None,  # an empty one turns the search on
     },
-    restricting={"prompt_cache_retention": ("24h",)},
+    restricting={"prompt_cache_retention": ("24h",), "include": (["reasoning.encrypted_content"],)},
     together=(("presence_penalty", "frequency_penalty"),),
     routing=("provider", "models", "route", "providerOptions", "service_tier", "inference_geo", "anthropic_beta"),
     known=frozenset(_RELIED_ON),

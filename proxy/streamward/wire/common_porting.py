@@ -1,10 +1,12 @@
 """What translation needs to know of both of OpenAI's APIs."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
-from streamward.wire.conversation import Conversation, Media, Tool, ToolResult
+from streamward.wire.conversation import Content, Conversation, Media, Tool, ToolResult
 from streamward.wire.jsonio import as_dict, as_str
-from streamward.wire.porting import LeftOut, effort_of
+from streamward.wire.porting import LeftOut, effort_of, joined
 from streamward.wire.schemas import is_exhaustive
 
 
@@ -40,6 +42,11 @@ def as_openai(conversation: Conversation, left_out: LeftOut) -> Conversation:
         output = replace(output, is_strict=False)
     fitted = conversation.but(tools=tools, output=output)
     return fitted.with_settings(effort=effort_of(conversation), thinking=None, thinking_budget=None)
+
+
+def lacks_word_for_json(conversation: Conversation, said: Iterable[Content]) -> bool:
+    """Whether JSON mode is on and `said` does not mention JSON, for which OpenAI and DeepSeek refuse a request."""
+    return bool(conversation.output and conversation.output.kind == "json") and "json" not in joined(said).lower()
 
 
 def named(media: Media) -> Media:

@@ -15,6 +15,8 @@ from streamward.wire.request import Request
 
 #: The names of the APIs that a request can be translated into.
 Api = Literal["chat", "responses", "messages"]
+#: Asks for JSON mode in words.
+ONE_OBJECT = TextContent("Answer with one JSON object, and nothing else.")
 _PLAIN_NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _MOST_LISTED = 32
 #: For each level of effort, the least budget of thinking tokens that stands for it.

@@ -1,12 +1,17 @@
 """The few facts about JSON Schema on which the APIs' strict modes differ."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from streamward.wire.jsonio import Json, as_dict, as_dicts
+from streamward.wire.fields import without
+from streamward.wire.jsonio import Json, as_dict, as_dicts, as_str, dumps
 
 _BY_NAME = ("properties", "$defs", "definitions")
 _LISTED = ("anyOf", "oneOf", "allOf", "prefixItems")
+_BOUNDS = (
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength"),
+    *("minItems", "maxItems", "uniqueItems", "minProperties", "maxProperties"),
+)
 
 
 def is_exhaustive(schema: Any) -> bool:
@@ -21,17 +26,44 @@ def is_exhaustive(schema: Any) -> bool:
 
 def closed(schema: Json) -> Json:
     """Returns a copy whose objects allow no properties but those that they list, as Anthropic demands of an output."""
+    copy: Json = _mapped(schema, lambda node: {**node, "additionalProperties": False} if "properties" in node else node)
+    return copy
+
+
+def has_free_keys(schema: Json) -> bool:
+    """Whether some object takes keys that it does not list, so that closing it would change what it is for."""
+    return any(
+        node.get("additionalProperties", "properties" not in node) is not False
+        for node in _nodes(schema)
+        if "properties" in node or node.get("type") == "object"
+    )
+
+
+def unbounded(schema: Json) -> Json:
+    """Returns a copy with its bounds in its descriptions, since Anthropic's strict mode refuses them as keywords."""
+
+    def described(node: Json) -> Json:
+        if not (bounds := [key for key in _BOUNDS if key in node and (key != "minItems" or node[key] not in (0, 1))]):
+            return node
+        said = "; ".join(f"{key}: {dumps(node[key]).decode()}" for key in bounds)
+        return without(node, *bounds) | {"description": f"{as_str(node.get('description'))} ({said})".lstrip()}
+
+    copy: Json = _mapped(schema, described)
+    return copy
+
+
+def _mapped(schema: Any, change: Callable[[Json], Json]) -> Any:
+    if not isinstance(schema, dict):
+        return schema
     copy = dict(schema)
     for key, value in schema.items():
         if key in _BY_NAME and isinstance(value, dict):
-            copy[key] = {name: closed(one) if isinstance(one, dict) else one for name, one in value.items()}
+            copy[key] = {name: _mapped(one, change) for name, one in value.items()}
         elif key in _LISTED and isinstance(value, list):
-            copy[key] = [closed(one) if isinstance(one, dict) else one for one in value]
-        elif key == "items" and isinstance(value, dict):
-            copy[key] = closed(value)
-    if "properties" in schema:
-        copy.setdefault("additionalProperties", False)
-    return copy
+            copy[key] = [_mapped(one, change) for one in value]
+        elif key == "items":
+            copy[key] = _mapped(value, change)
+    return change(copy)
 
 
 def _nodes(schema: Json) -> Iterator[Json]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from streamward.wire.chat.request import ChatRequest
-from streamward.wire.common_porting import as_openai, error_text, named, with_grammars
+from streamward.wire.common_porting import as_openai, error_text, lacks_word_for_json, named, with_grammars
 from streamward.wire.conversation import (
     Content,
     Conversation,
@@ -15,7 +15,7 @@ from streamward.wire.conversation import (
     ToolResult,
 )
 from streamward.wire.jsonio import Json
-from streamward.wire.porting import Exporter, Importer, Inexpressible, LeftOut, in_users_voice, joined
+from streamward.wire.porting import ONE_OBJECT, Exporter, Importer, Inexpressible, LeftOut, in_users_voice, joined
 from streamward.wire.request import Request
 
 _MOST_STOPS = 4
@@ -56,6 +56,8 @@ class ChatImporter(Importer):
     def written(self, conversation: Conversation, left_out: LeftOut) -> Json:
         conversation = as_openai(conversation, left_out)
         messages = tuple(fitted for message in conversation.messages for fitted in _fitted(message))
+        if lacks_word_for_json(conversation, conversation.system):
+            conversation = conversation.but(system=(*conversation.system, ONE_OBJECT))
         choice = conversation.tool_choice
         if choice.parallel:  # the default, which some servers refuse to be told
             choice = replace(choice, parallel=None)

@@ -18,17 +18,26 @@ from streamward.wire.conversation import (
     ToolResult,
     Unknown,
 )
-from streamward.wire.jsonio import Json, as_dict, as_dicts, as_str, is_json, loads
+from streamward.wire.jsonio import Json, as_dict, as_dicts, as_str, dumps, is_json, loads
 from streamward.wire.messages.request import MessagesRequest
-from streamward.wire.porting import Exporter, Importer, Inexpressible, LeftOut, effort_of, in_users_voice, label
+from streamward.wire.porting import (
+    ONE_OBJECT,
+    Exporter,
+    Importer,
+    Inexpressible,
+    LeftOut,
+    effort_of,
+    in_users_voice,
+    label,
+)
 from streamward.wire.request import Request
-from streamward.wire.schemas import closed
+from streamward.wire.schemas import closed, has_free_keys, unbounded
 
 # Claude Code's first system block is a note to Anthropic. It differs between conversations, and would spoil a cache.
 _BILLING_NOTE = "x-anthropic-billing-header:"
 # The API demands a limit. A model that allows less says so, and a mend then lowers it.
 _DEFAULT_LIMIT = 32_000
-_ONE_OBJECT = TextContent("Answer with one JSON object, and nothing else.", True)
+_FITTING = "Answer with JSON that fits this schema, and nothing else: "
 
 
 class MessagesExporter(Exporter):
@@ -139,16 +148,29 @@ class MessagesImporter(Importer):
         messages = list(map(_fitted, conversation.messages))
         if not messages:  # the API demands one
             messages, system = [Message("user", tuple(system))], []
-        if (output := conversation.output) and output.schema:
-            output = replace(output, schema=closed(output.schema))
+        tools = tuple(
+            tool.but(schema=_without_bounds(tool.schema, left_out)) if tool.is_strict else tool
+            for tool in conversation.tools
+        )
+        if (output := conversation.output) and output.schema and has_free_keys(output.schema):
+            left_out.note("strict")
+            output, system = None, [*system, TextContent(_FITTING + dumps(output.schema).decode(), True)]
+        elif output and output.schema:
+            output = replace(output, schema=closed(_without_bounds(output.schema, left_out)))
         elif output:  # the API has no JSON without a schema
             left_out.note("json_mode")
-            output, system = None, [*system, _ONE_OBJECT]
-        fitted = conversation.but(messages=tuple(messages), system=tuple(system), output=output)
+            output, system = None, [*system, ONE_OBJECT.but(is_block=True)]
+        fitted = conversation.but(messages=tuple(messages), system=tuple(system), tools=tools, output=output)
         data: Json = {"messages": []} | MessagesRequest.codec.write(_with_fitting_settings(fitted, left_out))
         # OpenAI caches every prompt, so an agent written for it sets no marks, and would pay ten times as much.
         is_agent = conversation.tools or conversation.settings.cache_key
         return data | {"cache_control": {"type": "ephemeral"}} if is_agent and not _has_marks(fitted) else data
+
+
+def _without_bounds(schema: Json, left_out: LeftOut) -> Json:
+    if (plain := unbounded(schema)) != schema:
+        left_out.note("bounds")
+    return plain
 
 
 def _with_fitting_settings(conversation: Conversation, left_out: LeftOut) -> Conversation:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from hashlib import blake2s
 
 from streamward.wire.common_codec import read_tool
-from streamward.wire.common_porting import as_openai, error_text, named, with_grammars
+from streamward.wire.common_porting import as_openai, error_text, lacks_word_for_json, named, with_grammars
 from streamward.wire.conversation import (
     Content,
     Conversation,
@@ -19,7 +19,7 @@ from streamward.wire.conversation import (
     Unknown,
 )
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_str
-from streamward.wire.porting import Exporter, Importer, Inexpressible, LeftOut, joined, label
+from streamward.wire.porting import ONE_OBJECT, Exporter, Importer, Inexpressible, LeftOut, joined, label
 from streamward.wire.request import Request, text_of
 from streamward.wire.responses.items import TOOL_SEARCH, is_for_the_client, runs_at_the_client
 from streamward.wire.responses.request import ResponsesRequest, summary_in
@@ -107,6 +107,10 @@ class ResponsesImporter(Importer):
 
     def written(self, conversation: Conversation, left_out: LeftOut) -> Json:
         conversation = as_openai(conversation, left_out)
+        if not conversation.messages:  # the API demands some input
+            conversation = conversation.but(messages=(Message("system", conversation.system),), system=())
+        if lacks_word_for_json(conversation, conversation.messages[0].content):  # `instructions` do not count
+            conversation = conversation.with_messages((Message("system", (ONE_OBJECT,)), *conversation.messages))
         # Left unsaid, `strict` is on, and makes every optional parameter required.
         tools = tuple(tool.but(extra={"strict": False}) for tool in conversation.tools)
         conversation = conversation.but(messages=tuple(map(_fitted, conversation.messages)), tools=tools)
