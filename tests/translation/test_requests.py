@@ -512,3 +512,25 @@ def test_a_model_with_no_encrypted_reasoning_is_asked_without_it(more, status):
         ("chat", {}) if more is None else ("responses", {"include": ["reasoning.encrypted_content", *more]})
     )
     assert through(client, "responses", older, request=asking(client, **fields)).status == status
+
+
+def test_a_past_refusal_a_formats_description_and_a_documents_context_arrive():
+    refused = {"role": "assistant", "content": None, "refusal": "I will not."}
+    form = {"name": "n", "description": "A verdict.", "schema": SCHEMA}
+    data = sent(
+        "chat",
+        "responses",
+        user("Hi"),
+        refused,
+        user("Why?"),
+        response_format={"type": "json_schema", "json_schema": form},
+    )
+    assert (data["input"][1]["content"], data["text"]["format"]["schema"]["description"]) == (
+        "I will not.",
+        "A verdict.",
+    )
+    data = sent("responses", "messages", text={"format": {"type": "json_schema"} | form})
+    assert data["output_config"]["format"]["schema"]["description"] == "A verdict."
+    source = {"type": "base64", "media_type": "application/pdf", "data": "JVBE"}
+    data = sent("messages", "chat", user([{"type": "document", "source": source, "context": "A draft."}]))
+    assert data["messages"][0]["content"][0] == text("A draft.")

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from streamward.wire.conversation import Content, Conversation, Media, Tool, ToolResult
-from streamward.wire.jsonio import as_dict, as_str
+from streamward.wire.fields import get
+from streamward.wire.jsonio import Json, as_dict, as_str
 from streamward.wire.porting import LeftOut, effort_of, joined
 from streamward.wire.schemas import is_exhaustive
 
@@ -26,6 +27,15 @@ def with_grammars(conversation: Conversation) -> Conversation:
         return tool.but(description=f"{tool.description}\n\n{rule}".lstrip())
 
     return conversation.but(tools=tuple(map(described, conversation.tools)))
+
+
+def with_purpose(conversation: Conversation, data: Json, path: str) -> Conversation:
+    """Returns the conversation with the description of the output format at `path` inside its schema."""
+    output, purpose = conversation.output, as_str(get(data, f"{path}.description"))
+    if not (purpose and output and output.schema):
+        return conversation
+    both = dict.fromkeys(filter(None, (purpose, as_str(output.schema.get("description")))))
+    return conversation.but(output=replace(output, schema=output.schema | {"description": "\n\n".join(both)}))
 
 
 def as_openai(conversation: Conversation, left_out: LeftOut) -> Conversation:

@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from streamward.wire.chat.request import ChatRequest
-from streamward.wire.common_porting import as_openai, error_text, lacks_word_for_json, named, with_grammars
+from streamward.wire.common_porting import (
+    as_openai,
+    error_text,
+    lacks_word_for_json,
+    named,
+    with_grammars,
+    with_purpose,
+)
 from streamward.wire.conversation import (
     Content,
     Conversation,
@@ -14,7 +21,7 @@ from streamward.wire.conversation import (
     TextContent,
     ToolResult,
 )
-from streamward.wire.jsonio import Json
+from streamward.wire.jsonio import Json, as_str
 from streamward.wire.porting import ONE_OBJECT, Exporter, Importer, Inexpressible, LeftOut, in_users_voice, joined
 from streamward.wire.request import Request
 
@@ -38,11 +45,17 @@ class ChatExporter(Exporter):
             raise Inexpressible("it relies on a web search that the provider runs")
         if request.thinking_off:
             conversation = conversation.with_settings(thinking="disabled")
+        conversation = with_purpose(conversation.map_messages(_with_refusal), data, "response_format.json_schema")
         return with_grammars(conversation.with_settings(max_tokens=request.max_tokens))
 
     def means_prefill(self, request: Request) -> bool:
         last = request.conversation.messages[-1].extra
         return bool(request.data.get("continue_final_message") or last.get("prefix") or last.get("partial"))
+
+
+def _with_refusal(message: Message) -> Message:
+    refusal = as_str(message.extra.get("refusal"))
+    return message.but(content=(*message.content, TextContent(refusal))) if refusal else message
 
 
 class ChatImporter(Importer):

@@ -54,7 +54,7 @@ class MessagesExporter(Exporter):
         tools = _Tools(conversation.tools)
         messages: list[Message] = []
         for message in conversation.messages:
-            if not _has_unknown(message.content):
+            if not _needs_typing(message.content):
                 messages.append(message)
                 continue
             if summary := _summary_in(message):  # the API ignores all that came before it
@@ -87,9 +87,9 @@ class _Tools:
         return (tool for tool in (*declared, *self._loaded.values()) if tool.name not in self._removed)
 
 
-def _has_unknown(content: tuple[Content, ...]) -> bool:
+def _needs_typing(content: tuple[Content, ...]) -> bool:
     for piece in content:
-        if type(piece) is Unknown or (type(piece) is ToolResult and Unknown in map(type, piece.content)):
+        if type(piece) in (Unknown, Media) or (type(piece) is ToolResult and _needs_typing(piece.content)):
             return True
     return False
 
@@ -105,6 +105,8 @@ def _typed(content: tuple[Content, ...], tools: _Tools) -> Iterator[Content]:
             yield from _understood(piece, as_dict(piece.value), tools)
         elif type(piece) is ToolResult:
             yield piece.but(content=tuple(_typed(piece.content, tools)))
+        elif type(piece) is Media and (context := as_str(piece.extra.get("context"))):
+            yield from (TextContent(context), piece)
         else:
             yield piece
 

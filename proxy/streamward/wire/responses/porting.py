@@ -4,7 +4,14 @@ from collections.abc import Iterator
 from hashlib import blake2s
 
 from streamward.wire.common_codec import read_tool
-from streamward.wire.common_porting import as_openai, error_text, lacks_word_for_json, named, with_grammars
+from streamward.wire.common_porting import (
+    as_openai,
+    error_text,
+    lacks_word_for_json,
+    named,
+    with_grammars,
+    with_purpose,
+)
 from streamward.wire.conversation import (
     Content,
     Conversation,
@@ -51,6 +58,7 @@ class ResponsesExporter(Exporter):
             messages.append(Message.saying("user", _SUMMARISE))
             return conversation.but(messages=tuple(messages), tools=(), tool_choice=ToolChoice(), output=None)
         tools = (*map(_as_function, conversation.tools), *found)
+        conversation = with_purpose(conversation, request.data, "text.format")
         return with_grammars(conversation.but(messages=tuple(messages), tools=tools))
 
     def means_prefill(self, request: Request) -> bool:
