@@ -17,7 +17,7 @@ class ApiFields(NamedTuple):
     reporting: tuple[str, ...] = ()
     #: The value at which a field asks for nothing.
     defaults: Mapping[str, Any] = {}
-    #: Optional fields that can also restrict the provider or be relied on, each with the values that do not.
+    #: Fields that can restrict the provider or be relied on, each with the values at which it may go.
     restricting: Mapping[str, tuple[Any, ...]] = {}
     #: Sets of fields that a model lacks either all or none of.
     together: tuple[tuple[str, ...], ...] = ()

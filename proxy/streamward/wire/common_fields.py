@@ -37,7 +37,7 @@ COMMON_FIELDS = ApiFields(
     reporting=(
         *("user", "metadata", "client_metadata", "usage", "reasoning.summary", "thinking.display", "stream_options"),
         *("stream_options.include_usage", "stream_options.continuous_usage_stats"),
-        *("stream_options.include_obfuscation", "include_reasoning", "include"),
+        *("stream_options.include_obfuscation", "include_reasoning"),
     ),
     defaults={
         **{"top_p": 1, "presence_penalty": 0, "frequency_penalty": 0, "n": 1},

@@ -154,11 +154,12 @@ class MessagesImporter(Importer):
             tool.but(schema=_without_bounds(tool.schema, left_out)) if tool.is_strict else tool
             for tool in conversation.tools
         )
-        if (output := conversation.output) and output.schema and has_free_keys(output.schema):
+        output = conversation.output
+        if (schema := output and output.schema) and has_free_keys(schema):
             left_out.note("strict")
-            output, system = None, [*system, TextContent(_FITTING + dumps(output.schema).decode(), True)]
-        elif output and output.schema:
-            output = replace(output, schema=closed(_without_bounds(output.schema, left_out)))
+            output, system = None, [*system, TextContent(_FITTING + dumps(schema).decode(), True)]
+        elif output and schema:
+            output = replace(output, schema=closed(_without_bounds(schema, left_out)))
         elif output:  # the API has no JSON without a schema
             left_out.note("json_mode")
             output, system = None, [*system, ONE_OBJECT.but(is_block=True)]
