@@ -15,7 +15,7 @@ from streamward.turn.situation import Situation
 from streamward.turn.step import Ending, Outcome, Purpose, Step
 from streamward.wire.dialects import DEFAULT
 from streamward.wire.failure import ErrorClass, Failure, Origin
-from streamward.wire.parts import Text
+from streamward.wire.parts import Reason, Text
 
 OVER_BUDGET = "the budget for wasted tokens is spent (`limits.wasted_tokens`)"
 _MOST_RESUMES = 3
@@ -177,6 +177,8 @@ def _why_stop(situation: Situation) -> str | None:
         return "`guards.errors` is off"
     if any(one.is_safety_stop and one.step.purpose is not Purpose.QUESTION for one in situation.history):
         return "a provider's safety stop is final"
+    if last.flaw and Reason.LENGTH in last.finishes:
+        return "the token limit cut the reply, which a correction would make look whole"
     if any(one.acted for one in situation.history):
         return "the provider has run a tool or stored an answer, which another attempt would do again"
     if situation.stalled and not request.can_run_twice_at_once:

@@ -14,7 +14,7 @@ from streamward.turn.resume.join import Join, Method
 from streamward.wire.decoder import Decoder
 from streamward.wire.dialect import Dialect
 from streamward.wire.failure import ErrorClass, Failure, Origin
-from streamward.wire.parts import Channel, Frame, Text, Usage
+from streamward.wire.parts import Channel, Frame, Reason, Text, Usage
 from streamward.wire.unspoken import lacks
 
 _PER_MINUTE = re.compile(r"\b[io]?[rtq]pm\b|(?:per|a|one|1|/)[ _-]?min(?:ute)?\b|perminute")
@@ -126,6 +126,8 @@ class Outcome(Struct, frozen=True):
     position: int = 0
     usage: Usage | None = None
     began_call: bool = False
+    #: Why the provider ended each choice that it did end.
+    finishes: frozenset[Reason] = frozenset()
     question: Question | None = None
     #: How many seconds it took, and how much the model wrote, in characters.
     took: float = 0
@@ -183,7 +185,8 @@ class Outcome(Struct, frozen=True):
 
     @property
     def is_safety_stop(self) -> bool:
-        return self.failure is not None and self.failure.kind is ErrorClass.CONTENT_POLICY
+        is_refused = self.failure is not None and self.failure.kind is ErrorClass.CONTENT_POLICY
+        return is_refused or (self.flaw is not None and Reason.FILTERED in self.finishes)
 
 
 def answer_in(frames: Iterable[Frame]) -> str:

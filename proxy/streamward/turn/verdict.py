@@ -93,6 +93,7 @@ def settle(attempt: Attempt, failure: Failure | None, delivery: Delivery, now: f
         delivery.position,
         reply.usage,
         bool(reply.calls.by_choice),
+        finishes=frozenset(reply.finishes.values()),
         took=now - attempt.opened_at,
         amount=reply.amount,
         blames_parser=_blames_parser(attempt, failure or (flaw.failure if flaw else None)),

@@ -121,3 +121,11 @@ def test_a_lifted_call_with_no_arguments_is_a_mistake_and_not_a_cut(dialect, str
     result = turn(dialect, leaked, GOOD, request=request_in(dialect, stream=streamed))
     assert received(dialect, result) == ("", [LS])
     assert "lacks required arguments: `command`" in added_to(result.requests[1])
+
+
+@pytest.mark.parametrize("finish", ["content_filter", "length"])
+def test_a_flawed_call_in_a_reply_that_was_stopped_is_not_corrected(finish):
+    calls = [*chat.call("shell", '{"timeout": 987}'), *chat.call("shell", '{"command": "l', index=1)]
+    result = turn("chat", stream(chat.opening(), calls, chat.ending(finish)), GOOD)
+    assert (len(result.requests), result.finishes) == (1, [finish])
+    assert "tool_call_flawed" in result.mark["repairs"]
