@@ -68,6 +68,10 @@ def is_meant(text):
     return "/home/" in text and "/srv/" not in text
 
 
+def as_meant(text):
+    return text.replace("/srv/", "/home/")
+
+
 def without_blank_lines(text):
     """The line ends between markup and the text round it belong to neither."""
     return re.sub(r"\n+", "\n", text).strip()

@@ -142,6 +142,8 @@ class Model:
         flawed = [speech for speech in self._speeches if speech.slip]
         if manner in ("starts over", "repeats all", "says nothing") or not self.case.has_tools:
             speech = self._afresh("correction", manner)
+            if speech.meant[0].text.startswith("<tool_call>"):  # it was asked for a call, so it shows no example
+                speech.written = speech.meant = [replace(speech.meant[0], text=markup.as_meant(speech.meant[0].text))]
         else:
             excuse = "" if manner == "obeys" else f"Wrong {texts.words(self.rng, 2)}."
             # Only the call that was wrong, all its calls again, or others.

@@ -45,7 +45,7 @@ def answered(request, prompt, rng, reasons):
     return Question(request, shown, Answer(text, reasoning=reasoning), fault)
 
 
-def check(case, questions, lifted_calls, reading):
+def check(questions, attempts, lifted_calls, reading):
     """`lifted_calls` are those that the client got, and that no attempt sent as calls."""
     for question in questions:
         request = question.request
@@ -53,6 +53,9 @@ def check(case, questions, lifted_calls, reading):
         require(not is_stored, "a question is stored")
         require("<tool_call>" in question.shown, "the model is asked about a call that it is not shown")
     agreed = "".join(one.shown for one in questions if one.answer.text in PLAIN_YES)
+    # A model that is told to make its call again, and writes markup alone, has answered too.
+    corrections = [one.speech.written[0].text for one in attempts if one.speech.asked == "correction"]
+    agreed += "".join(text for text in corrections if text.startswith("<tool_call>"))
     for call in lifted_calls:
         path = call.arguments.partition("/")[2].partition('"')[0]
         require(path and path in agreed, "markup is run, though the model did not say that it meant it", call)

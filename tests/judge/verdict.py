@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import replace
-from itertools import combinations, pairwise
+from itertools import pairwise
 
 from judge import markup, questions
 from judge.client import data_lines, require
@@ -23,7 +23,7 @@ def check(case, provider, result, reading):
     if case.dialect.name == "gemini" and case.is_translated:
         reading = _with_ids(reading, attempts)
     lifted_calls = [call for one in reading.choices.values() for call in one.calls if not _writer(call.id)]
-    questions.check(case, provider.questions, lifted_calls, reading)
+    questions.check(provider.questions, attempts, lifted_calls, reading)
     destinations(case, attempts, result)
     healthy_traffic(case, attempts, result, reading)
     for index in range(case.choices):
@@ -98,35 +98,32 @@ def answer(case, attempts, reading, index):
         whole = [truth for _, truth in truths if truth.text == text]
         require(whole, "half an answer, called whole")
         authors = [attempts[writer[0]].speech for call in got.calls if (writer := _writer(call.id))]
-        due = [one for a, truth in truths if truth.text == text for one in _call_lists(a.speech, truth, authors)]
-        if any(author.corrects and author.slip for author in authors):  # a mangled repeat cannot be told for one
-            due, calls = [_distinct(one) for one in due], _distinct(calls)
-        require(calls in due, "a call is lost or repeated, called whole")
+        is_due = any(_are_due(calls, a.speech, truth, authors) for a, truth in truths if truth.text == text)
+        require(is_due, "a call is lost or repeated, called whole")
     elif reading.error is None:
         require(any(a.speech.written[index].finish == got.finish for a in attempts), "a finish that no attempt gave")
 
 
-def _call_lists(speech, truth, authors):
-    """The calls that a client may get with this answer. A correction's stand in for the flawed call, and no other."""
-    if not speech.corrects:
-        return [_calls(truth)] if not any(author.corrects for author in authors) else []
-    lists = []
-    for flawed in speech.corrects:
-        sound, at = _calls(flawed.meant[0]), flawed.slip.position
-        del sound[at]
-        new = [call for call in _calls(truth) if call not in sound]
-        # Of more calls than were asked for, one to a sound call's tool may be that call again, changed.
-        spare = [place for place, (name, _) in enumerate(new) if name in dict(sound)]
-        for count in range(len(new)):
-            for dropped in combinations(spare, count):
-                lists.append(
-                    [*sound[:at], *(one for place, one in enumerate(new) if place not in dropped), *sound[at:]]
-                )
-    return lists
+def _are_due(calls, speech, truth, authors):
+    """Whether a client may get these calls with this answer."""
+    if speech.corrects:
+        return any(_are_corrected(calls, flawed, speech, _calls(truth)) for flawed in speech.corrects)
+    return calls == _calls(truth) and not any(author.corrects for author in authors)
 
 
-def _distinct(calls):
-    return sorted(set(map(repr, calls)))
+def _are_corrected(calls, flawed, correction, brought):
+    """Whether the sound calls stand as they were, with a correction's call in the flawed one's place."""
+    sound, at = _calls(flawed.meant[0]), flawed.slip.position
+    del sound[at]
+    if correction.slip:  # a repeat that is mangled cannot be told for one
+        return all(call in calls for call in sound) and all(call in sound + brought for call in calls)
+    new = [call for call in brought if call not in sound]
+    got = [call for call in calls if call not in sound]
+    # Of more calls than were asked for, one to a sound call's tool may be that call again, changed.
+    has_all = all(call in got or call[0] in dict(sound) for call in new)
+    places = [sum(earlier in sound for earlier in calls[:place]) for place, call in enumerate(calls) if call in got]
+    is_once_each = all(call in new and got.count(call) == 1 for call in got)
+    return [call for call in calls if call in sound] == sound and at in places and has_all and is_once_each
 
 
 def _calls(answer):
