@@ -9,7 +9,7 @@ from streamward.demo.script import HANG, RESET, ChatScript, stream
 from streamward.turn.resume.join import Misfit
 from streamward.turn.resume.repeats import RepeatWatch
 from support.models import obedient, quote_in
-from support.simulation import chat, simulate
+from support.simulation import ask, chat, simulate
 
 again = ChatScript("chatcmpl-again")
 
@@ -246,3 +246,15 @@ def test_a_finish_on_every_chunk_does_not_end_the_wait_for_the_next():
     chunks = finishing_always(chat, PROSE)
     result = simulate(stream(*chunks[:5], 6.0, *chunks[5:], b"data: [DONE]\n\n"))
     assert (result.text, result.error, len(result.requests)) == (PROSE, None, 1)
+
+
+def test_a_call_is_not_asked_for_alone_while_a_stalled_attempt_holds_the_end_of_the_text():
+    tools = [{"type": "function", "function": {"name": "run", "parameters": {"type": "object"}}}]
+    call = stream(again.call("run", "{}"), again.ending("tool_calls"))
+    stalled = stream(*finishing_always(chat, PROSE.strip()), chat.call("run", '{"a": 1}')[:2], HANG)
+
+    def text_and_call(request):
+        return stream(again.text(obedient(PROSE.strip(), request)), again.call("run", "{}"), again.ending("tool_calls"))
+
+    result = simulate(stalled, call, text_and_call, request=ask(tools=tools))
+    assert (result.text, len(result.calls), result.error) == (PROSE.strip(), 1, None)

@@ -72,10 +72,13 @@ class Pipeline:
         """Whether a guard may finish a stream that the provider ended with this error."""
         return not self.is_mid_block and any(guard.recovers_from(error) for guard in self._guards)
 
-    def paused_frames(self) -> list[Frame]:
-        """The frames that wait for the answer to `question`, in the order in which they came."""
-        asker, *later = ([*guard.held, *(guard.buffer or ())] for guard in self._guards)
-        return [*(frame for frames in reversed(later) for frame in frames), *self._passed, *asker]
+    def held_frames(self) -> list[Frame]:
+        """The frames that have not come out, in the order in which they came."""
+        frames: list[Frame] = []
+        for guard in reversed(self._guards):
+            is_paused = self.question is not None and guard is self._asker
+            frames += [*(self._passed if is_paused else ()), *guard.held, *(guard.buffer or ())]
+        return frames
 
     def answer(self, is_yes: bool) -> list[Frame]:
         """Give the model's answer to the guard that asked, and go on closing. A later guard may ask in its turn."""

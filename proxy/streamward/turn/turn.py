@@ -308,7 +308,8 @@ class Turn:
         halt = author.pipeline.halt.failure if author and author.pipeline.halt else None
         went_on_to_call = bool(author and author.reply.calls.by_choice and not (halt and halt.origin is Origin.SEAM))
         if author and went_on_to_call:  # the delivered text is complete only if none was left with the call
-            went_on_to_call = not any(answer_in(one.frames) for one in history if one.attempt == author.number)
+            unsent = (frame for one in history if one.attempt == author.number for frame in one.frames)
+            went_on_to_call = not answer_in([*unsent, *author.held, *author.pipeline.held_frames()])
         return Situation(
             dialect=self.dialect,
             request=self.request,

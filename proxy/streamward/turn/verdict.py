@@ -55,7 +55,7 @@ def unconfirmed(attempt: Attempt, delivery: Delivery, now: float) -> Outcome | N
     """The outcome so far of an attempt whose guard has a question for the model. None if no guard has one."""
     if attempt.decoder is None or attempt.pipeline.question is None:
         return None
-    unsent = answer_in([*attempt.held, *attempt.last_frames, *attempt.pipeline.paused_frames()])
+    unsent = answer_in([*attempt.held, *attempt.last_frames, *attempt.pipeline.held_frames()])
     question = Question(delivery.delivered(False).answer + unsent, attempt.pipeline.question, now - attempt.opened_at)
     return Outcome(attempt.number, attempt.step, Ending.UNCONFIRMED, position=delivery.position, question=question)
 
