@@ -1,5 +1,6 @@
 """Real sockets: a scripted provider, the proxy in front of it, and the official SDK in front of that."""
 
+import gc
 import os
 from contextlib import AsyncExitStack
 
@@ -21,6 +22,17 @@ def pytest_asyncio_loop_factories(config, item):
 def pytest_xdist_auto_num_workers(config):
     """Runs a single file or test in this process, since workers would take longer to start than they save."""
     return 0 if len(config.args) == 1 and ".py" in config.args[0] else None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keeps the garbage collector off the SDKs' types and the tests' cases, which are many and last to the end."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)
