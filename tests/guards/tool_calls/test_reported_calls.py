@@ -1,4 +1,4 @@
-"""Reported faults and recorded exchanges from the shared folder, and the examples in the rules."""
+"""Reported faults and recorded exchanges, and the examples in the rules."""
 
 import json
 import re
@@ -34,7 +34,7 @@ WANTED = {
     "call-inside-parse-error": ([("write", {"content": "hello", "path": "note.txt"})], 1),
     "args-two-objects": ([LS, ("shell", {"command": "ls docs"})], 1),
 }
-shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the shared folder")
+shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the recordings are not here")
 
 
 def rows(path):
