@@ -10,7 +10,7 @@ from typing import Any
 from aiohttp import web
 
 from streamward.demo.script import HANG, RESET, Burst, ChatScript, Reply, body
-from streamward.guards.tool_calls.lifter import QUESTION
+from streamward.guards.tool_calls.lifter import QUESTION_END
 from streamward.turn.resume.proof import is_proof_request
 from streamward.wire.jsonio import loads
 
@@ -40,7 +40,7 @@ def answer_to_proof(path: str, honours_prefill: bool) -> Reply:
 
 def is_call_question(request: bytes) -> bool:
     """Whether the proxy is asking the model if it meant a call that it wrote as text."""
-    return QUESTION.encode() in request
+    return QUESTION_END.encode() in request
 
 
 def answer_to_question(path: str, answer: str) -> Reply:

@@ -207,3 +207,11 @@ def test_a_provider_that_stored_only_the_markup_still_gets_the_result():
     second = turn("responses", refusal, Said("One file."), request=request)
     assert received("responses", second) == ("One file.", [])
     assert b"a.txt" in second.requests[1].body
+
+
+def test_the_question_about_several_calls_is_whether_every_one_was_meant():
+    example, meant = (FAMILIES["hermes"]([("shell", {"command": command})]) for command in ("rm -r a", "ls"))
+    text = f"I will not run this:\n{example}\nInstead:\n{meant}"
+    result = turn("chat", Said(text), meant_call="NO")
+    assert "every one of them" in result.questions[0].json["messages"][-1]["content"]
+    assert received("chat", result) == (text, [])

@@ -20,10 +20,17 @@ from streamward.guards.tool_calls.tools import Tools, call_id
 from streamward.wire.failure import ErrorClass, Failure
 from streamward.wire.parts import Channel, Finish, Fragment, Frame, Opaque, Part, Reason, Text
 
-QUESTION = (
-    "Your last message contains a tool call written as text. It has not been run. Did you intend it to be run now? "
-    "If it was only an example, a quotation, a proposal or something that you decline, answer NO. "
+QUESTION_END = (
+    "was only an example, a quotation, a proposal or something that you decline, answer NO. "
     "Answer with one word: YES or NO."
+)
+_ABOUT_ONE = (
+    "Your last message contains a tool call written as text. It has not been run. "
+    f"Did you intend it to be run now? If it {QUESTION_END}"
+)
+_ABOUT_SEVERAL = (
+    "Your last message contains several tool calls written as text. They have not been run. "
+    f"Did you intend every one of them to be run now? If any {QUESTION_END}"
 )
 _ANSWER = Channel.ANSWER
 _PARSE_ERRORS = (ErrorClass.BROKEN_TOOL_CALL, ErrorClass.SERVER_ERROR)
@@ -141,7 +148,9 @@ class Lifter(Guard):
             )
         elif self._scanner.kept and not self.context.cut_by(0):
             self._lift = self._possible_lift()
-        return QUESTION if self._lift and self._lift.needs_proof else None
+        if not (self._lift and self._lift.needs_proof):
+            return None
+        return _ABOUT_SEVERAL if len(self._lift.markup.calls) > 1 else _ABOUT_ONE
 
     def close(self, whole: bool, out: list[Frame]) -> None:
         context, lift, reading = self.context, self._lift, self._scanner.scan()
