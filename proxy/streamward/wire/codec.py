@@ -132,10 +132,6 @@ class Codec(ABC):
         """Yield the tools that are declared elsewhere than in the request's list, as in mid-conversation."""
         return iter(())
 
-    def tool_named(self, body: Json, name: str) -> Tool | None:
-        """Find a tool in the request's own list. A dialect may do this faster than by reading them all."""
-        return next((tool for tool in self.read_tools(body) if tool.name == name), None)
-
     @abstractmethod
     def read_messages(self, body: Json) -> Iterator[Message]: ...
 
@@ -145,6 +141,10 @@ class Codec(ABC):
 
     @abstractmethod
     def read_tools(self, body: Json) -> tuple[Tool, ...]: ...
+
+    @abstractmethod
+    def tool_named(self, body: Json, name: str) -> Tool | None:
+        """Find a tool in the request's own list, without reading the others. None does not prove that it is absent."""
 
     @abstractmethod
     def with_tools(self, body: Json, tools: Sequence[Tool]) -> Json:

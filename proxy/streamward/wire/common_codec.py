@@ -133,11 +133,7 @@ class CommonCodec(Codec):
         return body | {"tools": written} if written else without(body, "tools")
 
     def tool_named(self, body: Json, name: str) -> Tool | None:
-        entries = as_dicts(body.get("tools"))
-        for entry in () if any("tools" in entry for entry in entries) else entries:
-            if (entry.get("name") or as_dict(entry.get("function")).get("name")) == name:
-                return read_tool(entry)
-        return None
+        return listed_tool(body, name)
 
     def loaded_tools(self, body: Json) -> Iterator[Tool]:
         lists = [body.get("functions"), *(item.get("tools") for item in as_dicts(self.items(body)))]
@@ -233,6 +229,15 @@ def read_tool(entry: Json) -> Tool:
     return Tool(
         name, "builtin", description, builtin=kind, takes_plain_calls=is_plain, brings_others=brings_others, **known
     )
+
+
+def listed_tool(body: Json, name: str) -> Tool | None:
+    """Read only the tool of this name. Give None if there is none, or if a namespace may have another of that name."""
+    entries = as_dicts(body.get("tools"))
+    for entry in () if any("tools" in entry for entry in entries) else entries:
+        if (entry.get("name") or as_dict(entry.get("function")).get("name")) == name:
+            return read_tool(entry)
+    return None
 
 
 def tool_fields(tool: Tool, schema_key: str = "parameters") -> Json:

@@ -120,6 +120,10 @@ class GeminiCodec(Codec):
     def read_tools(self, body: Json) -> tuple[Tool, ...]:
         return tuple(tool for entry in listed(body.get("tools")) for tool in _read_tools(entry))
 
+    def tool_named(self, body: Json, name: str) -> Tool | None:
+        declared = (one for entry in listed(body.get("tools")) for one in listed(field(entry, "functionDeclarations")))
+        return next((_read_function(one) for one in declared if one.get("name") == name), None)
+
     def with_tools(self, body: Json, tools: Sequence[Tool]) -> Json:
         if [tool.source for tool in tools] == [tool.source for tool in self.read_tools(body)]:
             return body

@@ -8,7 +8,7 @@ from msgspec import structs
 from streamward.wire.api_fields import ApiFields
 from streamward.wire.call_ids import CallNamer, as_given
 from streamward.wire.codec import Codec, take, take_objects, unread
-from streamward.wire.common_codec import read_tool, tool_fields, unknown_message
+from streamward.wire.common_codec import listed_tool, read_tool, tool_fields, unknown_message
 from streamward.wire.conversation import (
     Content,
     Media,
@@ -85,6 +85,9 @@ class OllamaCodec(Codec):
 
     def read_tools(self, body: Json) -> tuple[Tool, ...]:
         return tuple(map(read_tool, as_dicts(body.get("tools"))))
+
+    def tool_named(self, body: Json, name: str) -> Tool | None:
+        return listed_tool(body, name)
 
     def with_tools(self, body: Json, tools: Sequence[Tool]) -> Json:
         written = [tool.source or _write_tool(tool) for tool in tools]
