@@ -41,8 +41,10 @@ class Table(Generic[K, V]):
         if not self._is_used:  # most tables of a healthy process stay empty, and a look-up costs a microsecond
             return None
         self._now = now
-        entry = self._entries.get(key)
-        return entry.value if entry else None
+        try:
+            return self._entries[key].value  # the cache's own `get` looks twice
+        except KeyError:
+            return None
 
     def put(self, key: K, value: V, now: float = 0, size: int = 0, lifetime: float | None = None) -> None:
         """Keep a value. `size` is the bytes that a large key or value takes; one larger than the table is not kept."""

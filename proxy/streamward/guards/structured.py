@@ -32,7 +32,7 @@ _ANSWER = Channel.ANSWER
 
 def demands_json(request: Request) -> bool:
     """Whether the whole answer must be JSON. After a prefill of the client's own, it is only the rest of a value."""
-    if request.output is None or request.output.kind == "other":
+    if (output := request.output) is None or output.kind == "other":
         return False
     last = next(request.codec.read_backwards(request.data), None)
     return last is None or last.role != "assistant"

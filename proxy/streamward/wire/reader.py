@@ -76,11 +76,11 @@ class Reader(ABC):
         run_key: object = None
         run: list[bytes] = []
         texts: list[str] = []
-        decode, parts_of, plain_payload = self.shape.decode, self.parts, self.framing.plain_payload
+        decode = self.shape.decode
         parts: Reading
         its_run_key: object
         for event in events:
-            if not (payload := plain_payload(event)):
+            if not (payload := self.framing.plain_payload(event)):
                 event, parts = self._unusual(event)
             else:
                 try:
@@ -88,7 +88,7 @@ class Reader(ABC):
                 except REFUSED:
                     event, parts = self._leniently(event, payload)
                 else:
-                    parts = parts_of(decoded, payload)
+                    parts = self.parts(decoded, payload)
             part = parts[0] if len(parts) == 1 else None
             if type(part) is Text and not part.choice:
                 text, its_run_key = part.text, part.channel

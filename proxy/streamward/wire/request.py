@@ -111,7 +111,7 @@ class Request(ABC):
     def settings(self) -> Settings:
         return self.codec.read_settings(self.data)
 
-    @cached_property
+    @property
     def output(self) -> OutputFormat | None:
         return self.codec.read_output(self.data)
 
