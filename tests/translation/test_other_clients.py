@@ -1,13 +1,19 @@
 """Clients of the APIs that no request is translated into, with a spare that speaks one of the three."""
 
+import json
+
 import pytest
 
 from streamward.demo.script import RESET, error, stream
+from streamward.wire.dialects import dialect_at
+from streamward.wire.porting import Inexpressible
+from streamward.wire.translation.requests import translate
 from support.models import obedient
-from support.native import FORMS
+from support.native import FORMS, GEMINI
 from support.simulation import config_of
 from support.tellers import TELLERS, Said
 from support.translating import APIS, says
+from support.wire_tools import DIALECT
 
 ANSWER = "The tide turns twice a day because the Moon pulls harder on the near side of the Earth than on the far side."
 
@@ -45,3 +51,18 @@ def test_the_spare_finishes_an_answer_that_was_cut(form):
 
     heard = form.heard(form.turn(form.cut(Said(ANSWER), 12, RESET), carries_on, config=with_spare("chat")))
     assert (heard.text, heard.error) == (ANSWER, None)
+
+
+def configured(**config):
+    data = {"contents": [{"parts": [{"text": "A cat."}]}], "generationConfig": config}
+    gemini = dialect_at(GEMINI.path)
+    return translate(gemini.request(json.dumps(data).encode(), data, GEMINI.path), gemini, DIALECT["chat"], "main", "m")
+
+
+def test_a_request_to_gemini_for_an_image_is_not_answered_in_text():
+    with pytest.raises(Inexpressible, match="an image or audio"):
+        configured(responseModalities=["TEXT", "IMAGE"])
+
+
+def test_geminis_own_settings_are_named_when_they_are_left_out():
+    assert configured(response_modalities=["TEXT"], top_p=0.5, responseLogprobs=True).left_out == ["responseLogprobs"]

@@ -52,6 +52,9 @@ _MODES: dict[str, Literal["auto", "none", "required"]] = {"AUTO": "auto", "NONE"
 _NUMBERED_MODES = ("MODE_UNSPECIFIED", "AUTO", "ANY", "NONE")
 _SCHEMA_KEYS = ("responseMimeType", "responseSchema", "responseJsonSchema")
 
+#: The fields of the generation config that a conversation holds.
+CONFIG_FIELDS = (*(path.partition(".")[0] for path in _SETTINGS.values()), *_SCHEMA_KEYS)
+
 
 def _spellings(path: str) -> tuple[str, ...]:
     """Returns the paths of a setting in the generation config. The SDK for Python mixes both cases."""
