@@ -61,8 +61,7 @@ def main(folder, names, faults, call_seconds, direct, in_own_network):
         elif isinstance(setup, Translated):
             wrong = asyncio.run(try_translated(setup, folder, home))
         else:
-            can_leak = setup.has_tools and not setup.stores_turns
-            played = frozenset(faults or FAULTS) - {"none"} - (set() if can_leak else {"leak"})
+            played = frozenset(faults or FAULTS) - {"none"} - (set() if setup.has_tools else {"leak"})
             wrong = asyncio.run(try_agent(setup, Task(setup.has_tools, played, call_seconds), folder, home, direct))
         verdict, version = "FAIL" if wrong else "ok", pinned_versions(DRIVERS)[setup.package]
         click.echo("\n    ".join([f"{setup.name:28} {version:8} {verdict:4} {monotonic() - began:4.0f} s", *wrong]))

@@ -33,8 +33,6 @@ class Setup:
     has_tools: bool = True
     #: `run` knows the agent, and so gives its shell commands their old variables back.
     is_known: bool = True
-    #: The provider stores its turns. No call is lifted out of text there, so none is leaked.
-    stores_turns: bool = False
 
 
 def claude(name, base_url=None):
@@ -119,8 +117,7 @@ def _pi(name, base_url=None):
     package = "@earendil-works/pi-coding-agent"
     if not base_url:
         command += ("anthropic/claude-sonnet-4-5", PROMPT)
-        variables["ANTHROPIC_API_KEY"] = KEY
-        return Setup(name, package, f"https://{ANTHROPIC}/v1/messages", command, variables, stores_turns=True)
+        return Setup(name, package, f"https://{ANTHROPIC}/v1/messages", command, variables | {"ANTHROPIC_API_KEY": KEY})
     ours = {"baseUrl": base_url, "api": "openai-completions", "apiKey": KEY, "models": [{"id": "tides"}]}
     files = {".pi/agent/models.json": json.dumps({"providers": {"ours": ours}})}
     return Setup(name, package, f"{base_url}/chat/completions", (*command, "ours/tides", PROMPT), variables, files)
