@@ -31,6 +31,8 @@ def read(dialect, path, body):
         messages = [(roles[one["role"]], _joined(one["parts"])) for one in body["contents"]]
         return Prompt(model, method == "streamGenerateContent", messages)
     messages = [(one.get("role"), text_of(one)) for one in body["input" if dialect == "responses" else "messages"]]
+    if messages[0][0] in ("system", "developer") and "JSON" in messages[0][1]:  # OpenAI's JSON mode demands the word
+        del messages[0]
     return Prompt(body["model"], body.get("stream", dialect == "ollama"), messages)
 
 
