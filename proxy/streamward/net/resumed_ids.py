@@ -12,6 +12,7 @@ from tempfile import NamedTemporaryFile
 
 import msgspec
 
+from streamward.net.local import state_folder
 from streamward.observe import log
 from streamward.turn.commands import Successor
 from streamward.turn.resume.stored import MOST_SUCCESSORS
@@ -19,11 +20,6 @@ from streamward.turn.resume.stored import MOST_SUCCESSORS
 #: A file that grows past this size is cut down to its newer half.
 MOST_BYTES = 40 << 20
 _LINE = msgspec.json.Decoder(Successor)
-
-
-def state_folder() -> Path:
-    # `Path.home` raises for a container's user that has no home.
-    return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")) / "streamward"  # noqa: PTH111
 
 
 def load() -> list[Successor]:
