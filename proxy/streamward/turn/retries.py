@@ -3,7 +3,7 @@
 from streamward.config.plan import Target
 from streamward.config.scope import scope_of
 from streamward.guards.errors import is_opaque
-from streamward.mends.mender import PreparedRequest
+from streamward.mends.mender import MOST_MENDS, PreparedRequest
 from streamward.turn import rate_limits, second_attempts, side_requests
 from streamward.turn.resume import methods
 from streamward.turn.resume.join import Method
@@ -12,7 +12,6 @@ from streamward.turn.step import Purpose, Step
 from streamward.turn.translations import with_default_api
 from streamward.wire.failure import ErrorClass, Failure, Origin
 
-_MOST_MENDS = 3
 # A stalled attempt is still open, so its racers can sit out more of an outage.
 _RACERS_BACKOFF = 10
 _LONGEST_BACKOFF = 8.0
@@ -105,7 +104,7 @@ def _attempt_on(
 def _mend(situation: Situation, failure: Failure) -> Step | str | None:
     last, target = situation.last, situation.last.step.target
     mends = sum(one.step.purpose is Purpose.MEND and one.step.target is target for one in situation.history)
-    if failure.error is None or last.had_output or mends >= _MOST_MENDS or last.step.method is Method.PREFILL:
+    if failure.error is None or last.had_output or mends >= MOST_MENDS or last.step.method is Method.PREFILL:
         return None
     prepared = (
         None
