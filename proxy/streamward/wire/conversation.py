@@ -12,6 +12,8 @@ from msgspec import Struct, structs
 from streamward.wire.jsonio import Json
 
 SYSTEM_ROLES = ("system", "developer")
+#: How the base64 of each format begins.
+_IMAGES = {"/9j/": "image/jpeg", "iVBORw0KGg": "image/png", "R0lGOD": "image/gif", "UklGR": "image/webp"}
 
 
 class Piece(Struct, frozen=True, eq=False, gc=False, kw_only=True):
@@ -274,6 +276,11 @@ def _flattened(pieces: tuple[Piece, ...]) -> Iterator[Piece]:
         if inner := piece.members if isinstance(piece, Tool) else getattr(piece, "content", ()):
             yield from _flattened(inner)
         yield piece
+
+
+def image_type(data: str) -> str | None:
+    """Return the media type that the base64 of an image shows, if it is one of the usual four."""
+    return next((found for start, found in _IMAGES.items() if data.startswith(start)), None)
 
 
 def text_in(content: Collection[Content]) -> str:

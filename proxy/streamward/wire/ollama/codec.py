@@ -22,6 +22,7 @@ from streamward.wire.conversation import (
     ToolChoice,
     ToolResult,
     Unknown,
+    image_type,
     text_in,
 )
 from streamward.wire.fields import filled, without
@@ -30,8 +31,6 @@ from streamward.wire.jsonio import Json, as_dict, as_dicts, as_str, loads_exactl
 FIELDS = ("messages", "prompt", "system", "images", "tools", "format", "keep_alive")
 _RELIED_ON = ("raw", "suffix", "template", "context", "truncate", "shift", "logprobs", "top_logprobs")
 OPTIONS = ("stop", "temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty")
-# Ollama is not told an image's type, and other APIs must be. This is how the base64 of each begins.
-_IMAGE_TYPES = {"iVBOR": "image/png", "R0lGO": "image/gif", "UklGR": "image/webp"}
 
 
 class OllamaCodec(Codec):
@@ -154,7 +153,8 @@ def _take_images(rest: Json) -> list[Media]:
     images = rest.get("images")
     if not (images and isinstance(images, list) and all(isinstance(image, str) for image in images)):
         return []
-    return [Media("image", _IMAGE_TYPES.get(data[:5], "image/jpeg"), data) for data in rest.pop("images")]
+    # Ollama is not told an image's type, and other APIs must be.
+    return [Media("image", image_type(data) or "image/jpeg", data) for data in rest.pop("images")]
 
 
 def _read_call(call: Json, ids: CallNamer) -> ToolCall:

@@ -19,6 +19,7 @@ from streamward.wire.conversation import (
     TextContent,
     ToolCall,
     ToolResult,
+    image_type,
 )
 from streamward.wire.jsonio import Json
 from streamward.wire.porting import CacheMarks, Inexpressible, LeftOut, label
@@ -27,8 +28,6 @@ from streamward.wire.translation.tools import Toolbox
 
 # Anthropic's characters, and OpenAI's length.
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
-#: How the base64 of each format begins.
-_IMAGES = {"/9j/": "image/jpeg", "iVBORw0KGg": "image/png", "R0lGOD": "image/gif", "UklGR": "image/webp"}
 _NO_RESULT = (TextContent("(This call has no result.)"),)
 
 
@@ -175,5 +174,5 @@ def _attached(media: Media, mark: Json | None) -> Content:
             raise Inexpressible("it has a file that is not valid base64") from None
         return TextContent(f"{media.filename}:\n{text}" if media.filename else text, cache_mark=mark)
     # Clients often mislabel an image. OpenAI does not mind, and Anthropic refuses it.
-    found = (real for start, real in _IMAGES.items() if media.kind == "image" and media.data.startswith(start))
-    return Media(media.kind, next(found, media.media_type), media.data, media.url, "", media.filename, cache_mark=mark)
+    found = image_type(media.data) if media.kind == "image" else None
+    return Media(media.kind, found or media.media_type, media.data, media.url, "", media.filename, cache_mark=mark)
