@@ -11,7 +11,7 @@ from typing import Any
 from streamward.wire.conversation import Tool
 from streamward.wire.fields import without
 from streamward.wire.jsonio import Json, as_dict, as_dicts, as_str, dumps
-from streamward.wire.losses import referred
+from streamward.wire.schemas import described, noted, referred
 
 _COMBINATORS = ("anyOf", "oneOf", "allOf")
 _DEFINITIONS = ("$defs", "definitions")
@@ -57,7 +57,7 @@ def to_keywords(tool: Tool) -> Tool:
 
 
 def drop_patterns(tool: Tool) -> Tool:
-    return _changed(tool, lambda root: _walk(root, lambda node: _described(node, ["pattern", "patternProperties"])))
+    return _changed(tool, lambda root: _walk(root, lambda node: _removed(node, ["pattern", "patternProperties"])))
 
 
 def _changed(tool: Tool, change: Callable[[Json], Json]) -> Tool:
@@ -106,15 +106,9 @@ def _walk(node: Json, change: Callable[[Json], Json]) -> Json:
     return _children(change(node), lambda child: _walk(child, change))
 
 
-def _described(node: Json, keys: list[str]) -> Json:
-    """Move these keywords of a schema into its description."""
-    said = [f"{key}: {dumps(node[key]).decode()}" for key in keys if key in node and key not in _SAY_NOTHING]
-    kept = without(node, *keys)
-    return _noted(kept, "; ".join(said)) if said else kept
-
-
-def _noted(node: Json, note: str) -> Json:
-    return node | {"description": f"{as_str(node.get('description'))} ({note})".lstrip()}
+def _removed(node: Json, keys: list[str]) -> Json:
+    """Remove these keywords of a schema, and move those that tell the model anything into its description."""
+    return described(without(node, *(key for key in keys if key in _SAY_NOTHING)), keys)
 
 
 def _referred(node: Json, root: Json) -> Json:
@@ -130,7 +124,7 @@ def _inlined(root: Json) -> Json:
             return _children(node, lambda child: inline(child, open_refs))
         target, siblings = _referred(node, root), without(node, "$ref")
         if ref in open_refs or room < 0 or len(open_refs) > _DEEPEST or not ref.startswith("#"):
-            return _noted({"type": target.get("type", "object")} | siblings, f"shaped as {ref.rpartition('/')[2]}")
+            return noted({"type": target.get("type", "object")} | siblings, f"shaped as {ref.rpartition('/')[2]}")
         room -= len(dumps(target))
         return inline(target | siblings, (*open_refs, ref))
 
@@ -148,8 +142,8 @@ def _object_at_root(node: Json, root: Json) -> Json:
             choices = (
                 ", ".join(_names(branch.get("required")) or as_dict(branch.get("properties"))) for branch in branches
             )
-            node = _noted(node, "give one of these sets: " + " | ".join(choices))
-    return _described(without(node, *_COMBINATORS), ["enum", "const", "not"]) | {"type": "object"}
+            node = noted(node, "give one of these sets: " + " | ".join(choices))
+    return _removed(without(node, *_COMBINATORS), ["enum", "const", "not"]) | {"type": "object"}
 
 
 def _merged(node: Json, branches: list[Json], every: bool) -> Json:
@@ -206,12 +200,12 @@ def _in_subset(node: Json) -> Json:
         node = node if node.keys() & {"anyOf", "oneOf"} else node | {"anyOf": kinds}
     if branches := as_dicts(node.pop("anyOf", None)) + as_dicts(node.pop("oneOf", None)):
         kept = [branch for branch in branches if branch.get("type") != "null"] or branches
-        node = _noted(node, "may be null") if len(kept) < len(branches) else node
+        node = noted(node, "may be null") if len(kept) < len(branches) else node
         if len(kept) == 1:
             return _in_subset(node | kept[0] | {key: node[key] for key in ("description",) if key in node})
         # Nothing but a description may stand beside the branches. One whose type is given goes into each.
         kind = {"type": node.pop("type")} if "type" in node else {}
-        node = _described(node, [key for key in node if key != "description"])
+        node = _removed(node, [key for key in node if key != "description"])
         return node | {"anyOf": [kind | branch for branch in kept]}
     if isinstance(node.get("const"), str):
         node["enum"] = [node.pop("const")]
@@ -219,12 +213,12 @@ def _in_subset(node: Json) -> Json:
     unfit = [key for key in node if key not in _SUBSET]
     unfit += ["enum"] if "enum" in node and _names(node["enum"]) != node["enum"] else []
     if not isinstance(node.get("items", {}), dict):
-        node = _described(node, ["items"]) | {"items": {}}
+        node = _removed(node, ["items"]) | {"items": {}}
     if "properties" in node:
         node["properties"] = {name: as_dict(schema) for name, schema in as_dict(node["properties"]).items()}
     if "required" in node:
         node["required"] = [name for name in _names(node["required"]) if name in node.get("properties", ())]
-    node = _described(node, unfit)
+    node = _removed(node, unfit)
     if node.get("properties") == {}:  # Gemini refuses that
         del node["properties"]
     return node if "type" in node else node | {"anyOf": [{"type": kind} for kind in _ANY_TYPE]}

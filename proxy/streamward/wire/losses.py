@@ -15,6 +15,7 @@ from streamward.wire.conversation import (
     ToolResult,
 )
 from streamward.wire.jsonio import as_dict, as_dicts, as_str, dumps, object_in
+from streamward.wire.schemas import referred
 
 Loss = Literal["text", "call", "attachment", "unknown", "reasoning", "cache mark", "tool", "parameter", "contract"]
 _Held = tuple[Loss, object]
@@ -95,11 +96,3 @@ def _parameters(root: Any) -> Iterator[str]:
         if (reference := as_str(node.get("$ref"))) not in seen:
             seen.add(reference)
             waiting.append(referred(reference, root))
-
-
-def referred(reference: str, root: Any) -> dict[str, Any]:
-    """Return the part of a JSON schema that a `$ref` names, or an empty schema."""
-    for key in reference.split("/")[1:]:
-        members = {str(at): item for at, item in enumerate(root)} if isinstance(root, list) else as_dict(root)
-        root = members.get(key.replace("~1", "/").replace("~0", "~"))
-    return as_dict(root) if reference else {}

@@ -1,4 +1,4 @@
-"""The few facts about JSON Schema on which the APIs' strict modes differ."""
+"""Reads and changes JSON schemas, as far as the APIs differ in what they take of one."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -42,14 +42,29 @@ def has_free_keys(schema: Json) -> bool:
 def unbounded(schema: Json) -> Json:
     """Returns a copy with its bounds in its descriptions, since Anthropic's strict mode refuses them as keywords."""
 
-    def described(node: Json) -> Json:
-        if not (bounds := [key for key in _BOUNDS if key in node and (key != "minItems" or node[key] not in (0, 1))]):
-            return node
-        said = "; ".join(f"{key}: {dumps(node[key]).decode()}" for key in bounds)
-        return without(node, *bounds) | {"description": f"{as_str(node.get('description'))} ({said})".lstrip()}
+    def without_bounds(node: Json) -> Json:
+        return described(node, [key for key in _BOUNDS if key != "minItems" or node.get(key) not in (0, 1)])
 
-    copy: Json = _mapped(schema, described)
+    copy: Json = _mapped(schema, without_bounds)
     return copy
+
+
+def described(node: Json, keys: list[str]) -> Json:
+    """Returns a schema with these keywords moved into its description."""
+    said = [f"{key}: {dumps(node[key]).decode()}" for key in keys if key in node]
+    return noted(without(node, *keys), "; ".join(said)) if said else node
+
+
+def noted(node: Json, note: str) -> Json:
+    return node | {"description": f"{as_str(node.get('description'))} ({note})".lstrip()}
+
+
+def referred(reference: str, root: Any) -> Json:
+    """Returns the part of a JSON schema that a `$ref` names, or an empty schema."""
+    for key in reference.split("/")[1:]:
+        members = {str(at): item for at, item in enumerate(root)} if isinstance(root, list) else as_dict(root)
+        root = members.get(key.replace("~1", "/").replace("~0", "~"))
+    return as_dict(root) if reference else {}
 
 
 def _mapped(schema: Any, change: Callable[[Json], Json]) -> Any:
