@@ -1,7 +1,7 @@
 """One upstream request: its bytes go in, and frames that are fit for the client come out."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from streamward.config.plan import Plan
 from streamward.guards.guard import Context
@@ -12,10 +12,10 @@ from streamward.turn.report import AttemptReport, Report
 from streamward.turn.resume.join import Method
 from streamward.turn.resume.seam import Seam
 from streamward.turn.state import ASKING, CLOSED, OPEN, SCHEDULED, STALLED, moved
-from streamward.turn.step import Outcome, Step
+from streamward.turn.step import Outcome, Step, answer_in
 from streamward.wire.decoder import MEGABYTE, Decoder, too_large
 from streamward.wire.dialect import Dialect
-from streamward.wire.failure import ErrorClass, Failure
+from streamward.wire.failure import ErrorClass, Failure, Origin
 from streamward.wire.frame_buffer import FrameBuffer
 from streamward.wire.parts import Boundary, Fragment, Frame, Opaque, Text
 from streamward.wire.request import Request
@@ -109,6 +109,15 @@ class Attempt:
         """Whether its stream ended with no finish as soon as a racer reached the server, which thus has one slot."""
         reply = self.reply
         return reply.done and not reply.finishes and reply.amount <= self._amount_when_raced + _MOST_AFTER_INTERRUPTION
+
+    def went_on_to_call(self, history: Sequence[Outcome]) -> bool:
+        """Whether it began a tool call, and all its text before that has gone to the client."""
+        if not self.reply.calls.by_choice:
+            return False
+        if (halt := self.pipeline.halt) and halt.failure and halt.failure.origin is Origin.SEAM:
+            return False
+        unsent = (frame for one in history if one.attempt == self.number for frame in one.frames)
+        return not answer_in([*unsent, *self.held, *self.pipeline.held_frames()])
 
     def clock(self, heeds_work: bool = True) -> tuple[str, float]:
         """Which of the watchdog's clocks runs, and since when. A silence at work counts as one before any output."""

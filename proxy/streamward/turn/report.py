@@ -175,6 +175,25 @@ class Report(Struct):
         """Add the repairs of an attempt that was not whole, but whose output the client has."""
         self.repairs |= outcome.repairs - {"finish_added"}
 
+    def note_accepted(self, outcome: Outcome, now: float) -> None:
+        """Add the repairs and the tokens of the reply with which the turn ends."""
+        assert outcome.decoder
+        self.repairs |= outcome.repairs
+        if outcome.flaw and outcome.flaw.remark:
+            self.repairs.add(outcome.flaw.remark)
+        if self.streamed != (outcome.decoder.body is None):
+            self.repairs.add("converted")
+        self.first_output = self.first_output or now
+        self.count_delivery(outcome)
+
+    def close(self, result: Result, history: Sequence[Outcome], request: Request, now: float) -> None:
+        """Complete the report of a turn that has ended. A `clean` one counts as `mended` if it has had a repair."""
+        if len(history) > 1 or any(one.step.prepared.mends or one.step.purpose is not Purpose.FIRST for one in history):
+            self._mark_recoveries(history)
+        if len(self.attempts) > 1 or result != "clean":
+            self._count_waste(request)
+        self.outcome, self.ended = "mended" if result == "clean" and self.repairs - REMARKS else result, now
+
     def count_delivery(self, outcome: Outcome) -> None:
         """Count the rest of an attempt's reply as delivered."""
         record = self.attempts[outcome.attempt]
@@ -185,7 +204,7 @@ class Report(Struct):
         else:
             record.delivered_tokens = record.output_tokens
 
-    def count_waste(self, request: Request) -> None:
+    def _count_waste(self, request: Request) -> None:
         """Work out each attempt's `waste`: output that no client got, and every prompt but the first useful one."""
         is_prompt_paid = False
         raced = {one.raced for one in self.attempts}
@@ -202,7 +221,7 @@ class Report(Struct):
             else:
                 one.waste = Waste(prompt - one.cached_tokens, one.cached_tokens, output)
 
-    def mark_recoveries(self, history: Sequence[Outcome]) -> None:
+    def _mark_recoveries(self, history: Sequence[Outcome]) -> None:
         """Add the marks for the requests that were made. A race that the first attempt won changed nothing."""
         overtaken = {outcome.attempt for outcome in history if outcome.failure}
         marks = self.repairs

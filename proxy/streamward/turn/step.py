@@ -191,5 +191,6 @@ class Outcome(Struct, frozen=True):
 
 def answer_in(frames: Iterable[Frame]) -> str:
     """The answer text of some frames, without their reasoning."""
-    parts = (part for frame in frames for part in frame.parts)
-    return "".join(part.text for part in parts if isinstance(part, Text) and part.channel is Channel.ANSWER)
+    return "".join(
+        [part.text for frame in frames for part in frame.parts if type(part) is Text and part.channel is Channel.ANSWER]
+    )

@@ -15,10 +15,10 @@ from streamward.turn.deadlines import TRIAL_SECONDS, Deadline, shortest_silence
 from streamward.turn.delivery import Delivery
 from streamward.turn.memory import Memory
 from streamward.turn.policy import Accept, Confirm, Decision, GiveUp, Postpone, Wait
-from streamward.turn.report import REMARKS, Report, Result, Snapshot
+from streamward.turn.report import Report, Result, Snapshot
 from streamward.turn.situation import Situation
 from streamward.turn.state import ANSWERING, BOUND, CLOSED, FINISHED, SCHEDULED, STALLED, WAITING
-from streamward.turn.step import Ending, Outcome, Purpose, Step, answer_in
+from streamward.turn.step import Ending, Outcome, Step, answer_in
 from streamward.turn.translations import Translations
 from streamward.wire.decoder import MEGABYTE
 from streamward.wire.dialect import Dialect
@@ -304,12 +304,7 @@ class Turn:
         silence: float | None = None,
         has_racer: bool = False,
     ) -> Situation:
-        author = self._author
-        halt = author.pipeline.halt.failure if author and author.pipeline.halt else None
-        went_on_to_call = bool(author and author.reply.calls.by_choice and not (halt and halt.origin is Origin.SEAM))
-        if author and went_on_to_call:  # the delivered text is complete only if none was left with the call
-            unsent = (frame for one in history if one.attempt == author.number for frame in one.frames)
-            went_on_to_call = not answer_in([*unsent, *author.held, *author.pipeline.held_frames()])
+        went_on_to_call = self._author is not None and self._author.went_on_to_call(history)
         return Situation(
             dialect=self.dialect,
             request=self.request,
@@ -351,20 +346,11 @@ class Turn:
 
     def _accept(self, outcome: Outcome, now: float) -> None:
         report, request, history = self.report, self.request, self._attempts.history
-        assert outcome.decoder
         if self._attempts.live:
             self._attempts.won_by(outcome.attempt, outcome.step.target, now)
-        report.repairs |= outcome.repairs
-        if outcome.flaw and outcome.flaw.remark:
-            report.repairs.add(outcome.flaw.remark)
-        if request.streamed != (outcome.decoder.body is None):
-            report.repairs.add("converted")
-        report.first_output = report.first_output or now
-        report.count_delivery(outcome)
+        report.note_accepted(outcome, now)
         frames, is_translated = self._client.last_frames(outcome, report), outcome.attempt in self._client.translators
         self._wind_up("clean", now)
-        if report.repairs - REMARKS:
-            report.outcome = "mended"
         self._client.end(outcome, frames, report.mark() if report.repairs or is_translated else None)
         if request.is_stored and (report.repairs or is_translated or len(report.attempts) > 1):
             stored, writer = self._memory.resumed_replies, self._client.writer
@@ -387,11 +373,6 @@ class Turn:
         self._client.fail(failure, report.mark())
 
     def _wind_up(self, result: Result, now: float) -> None:
-        report, history = self.report, self._attempts.history
         self._attempts.end_trial(now)
-        if len(history) > 1 or any(one.step.prepared.mends or one.step.purpose is not Purpose.FIRST for one in history):
-            report.mark_recoveries(history)
-        report.outcome, report.ended = result, now
-        if len(report.attempts) > 1 or result != "clean":
-            report.count_waste(self.request)
-        self._memory.turn_ended(self.plan, report)
+        self.report.close(result, self._attempts.history, self.request, now)
+        self._memory.turn_ended(self.plan, self.report)
