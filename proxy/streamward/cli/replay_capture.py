@@ -47,7 +47,7 @@ def read_capture(content: bytes, name: str) -> Capture:
 
 
 def play_capture(capture: Capture, config: Config) -> Playback:
-    """With the rules of `config`, and with its settings in place of the captured ones if it came from a file."""
+    """Play a capture under the rules of `config`, and under its settings too if it came from a file."""
     unplayed = list(capture.attempts)
 
     def provider(order: Open) -> Iterator[Move]:

@@ -130,7 +130,10 @@ class Attempt:
         return "first_output", max(self.progress_at, queued_until)
 
     def race_clock(self) -> tuple[str, float]:
-        """As `clock`, for the soft deadline. Pings at work reset it, and a reply that is yet to open has its own."""
+        """Which clock runs for the soft deadline, and since when.
+
+        Pings at work reset it, and a reply that is yet to open has a clock of its own.
+        """
         clock, since = self.clock()
         if self.is_at_work:
             return clock, self.heard_at

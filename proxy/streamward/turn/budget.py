@@ -35,5 +35,5 @@ class Budget:
         self._races -= 1
 
     def turn_ended(self, tokens: int, wasted: int, limits: Limits) -> None:
-        """`tokens` are all that the turn's attempts read and wrote, the `wasted` ones included."""
+        """Charge a turn's `wasted` tokens, and credit a share of `tokens`: all that its attempts read and wrote."""
         self._debt = max(self._debt + wasted - limits.wasted_share * tokens, 0)

@@ -69,7 +69,7 @@ def default_race(request: Request, target: Target, clock: str) -> float:
 
 
 def shortest_silence(policy: Policy) -> float:
-    """Until a reply is ending no deadline is nearer than this, so a timer need not follow each event."""
+    """The shortest that any deadline can be until a reply is ending. A timer so far off need not follow each event."""
     timeouts, eager = policy.timeouts, None if isinstance(policy.race, str) else policy.race
     chosen = (timeouts.first_output, timeouts.idle, timeouts.non_streamed, eager, policy.probe.timeout, PROOF_SECONDS)
     return min(filter(None, chosen))

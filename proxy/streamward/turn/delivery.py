@@ -10,7 +10,7 @@ _NOTHING = Delivered()
 
 
 class Delivery:
-    """Only frames that go to the client are entered here, so an attempt that is discarded leaves no trace."""
+    """Records the output that has gone to the client. An attempt that is discarded leaves no trace here."""
 
     #: Grows with each delivery of output.
     position = 0

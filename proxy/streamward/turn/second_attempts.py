@@ -34,7 +34,7 @@ def changed(situation: Situation, step: Step) -> Step | None:
 
 
 def _may_go_unstreamed(situation: Situation, step: Step) -> bool:
-    """Servers parse a whole reply with other code than a stream, and that code is often the sound one."""
+    """Whether a step may ask for one body. Servers parse that with other code than a stream, often sounder code."""
     request = situation.request
     is_possible = request.streamed and request.repeatable and not (request.is_signed or step.side or situation.stalled)
     was_tried = any(one.step.is_unstreamed for one in situation.history)

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 
 class ClientState(IntEnum):
-    """In order: a client never goes back."""
+    """How far the client's reply has come. The states are in order, and a reply never goes back."""
 
     #: Nothing is sent, so a failure can still be an HTTP status.
     WAITING = auto()

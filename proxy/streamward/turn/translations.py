@@ -87,6 +87,6 @@ class MissingPaths:
 
 
 def _key(dialect: Dialect, request: Request, target: Target) -> Hashable:
-    """It leaves out the end of the path, so that a request to count tokens finds what a turn has learnt."""
+    """The key for a missing path. It leaves out the path's end, so that a token count finds what a turn has learnt."""
     base = request.path.partition("?")[0].partition(dialect.path)[0]
     return dialect.name, target.endpoint.url, base, target.model, caller_of(request)

@@ -20,7 +20,7 @@ class CallNamer:
         return self._waiting[-1][0]
 
     def of_result(self, given: str, name: str) -> str:
-        """A result answers the call with its id, or else the first of its tool."""
+        """Returns the id of the call that a result answers: the call with its id, or else the first of its tool."""
         self._is_answering = True
         by_id = (call for call in self._waiting if call[0] == given)
         by_name = (call for call in self._waiting if name in ("", call[1]))

@@ -7,7 +7,7 @@ from streamward.wire.request import Request
 
 
 class CommonRequest(Request):
-    """Servers of these APIs take each other's switches and add their own, so all are looked for in each."""
+    """A request in one of the three APIs. Servers take each other's switches, so all are looked for in each."""
 
     def __init__(self, body: bytes, data: Json, path: str = "") -> None:
         super().__init__(body, data, path)

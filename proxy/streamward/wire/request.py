@@ -143,12 +143,12 @@ class Request(ABC):
 
     @property
     def repeatable(self) -> bool:
-        """False if sending it twice could do something twice, or store two answers."""
+        """Whether it is safe to send again. It is not if that could do something twice, or store two answers."""
         return True
 
     @property
     def can_run_twice_at_once(self) -> bool:
-        """In a race, a tool of the provider's may begin in both attempts before either is closed."""
+        """Whether it may be raced. A tool of the provider's may begin in both attempts before either is closed."""
         return self.repeatable
 
     def takes_prefill(self, with_fields: bool) -> bool:
@@ -174,7 +174,7 @@ class Request(ABC):
 
     @property
     def is_stored(self) -> bool:
-        """The provider keeps the reply, and later requests may name it by its id."""
+        """Whether the provider keeps the reply, so that later requests may name it by its id."""
         return False
 
     def deletion_path(self, reply_id: str) -> str | None:
@@ -199,7 +199,7 @@ class Request(ABC):
 
     @property
     def wants_nothing(self) -> bool:
-        """It only warms a cache, so an empty reply is the right one."""
+        """Whether it only warms a cache, so that an empty reply is the right one."""
         return self.settings.max_tokens == 0
 
     @property
@@ -209,12 +209,12 @@ class Request(ABC):
 
     @property
     def wants_summary(self) -> bool:
-        """It asks for the conversation in a compacted form, and not for an answer."""
+        """Whether it asks for the conversation in a compacted form, and not for an answer."""
         return False
 
     @property
     def reads_errors_in_stream(self) -> bool:
-        """The client recovers from a provider's error event, but not from the same error as an HTTP status."""
+        """Whether the client recovers from a provider's error event, but not from the same error as a status."""
         return False
 
     @property
@@ -224,7 +224,7 @@ class Request(ABC):
 
     @property
     def json_schema(self) -> Json | None:
-        """If the answer must be JSON: its schema, or an empty one. `continued` then lifts that constraint."""
+        """The schema of an answer that must be JSON, or an empty one for any JSON. `continued` lifts that demand."""
         return None
 
     @property
@@ -237,7 +237,7 @@ class Request(ABC):
         """The role and text of each message of the prompt."""
 
     def with_history(self, data: Json, history: History) -> Json:
-        """`data` without the reasoning blocks that the proxy made; the same object if it has none."""
+        """Return `data` without the reasoning blocks that the proxy made: the same object, if it has none."""
         return data
 
     def continued(self, data: Json, continuation: Continuation) -> Json:

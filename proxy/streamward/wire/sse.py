@@ -96,7 +96,7 @@ class ServerSentEvents(Framing):
         return payload if is_one_object and (not head or (len(head) <= 80 and _is_name(head))) else b""
 
     def fields(self, event: bytes) -> Fields:
-        """`id:`, `retry:` and events without data are not safe to forward, since they crash the OpenAI SDKs."""
+        """Takes an event apart. `id:`, `retry:` and events without data are unsafe: they crash the OpenAI SDKs."""
         name, data, stray, comments, safe = "", [], [], [], []
         for line in event.removeprefix(_BOM).splitlines(keepends=True):
             field, _, value = line.rstrip(b"\r\n").partition(b":")

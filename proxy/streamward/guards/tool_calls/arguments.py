@@ -126,7 +126,7 @@ def _are_two_calls(first: dict[str, Any], second: dict[str, Any]) -> bool:
 
 
 def _may_grow_into(earlier: Any, later: Any) -> bool:
-    """Some servers send snapshots of unfinished arguments, with their quotes and brackets closed."""
+    """Whether `earlier` may be a snapshot of `later` unfinished. Some servers send those, with brackets closed."""
     if isinstance(earlier, dict) and isinstance(later, dict):
         return not _are_two_calls(earlier, later)
     if isinstance(earlier, list) and isinstance(later, list):

@@ -46,7 +46,7 @@ class Tools:
 
     @cached_property
     def are_all_known(self) -> bool:
-        """False if the model may have tools that the request does not name, as from a stored prompt or a search."""
+        """Whether the request names every tool that the model has. A stored prompt or a search may bring others."""
         return bool(self._all) and not any(tool.brings_others for tool in self._all)
 
     @cached_property

@@ -93,7 +93,7 @@ def _is_only_text(result: Content) -> bool:
 
 
 def _results(results: list[ToolResult]) -> Iterator[Message]:
-    """A result can hold only text. As text an image would cost a fortune, so the user shows it after the results."""
+    """Yields the results as text, and then their attachments as the user's, since a result can hold only text."""
     texts, attached = [], list[Content]()
     for result in results:
         text = error_text(result, joined(result.content))

@@ -53,7 +53,7 @@ class OllamaCodec(Codec):
     } | {name: (f"options.{name}",) for name in OPTIONS}
 
     def blank(self, body: Json) -> Json:
-        """Ollama loads the model again if these differ."""
+        """Returns the options that a request must repeat, since Ollama loads the model again if they differ."""
         options = without(as_dict(body.get("options")), *OPTIONS, "num_predict")
         return filled(options=options) | {key: body[key] for key in ("keep_alive", "think") if key in body}
 
