@@ -172,7 +172,8 @@ async def test_an_empty_account_fails_over_without_a_retry(start_sdk, provider, 
 )
 async def test_a_passing_error_that_looks_permanent_is_retried(start_sdk, provider, passing):
     provider.play(passing, chat.answer("It cleared."))
-    assert (await listen(await start_sdk())).text == "It cleared."
+    sdk = await start_sdk(retry={"max_wait": 1})  # or a limit per minute would be sat out for seconds
+    assert (await listen(sdk)).text == "It cleared."
 
 
 async def test_an_error_whose_message_is_an_object_comes_through_unchanged(start_sdk, provider):
