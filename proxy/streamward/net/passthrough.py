@@ -7,7 +7,7 @@ from aiohttp import web
 
 from streamward.config.plan import Endpoint
 from streamward.config.rules import Provider
-from streamward.net import reading
+from streamward.net import held_keys, reading
 from streamward.net.exchange import NOT_WHEN_REWORDED, Exchange
 from streamward.net.refusals import Refusal
 from streamward.net.upstream import Body, Reply, UpstreamError
@@ -50,9 +50,10 @@ async def _send(exchange: Exchange, record: PassedRequest, provider: Provider, b
         upload = _noted(request.content.iter_any(), record)
     try:
         connect_timeout = exchange.config.settings.timeouts.connect
-        return await exchange.upstreams[to].send(request.method, url, headers, upload, connect_timeout, decode=False)
+        reply = await exchange.upstreams[to].send(request.method, url, headers, upload, connect_timeout, decode=False)
     except UpstreamError as error:
         raise refusal_for(error.failure) from None
+    return held_keys.masked(reply, to)
 
 
 async def _noted(chunks: AsyncIterator[bytes], record: PassedRequest) -> AsyncIterator[bytes]:

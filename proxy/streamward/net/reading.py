@@ -31,8 +31,16 @@ def encoding_of(request: web.BaseRequest) -> str | None:
     """Returns the body's content encoding, or None if the proxy cannot read the body."""
     if request.headers.get("Content-Type", "").startswith("multipart/"):
         return None
-    encoding = request.headers.get("Content-Encoding", "identity").strip().lower()
-    return encoding if encoding == "identity" or encoding in _DECODERS else None
+    return _encoding(request.headers) if is_readable(request.headers) else None
+
+
+def is_readable(headers: Mapping[str, str]) -> bool:
+    """Whether the proxy can decode the body that comes with these headers."""
+    return _encoding(headers) in ("identity", *_DECODERS)
+
+
+def _encoding(headers: Mapping[str, str]) -> str:
+    return headers.get("Content-Encoding", "identity").strip().lower()
 
 
 async def read_body(request: web.BaseRequest, megabytes: float) -> bytes:
@@ -74,7 +82,7 @@ def decoded(sent: bytes, encoding: str, megabytes: float) -> bytes:
 
 def error_text(body: bytes, headers: Mapping[str, str]) -> bytes:
     """Returns the body of an upstream's error, decoded. It is empty if the proxy cannot decode it."""
-    encoding = headers.get("Content-Encoding", "identity").strip().lower()
+    encoding = _encoding(headers)
     try:
         return body if encoding == "identity" else decoded(body, encoding, 1)
     except (Refusal, KeyError):

@@ -10,7 +10,7 @@ import zstandard
 from msgspec.structs import replace
 
 from streamward.config.plan import Target
-from streamward.net import resumed_ids
+from streamward.net import held_keys, resumed_ids
 from streamward.net.exchange import Exchange
 from streamward.net.upstream import Reply, UpstreamError
 from streamward.turn import events
@@ -145,7 +145,7 @@ class SocketRunner(Runner):
             return attempt in replies and not unwritten
 
         try:
-            reply = replies[attempt] = await self._exchange.send(order)
+            reply = replies[attempt] = held_keys.masked(await self._exchange.send(order), order.target.endpoint)
             tell(events.Answered(monotonic(), attempt, reply.status, reply.headers))
             while attempt in replies and not await reply.feed_to(take):
                 if attempt in replies and unwritten:

@@ -6,7 +6,7 @@ from time import monotonic
 
 from aiohttp import web
 
-from streamward.net import resumed_ids
+from streamward.net import held_keys, resumed_ids
 from streamward.net.exchange import Exchange
 from streamward.net.headers import signed_names
 from streamward.net.reattach import KeptTurns, gone
@@ -77,7 +77,10 @@ class Turns:
         self.running.add(runner)
         self._observer.opened(turn)
         try:
-            return await runner.run()
+            head, rest, is_broken = await runner.run()
+            if turn.report.error:  # it may have come inside a 200
+                rest = held_keys.without_keys(rest, (target.endpoint for target in turn.plan.targets))
+            return head, rest, is_broken
         finally:
             self.running.discard(runner)
             self._observer.closed(turn)

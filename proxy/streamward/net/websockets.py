@@ -12,6 +12,7 @@ from streamward.net.aiohttp_compat import websocket_session
 from streamward.net.aiohttp_transport import error_for
 from streamward.net.exchange import Exchange
 from streamward.net.headers import KEY_SUBPROTOCOL, client_headers, subprotocols
+from streamward.net.held_keys import without_keys
 from streamward.net.passthrough import refusal_for
 from streamward.net.refusals import Refusal
 from streamward.net.transport import is_socks, outbound_proxy, tls_context
@@ -48,7 +49,8 @@ async def relay(exchange: Exchange, to: Endpoint) -> web.StreamResponse:
         answered.extend([(name, value) for name, value in kept.items() if name.lower() not in _HANDSHAKE])
         answered.update(exchange.own_headers)
         if reply.status != 101:
-            raise _Declined(web.Response(status=reply.status, headers=answered, body=await _short_body(reply)))
+            body = without_keys(await _short_body(reply), [to])
+            raise _Declined(web.Response(status=reply.status, headers=answered, body=body))
         return reply
 
     # Its own session: a socket is never pooled, and the upstream's transport may be one that has no WebSockets.

@@ -1,7 +1,7 @@
 """Finds the credentials that a turn handled, so that they can be masked wherever they turn up."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -33,6 +33,17 @@ def secrets_in(headers: Mapping[str, str], path: str, bodies: list[Any], endpoin
     values = (as_str(value) for name, value in named if CREDENTIAL.search(name))
     secrets = {re.sub(r"(?i)^(bearer|basic) +", "", value.strip()) for value in values}
     return sorted((secret for secret in secrets if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True)
+
+
+def written_forms(secrets: list[str]) -> list[bytes]:
+    """List the bytes as which secrets can turn up. JSON may write a slash in either of two ways."""
+    return [form.encode(errors="replace") for one in secrets for form in (one, one.replace("/", "\\/"))]
+
+
+def masker(secrets: list[str]) -> Callable[[bytes], bytes]:
+    """Make a function that stars out secrets. It keeps their length, so that chunks are cut where they were."""
+    pattern = re.compile(b"|".join(map(re.escape, written_forms(secrets))))
+    return lambda data: pattern.sub(lambda found: b"*" * len(found[0]), data) if secrets else data
 
 
 def _query(url: str) -> list[tuple[str, str]]:

@@ -1,6 +1,5 @@
 """Notes the events of a turn as they happen, and makes a capture of them if it turns out to be an incident."""
 
-import re
 import time
 from collections.abc import Callable, Collection, Mapping
 from io import BytesIO
@@ -14,7 +13,7 @@ from streamward.config.scope import scope_of
 from streamward.config.settings import Policy
 from streamward.config.upstreams import shown
 from streamward.observe import capture
-from streamward.observe.credentials import CREDENTIAL
+from streamward.observe.credentials import CREDENTIAL, masker
 from streamward.observe.text import printable
 from streamward.turn import events
 from streamward.turn.commands import Command, Open
@@ -52,7 +51,7 @@ class Recorder:
         """Make the capture's file. The turn must be over, and then any thread may call this."""
         from importlib.metadata import version  # which would slow every start
 
-        turn, request, mask = self._turn, self._turn.request, _masker(secrets)
+        turn, request, mask = self._turn, self._turn.request, masker(secrets)
         left = (event.now - turn.report.started for event in self._events if type(event) is events.ClientLeft)
         policy = {name: getattr(turn.plan.policy, name) for name in Policy.__struct_fields__ if name != "rules"}
         if any(target.endpoint.is_pooled for target in turn.plan.targets):  # its order is not the config's
@@ -133,14 +132,6 @@ def _destination(target: Target, turn: Turn, memory: Memory) -> capture.Destinat
         honours_prefill=memory.proofs.get(scope_of(request, target), started),
         patience={clock: share * default_race(request, target, clock) for clock, share in shares.items() if share != 1},
     )
-
-
-def _masker(secrets: list[str]) -> Callable[[bytes], bytes]:
-    """Make a function that stars out secrets. It keeps their length, so that chunks are cut where they were."""
-    # JSON may write a slash in either of two ways.
-    forms = [form.encode(errors="replace") for one in secrets for form in (one, one.replace("/", "\\/"))]
-    pattern = re.compile(b"|".join(map(re.escape, forms)))
-    return lambda data: pattern.sub(lambda found: b"*" * len(found[0]), data) if forms else data
 
 
 def _with_options_only(path: str, options: Collection[str]) -> str:
