@@ -8,6 +8,7 @@ from streamward.cli.playback import plain_request, plan_for
 from streamward.config.plan import Config, Plan, Target
 from streamward.config.rules import Allowance, matches
 from streamward.turn.deadlines import allowances_for, default_seconds
+from streamward.turn.rate_limits import DEFAULT_WAITS
 from streamward.wire.dialects import DEFAULT
 
 _CLOCKS = ("first_output", "idle", "non_streamed")
@@ -29,7 +30,8 @@ def explain(config: Config, model: str) -> Iterator[str]:
     yield f"  route: {route}"
     yield f"  mode: {policy.mode}"
     yield f"  guards: {_listed(switches)}; resume {policy.resume}"
-    yield f"  retry: {_listed(structs.asdict(policy.retry))}"
+    retry = structs.asdict(policy.retry) | ({"max_wait": DEFAULT_WAITS} if policy.retry.max_wait is None else {})
+    yield f"  retry: {_listed(retry)}"
     yield f"  timeouts: {_listed({k: v for k, v in structs.asdict(policy.timeouts).items() if k not in _CLOCKS})}"
     for number, target in enumerate(plan.targets, 1):
         upstream = target.endpoint.name if config.endpoints else "any hosted provider"

@@ -11,6 +11,8 @@ _LONGEST_WAIT = 20.0
 _MINUTE = 60.0
 # With another target at hand, a longer Retry-After is not worth sitting out.
 _LONGEST_WITH_A_SPARE = 3.0
+#: What applies if `retry.max_wait` is not set, in words.
+DEFAULT_WAITS = f"{_LONGEST_WAIT:g} ({_MINUTE:g} in all for a rate limit, {_LONGEST_WITH_A_SPARE:g} beside a spare)"
 # The waits for a limit that names none are multiples of this. Five of them make a minute.
 _FIRST_WAIT = 4.0
 # Headers in which clients say when they will give up, each with the seconds in its unit.
