@@ -211,6 +211,7 @@ def test_a_lap_is_counted_and_is_an_incident_that_says_what_to_do():
     assert metrics.by("streamward_laps_total", "result") == {"broken": 1, "went_on": 1, "stopped": 1}
     assert metrics.sum("streamward_loops_total") == 0
     assert all("stuck" in account(turn.result.turn)["advice"] for turn in (insists, stops))
+    assert account(insists.result.turn)["done"] == ["agent is repeating its calls"]
 
 
 def test_no_recorded_exchange_gets_an_extra_request_for_a_lap_or_its_format():

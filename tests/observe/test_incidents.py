@@ -200,6 +200,37 @@ def test_the_advice_follows_the_cause(replies, advice):
     assert account(simulate(*replies).turn)["advice"] == ADVICE[advice]
 
 
+NO_CREDIT = error(400, "Your credit balance is too low to access the API. Go to Plans & Billing to purchase credits.")
+
+
+def test_with_a_spare_the_advice_names_each_target_that_needs_something():
+    def advice(*replies):
+        upstreams = {"main": "https://main.example/v1", "spare": "https://spare.example/v1"}
+        return account(simulate(*replies, upstreams=upstreams, retry={"attempts": 1}).turn)["advice"]
+
+    overloaded, too_long = error(503, "Overloaded."), error(400, "Too long.", "context_length_exceeded")
+    assert advice(overloaded, chat.answer("Hi")) == ADVICE["whole"]
+    assert advice(NO_CREDIT, chat.answer("Hi")) == f"For `main`: {ADVICE['billing']}"
+    both = f"For `main`: The provider is short of capacity. For `spare`: {ADVICE['context_overflow']}"
+    assert advice(overloaded, too_long) == both
+
+
+@pytest.mark.parametrize(
+    ("pasted", "verdicts"),
+    [
+        ('API Error: 400 {"type":"error","error":{"message":"Your credit balance is too low to acc…', ["failed"]),
+        ("API Error: Request timed out.", ["unanswered"]),
+        ("httpx.ReadTimeout", ["unanswered"]),
+        ("API Error: 400 Your prompt is too long for the API.", []),
+    ],
+)
+def test_a_paste_that_is_cut_short_or_in_the_clients_own_words_finds_its_turn(pasted, verdicts):
+    observer = Observer(Memory())
+    observer.closed(simulate(NO_CREDIT).turn)
+    observer.closed(simulate(stream(HANG), leaves_at=5).turn)
+    assert [one["verdict"] for one in observer.incidents.search(pasted)] == verdicts
+
+
 def test_every_error_class_has_advice():
     assert set(ErrorClass) <= ADVICE.keys()
 

@@ -19,11 +19,20 @@ from streamward.observe.results import (
     sighting_in,
     steps_untried,
 )
-from streamward.observe.text import ADVICE, model_name, printable, repair_in_words, shortened, step_in_words
+from streamward.observe.text import (
+    ADVICE,
+    ANOTHER_TARGET,
+    model_name,
+    printable,
+    repair_in_words,
+    shortened,
+    step_in_words,
+)
 from streamward.turn.report import AttemptReport, Report
 from streamward.turn.retries import NO_ROOM_TO_MEND
+from streamward.turn.step import Purpose
 from streamward.turn.turn import Turn
-from streamward.wire.failure import Origin
+from streamward.wire.failure import ErrorClass, Failure, Origin
 from streamward.wire.jsonio import Json
 
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-")
@@ -34,6 +43,8 @@ _REASONS = {
     PLAINER: "part of a plainer form",
     REMEMBERED: "an earlier turn was refused for it",
 }
+#: Faults that last until someone acts, so that a spare only hides them.
+_LASTING = (ErrorClass.AUTH, ErrorClass.BILLING, ErrorClass.MODEL_NOT_FOUND)
 
 
 def account(turn: Turn, now: float = 0, blanked: dict[int, Json] | None = None) -> Json:
@@ -72,7 +83,7 @@ def outline(report: Report, trace_id: str | None, now: float = 0) -> Json:
         "done": _things_done(report),
         "would_try": steps_untried(report),
         "gave_up_because": "" if report.observed and report.would_try else report.gave_up_because,
-        "advice": report.advice or ADVICE[_cause(report)],
+        "advice": report.advice or _advice(report),
         "attempts": [_attempt(attempt, report, ended) for attempt in report.attempts],
         "races": [],
         "seen": None,
@@ -110,6 +121,26 @@ def _things_done(report: Report) -> list[str]:
         steps = [f"would {step_in_words(step)}" for step in steps_untried(report)]
         return [*steps, *(f"would be: {one}" for one in done)]
     return done
+
+
+def _advice(report: Report) -> str:
+    """Say what to do. If the turn went to several targets, say it for each that needs something done."""
+    cause = _cause(report)
+    asked = (one for one in report.attempts if one.purpose not in (Purpose.PROOF, Purpose.QUESTION))
+    endings = {(one.upstream, one.model): one.failure for one in asked}
+    is_whole = cause in ("whole", "mend")
+    if len(endings) < 2 or not (is_whole or cause in (report.error, Origin.CONNECT.value)):
+        return ADVICE[cause]
+    steps = [
+        f"For `{upstream}`: {ADVICE[_cause_of(failure)].removesuffix(ANOTHER_TARGET).rstrip()}"
+        for (upstream, _), failure in endings.items()
+        if failure and (failure.kind in _LASTING or not is_whole)
+    ]
+    return " ".join(dict.fromkeys([*steps, ADVICE[cause]] if cause == "mend" else steps)) or ADVICE[cause]
+
+
+def _cause_of(failure: Failure) -> str:
+    return (failure.origin if failure.origin in (Origin.CONNECT, Origin.PROXY, Origin.SEAM) else failure.kind).value
 
 
 def _cause(report: Report) -> str:

@@ -40,6 +40,10 @@ _MOST_FOUND = 100
 _MISTAKES = (*CALLERS_FAULT, "auth", "model_not_found", "format_error")
 _WORD = re.compile(r"[^\W_]+")
 _SHORTEST_ID = 6
+#: A paste that was cut short or reworded fits a message with which it shares this many words in a row.
+_SHARED_WORDS = 5
+#: What clients say when they give up waiting.
+_TIMED_OUT = re.compile(r"timed? ?out", re.I)
 
 
 class Incidents:
@@ -109,6 +113,15 @@ def _tests_for(query: str) -> Iterator[Callable[[Json], bool]]:
     yield lambda incident: any(len(one) >= _SHORTEST_ID and one in query for one in _ids_of(incident))
     pasted = f" {' '.join(words)} "
     yield lambda incident: any(_is_quoted(message, pasted) for message in _messages_of(incident))
+    runs = _runs_in(query)
+    yield lambda incident: bool(runs) and any(runs & _runs_in(message) for message in _messages_of(incident))
+    if _TIMED_OUT.search(query):
+        yield lambda incident: incident["verdict"] == "unanswered"
+
+
+def _runs_in(text: str) -> set[tuple[str, ...]]:
+    words = _WORD.findall(text.lower())
+    return {tuple(words[start : start + _SHARED_WORDS]) for start in range(len(words) - _SHARED_WORDS + 1)}
 
 
 def _has_provider_failure(incident: Json) -> bool:

@@ -7,6 +7,7 @@ from streamward.guards.laps import LAP, LAP_BROKEN
 from streamward.observe.catalogue import RECOVERIES
 from streamward.turn.health import UNANSWERED
 from streamward.turn.report import AttemptReport, Report
+from streamward.turn.step import Purpose
 from streamward.turn.turn import Turn
 from streamward.wire.failure import ErrorClass, Origin
 
@@ -73,8 +74,10 @@ def is_incident(report: Report) -> bool:
 
 def repairs_made(report: Report) -> list[str]:
     """List a turn's repairs, without the recoveries that did not lead to a whole answer."""
-    is_whole = outcome_of(report) == "mended"
-    return sorted(repair for repair in report.repairs if is_whole or repair not in RECOVERIES)
+    in_vain = set() if outcome_of(report) == "mended" else set(RECOVERIES)
+    if LAP in report.repairs:  # the model was asked, and insisted
+        in_vain.add(Purpose.CORRECTION.value)
+    return sorted(report.repairs - in_vain)
 
 
 def steps_untried(report: Report) -> list[str]:

@@ -50,29 +50,30 @@ _STEPS = {
     "stop": "end the reply with an error",
 }
 
-_ANOTHER_TARGET = "If it recurs, add a second target to the route."
-_TELL_THE_PROVIDER = f"Quote the provider's request id to the provider. {_ANOTHER_TARGET}"
+ANOTHER_TARGET = "If it recurs, add a second target to the route."
+_TELL_THE_PROVIDER = f"Quote the provider's request id to the provider. {ANOTHER_TARGET}"
 _OF_THE_MODEL = "If it recurs, look for a change of model, quantisation, chat template or sampling settings."
 ADVICE: dict[str, str] = {
     ErrorClass.RATE_LIMIT: "Raise the quota, add a key or a target, or let `retry.max_wait` sit out a longer wait.",
-    ErrorClass.OVERLOADED: f"The provider is short of capacity. {_ANOTHER_TARGET}",
+    ErrorClass.OVERLOADED: f"The provider is short of capacity. {ANOTHER_TARGET}",
     ErrorClass.SERVER_ERROR: _TELL_THE_PROVIDER,
     ErrorClass.CORRUPT_STREAM: _TELL_THE_PROVIDER,
     ErrorClass.EMPTY_REPLY: _TELL_THE_PROVIDER,
-    ErrorClass.TRANSPORT: f"Look for a gateway with a time limit on the way to the provider. {_ANOTHER_TARGET}",
-    ErrorClass.TIMEOUT: f"If the model is only slow, raise the route's `timeouts`. {_ANOTHER_TARGET}",
+    ErrorClass.TRANSPORT: f"Look for a gateway with a time limit on the way to the provider. {ANOTHER_TARGET}",
+    ErrorClass.TIMEOUT: f"If the model is only slow, raise the route's `timeouts`. {ANOTHER_TARGET}",
     ErrorClass.BROKEN_TOOL_CALL: _OF_THE_MODEL,
     ErrorClass.REPETITION: _OF_THE_MODEL,
     ErrorClass.INVALID_OUTPUT: "Use a server that enforces the format, or state the format in the prompt too.",
     ErrorClass.AUTH: "Replace the key: the client's, or the upstream's if the proxy holds one.",
     ErrorClass.BILLING: "Add credit to the account, or raise its spending limit.",
-    ErrorClass.MODEL_NOT_FOUND: "Check the model's name, in the client and in the route.",
+    ErrorClass.MODEL_NOT_FOUND: "Check the model's name in the client and the route, and the upstream's `url`.",
     ErrorClass.FORMAT_ERROR: "The provider refuses the form of the conversation. Change what the client sends.",
     ErrorClass.CONTEXT_OVERFLOW: "Have the client shorten the conversation, or add a target with a larger window.",
     ErrorClass.CONTENT_POLICY: "The provider's safety filter stopped it. Only another request can help.",
     ErrorClass.BAD_REQUEST: "The provider refuses this request. Change what the client sends.",
     ErrorClass.TOO_LARGE: "Have the client send less, or raise the limit that the error names.",
     "connect": "Check the upstream's URL and the network. `streamward check` tries each upstream.",
+    "seam": "Its model did not go on from the cut. Add a target that takes a prefill.",
     "proxy": "streamward itself ended the turn. If the error names a limit, raise it.",
     "budget": "The budget for wasted tokens was spent. Find what wastes them, or raise `limits.wasted_tokens`.",
     "no_room": "Raise `retry.total`, so that streamward can mend the request and send it again.",
