@@ -70,6 +70,7 @@ routes:
 """)
     said = invoke("check", "--offline", "--config", config, "--model", "deepseek-r1").stdout
     first, second = said.split("target 2: spare, as small")
+    assert "None" not in said and "max_wait 20 (60 in all for a rate limit" in said
     for words in ("routes[1]", "(deepseek-*)", "probe off", "deepseek, known by its host", "closer_only hold"):
         assert words in first
     assert "first_output: 1800 s, by allowance reasoning-model" in first and "idle: 20 s, set in the config" in first
