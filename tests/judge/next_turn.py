@@ -40,7 +40,8 @@ def check(case, attempts, result, reading, simulate, memory):
                 elif id:
                     require(_holds(stored[id], attempts, text), f"{when} goes on from half an answer")
                 else:
-                    seen = "".join(items[i["id"]] if _is_reference(i) else text_of(i) for i in earlier[1:])
+                    _, *answer = (i for i in earlier if i.get("role") != "system")  # a translation may add one
+                    seen = "".join(items[i["id"]] if _is_reference(i) else text_of(i) for i in answer)
                     require(_begins(Answer(seen), text), f"{when} refers to half an answer", seen)
 
 
