@@ -18,7 +18,7 @@ from streamward.observe.observer import Observer
 from streamward.observe.text import ADVICE, printable
 from streamward.turn.memory import Memory
 from streamward.wire.failure import ErrorClass
-from support.simulation import ask, chat, simulate
+from support.simulation import ask, chat, config_of, simulate
 from support.watching import Watcher
 
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
@@ -213,6 +213,18 @@ def test_with_a_spare_the_advice_names_each_target_that_needs_something():
     assert advice(NO_CREDIT, chat.answer("Hi")) == f"For `main`: {ADVICE['billing']}"
     both = f"For `main`: The provider is short of capacity. For `spare`: {ADVICE['context_overflow']}"
     assert advice(overloaded, too_long) == both
+
+
+def test_a_turn_that_starts_on_the_spare_says_so():
+    upstreams = {"main": "https://main.example/v1", "spare": "https://spare.example/v1"}
+    shared = {"config": config_of(upstreams=upstreams), "memory": Memory()}
+    stalled = simulate(stream(HANG), chat.answer("Hi"), **shared)
+    later = simulate(chat.answer("Hi"), start=stalled.now, **shared)
+    assert account(stalled.turn)["done"] == ["failed over", "raced a stall"]
+    assert (later.upstreams, account(later.turn)["done"]) == (
+        ["spare"],
+        ["failed over", "the first target was not tried"],
+    )
 
 
 @pytest.mark.parametrize(

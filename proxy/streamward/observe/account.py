@@ -120,6 +120,8 @@ def _things_done(report: Report) -> list[str]:
     if report.observed:
         steps = [f"would {step_in_words(step)}" for step in steps_untried(report)]
         return [*steps, *(f"would be: {one}" for one in done)]
+    if report.attempts and report.attempts[0].purpose == Purpose.FAILOVER:  # no attempt shows why
+        done.append("the first target was not tried")
     return done
 
 
