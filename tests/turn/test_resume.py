@@ -5,8 +5,10 @@ import pytest
 from streamward.demo.script import HANG, RESET, ChatScript, Reply, error, stream
 from streamward.turn.resume.align import Asked, Prefilled
 from streamward.turn.resume.asking import tip_of
+from streamward.wire.messages import MESSAGES
 from support.models import obedient, quote_in
 from support.simulation import HOSTED, ask, chat, simulate
+from support.tellers import TELLERS, Said
 
 ANSWER = "Bread rises because yeast turns sugar into gas, and the stretchy gluten around each bubble holds it in."
 again = ChatScript("chatcmpl-again")
@@ -243,6 +245,16 @@ def test_text_that_was_held_with_markup_lets_an_answer_go_on_after_signed_reason
     result = simulate(first, lambda request: again.answer(obedient(lead + markup, request)), request=ask(tools=tools))
     assert (result.text, [call[1] for call in result.calls], result.error) == (lead, ["run"], None)
     assert result.wire.count(b"sealed") == 1
+
+
+def test_such_text_is_not_delivered_behind_the_back_of_a_racer():
+    teller, said = TELLERS["messages"], Said('Like this:\n<tool_call>\n{"name": "run", "arguments": {', "Hm.", size=99)
+    events = teller.events(said)
+    first = stream(events[: next(at for at, event in enumerate(events) if b"Like this" in event) + 1], 70.0, RESET)
+    racer = Reply(teller.events(Said("Like this: so.", id="two")), delay=80)
+    request = ask(max_tokens=999, tools=[{"name": "run", "input_schema": {"type": "object"}}])
+    result = simulate(first, racer, request=request, dialect=MESSAGES)
+    assert (result.wire.count(b"Like"), b"end_turn" in result.wire) == (1, True)
 
 
 @pytest.mark.parametrize(("thought", "signatures"), [("I am to make the call again.", 0), ("", 1)])

@@ -255,9 +255,9 @@ class Turn:
         if attempt.state is STALLED:
             self._attempts.unstall(attempt)
         failure = verdict.close_guards(attempt, cause)
-        ends_in_reasoning = failure and attempt is self._author and self._delivery.is_in_signed_reasoning
-        if ends_in_reasoning and answer_in(frames := [*attempt.held, *attempt.last_frames]).strip():
-            # Text that a guard held takes the client past the reasoning, to where another attempt can carry on.
+        is_stuck = failure and not self.dialect.has_blocks and self._delivery.is_in_signed_reasoning
+        if is_stuck and attempt is self._author and answer_in(frames := [*attempt.held, *attempt.last_frames]).strip():
+            # No attempt can follow or race such reasoning. Text that a guard held takes the client past it.
             attempt.held.drain()
             attempt.last_frames.clear()
             self._deliver(attempt, frames, now)
