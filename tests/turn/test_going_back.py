@@ -180,6 +180,11 @@ def test_the_next_attempt_carries_on_from_before_the_repeat():
     assert (result.text, result.finishes) == (STEPS, ["stop"])
 
 
+def test_a_blank_line_before_a_repeat_goes_with_it():
+    watch = RepeatWatch(STEPS[: STEPS.index("again, one")])
+    assert watch.feed("again, one at a time.\n\n1. Stop the") == "again, one at a time.\n"
+
+
 def test_a_prefill_is_watched_too():
     partial = STEPS[: STEPS.index("again, one")]
     repeats = again.answer("again, one at a time.\n" + STEPS[STEPS.index("2. Run") :])

@@ -132,7 +132,8 @@ class RepeatWatch:
             return ""
         if not sentence and self._copy:
             return ""
-        going = self._release()
+        is_blank = not sentence and not (cut and cut.strip())
+        going = "" if is_blank else self._release()  # a blank line belongs with what follows it
         if cut and cut.strip():
             self._note((cut + written).strip(), in_prose=len(cut + written) > _LONGEST_VERSE)
             self._sorted = sorted(self._known)
@@ -140,7 +141,7 @@ class RepeatWatch:
             self._has_moved_on = self._is_past_cut_line
             self._added += any(map(str.isalpha, sentence))
             self._follow(sentence)
-        self._after_blank_line = not sentence and not (cut and cut.strip())
+        self._after_blank_line = is_blank
         return going
 
     def _release(self) -> str:
