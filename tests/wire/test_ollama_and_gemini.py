@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from streamward.demo.script import HANG, RESET, body, stream
+from streamward.demo.script import HANG, RESET, Reply, body, stream
 from streamward.wire.dialects import dialect_at
 from streamward.wire.gemini.codec import GeminiCodec
 from support.native import ARRAY, FORMS, GEMINI, GENERATE, OLLAMA, SCHEMA
@@ -207,6 +207,12 @@ def test_the_first_line_of_a_stream_that_was_not_asked_for_is_not_taken_for_the_
     first, *rest = OLLAMA.events(SAID)
     result = OLLAMA.turn(stream(first, 10.0, rest), streamed=False)
     assert (OLLAMA.heard(result).text, len(result.requests)) == (ANSWER, 1)
+
+
+def test_a_loop_is_stopped_in_a_stream_that_was_not_asked_for():
+    lines = iter(OLLAMA.events(Said("I will check the tide table again. " * 900, size=35)))
+    heard = OLLAMA.heard(OLLAMA.turn(Reply(lines), streamed=False))
+    assert "repeat itself" in heard.error and len(list(lines)) > 100
 
 
 def test_a_whole_reply_that_ollama_gave_up_on_is_not_passed_off_as_done():

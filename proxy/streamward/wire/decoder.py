@@ -11,6 +11,8 @@ from streamward.wire.request import Request
 
 MEGABYTE = 1 << 20
 _LONGEST_ERROR = MEGABYTE
+# The sign of an event may begin this far before the end of a chunk.
+_OVERLAP = 8
 _BLANK = b" \t\r\n\xef\xbb\xbf"
 
 
@@ -60,6 +62,8 @@ class Decoder:
             self._is_stream = self._framing.is_stream(start, self._request.streamed)
             if self._is_stream and self._pieces:
                 chunk, self._pieces = b"".join([*self._pieces, chunk]), []
+        elif self._pieces and self.status < 300 and self._framing.holds_events(self._pieces[-1][-_OVERLAP:] + chunk):
+            self._is_stream, chunk, self._pieces = True, b"".join([*self._pieces, chunk]), []
         if self._is_stream:
             fits = self._splitter.pending + len(chunk) <= self._longest_event
             events = self._splitter.feed(chunk)
