@@ -263,3 +263,11 @@ def test_a_call_is_not_asked_for_alone_while_a_stalled_attempt_holds_the_end_of_
 
     result = simulate(stalled, call, text_and_call, request=ask(tools=tools))
     assert (result.text, len(result.calls), result.error) == (PROSE.strip(), 1, None)
+
+
+def test_a_call_that_is_lifted_from_such_chunks_comes_before_any_finish_for_calls():
+    tools = [{"type": "function", "function": {"name": "run", "parameters": {"type": "object"}}}]
+    text = 'Now:\n<tool_call>\n{"name": "run", "arguments": {}}\n</tool_call>\nThat should do it.'
+    result = simulate(stream(*finishing_always(chat, text), b"data: [DONE]\n\n"), request=ask(tools=tools))
+    assert (len(result.calls), result.finishes[-1]) == (1, "tool_calls")
+    assert b'"finish_reason":"tool_calls"' not in result.wire.partition(b'"name":"run"')[0]

@@ -39,7 +39,8 @@ def with_text_only(frames: Iterable[Frame], spans: Sequence[Span]) -> list[Frame
 
 def with_calls(frames: list[Frame], calls: Sequence[Fragment], keeps_finish: bool) -> list[Frame]:
     """Return the frames with these calls after all their output, and before whatever ends the reply."""
-    for frame in frames:
+    finishing = [frame for frame in frames if Finish in map(type, frame.parts)]
+    for frame in finishing[-1:]:  # some servers put a finish on every chunk
         for place, part in enumerate(frame.parts):
             if type(part) is Finish:
                 inside, calls = (calls, ()) if frame.has_output else ((), calls)
