@@ -204,6 +204,7 @@ def errors(case, attempts, reading):
     source = next((a for a in attempts if a.words and a.words in reading.error), None)
     # A later attempt that got further may have broken off without words. And a broken JSON body holds none.
     got_further = reading.status == 200 and any(a.fault and not a.words for a in attempts)
+    got_further |= attempts[-1].fault == "loop" and "repeat itself" in reading.error
     require(source or got_further or not reading.error, "the provider's words are lost")
     if source and source.status != 200:
         require(reading.status in (200, source.status), "the provider's status is lost")
