@@ -185,6 +185,16 @@ def test_output_counts_for_a_target_even_if_it_is_held_and_comes_with_an_error()
     assert process.main.last_success >= 0
 
 
+def test_a_late_opening_teaches_the_same_whether_or_not_output_comes_with_it():
+    def share(events):
+        process = Process(race="off")
+        result = process.turn(Reply(events, delay=80), dialect=MESSAGES)
+        target = process.config.plan("m").targets[0]
+        return process.memory.timings.share(target, result.turn.request, "first_output", process.now)
+
+    assert share([b"".join(EVENTS)]) == share(EVENTS) > 1
+
+
 def test_a_reload_that_points_a_name_elsewhere_starts_afresh():
     memory = Memory()
 

@@ -224,6 +224,8 @@ class Attempt:
         if silence and self.race_clock() != silence:
             clock, since = silence
             self.silences[clock] = max(self.silences.get(clock, 0), now - since)
+            if clock == "opening" and reply.progressed:  # the same bytes have ended the wait for output too
+                self.silences["first_output"] = now - since
         if self._is_flowing and frames and frames[-1].plain:
             self._undelivered = 0
             return frames
