@@ -338,3 +338,9 @@ def test_usage_after_a_correction_is_the_clients_context_and_the_mark_has_the_co
     assert (usage["prompt_tokens"], usage["prompt_tokens_details"]["cached_tokens"]) == (5000, 4000)
     assert usage["completion_tokens"] == pytest.approx(len(kept) / 4 + 20, abs=2)
     assert result.mark["total_usage"] == {"input_tokens": 10_100, "output_tokens": 3020}
+
+
+def test_a_safety_stop_is_final_even_in_the_event_that_does_not_fit():
+    stopped = stream(again.chunk({"content": "Something else entirely. " * 20}, "content_filter"), DONE)
+    result = simulate(cut(PROSE[:60]), stopped, obeys(PROSE), resume="ask")
+    assert (result.text, result.finishes, len(result.requests)) == (PROSE[:60], ["content_filter"], 2)

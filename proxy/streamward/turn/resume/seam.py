@@ -73,9 +73,15 @@ class Seam(Guard):
 
     def _pass(self, frame: Frame, out: list[Frame]) -> None:
         parts: list[Part] = []
-        with _halting():
-            for part in frame.parts:
-                self._join_part(part, parts, out)
+        try:
+            with _halting():
+                for part in frame.parts:
+                    self._join_part(part, parts, out)
+        except Halt:
+            if not (frame.has_output and any(map(_is_safety_stop, frame.parts))):
+                raise
+            self.take(frame.without(Text, Fragment, Opaque), out)  # the stop is final, though its output does not fit
+            return
         if self.held and frame.has_output and not (self._is_waiting or self._holds_finish):
             self._pass_held(out)
         out.append(frame if parts == frame.parts else frame.edit(parts))
@@ -160,7 +166,7 @@ class Seam(Guard):
             self._say(preface, parts)
         if aligner is None or aligner.is_settled:
             return
-        if isinstance(next_part, Finish) and next_part.reason is Reason.FILTERED:
+        if _is_safety_stop(next_part):
             aligner.drop_the_rest()  # a safety stop ends the reply, whether or not the text would have fitted
             return
         if aligner.joined:
@@ -210,6 +216,10 @@ def _halting() -> Iterator[None]:
         raise
     except Exception as error:
         raise Halt(misfit(str(error) if isinstance(error, Misfit) else "the proxy failed to compare them")) from None
+
+
+def _is_safety_stop(part: Part) -> bool:
+    return isinstance(part, Finish) and part.reason is Reason.FILTERED
 
 
 def _is_cut_off(ending: Part) -> bool:
