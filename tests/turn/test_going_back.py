@@ -180,6 +180,15 @@ def test_the_next_attempt_carries_on_from_before_the_repeat():
     assert (result.text, result.finishes) == (STEPS, ["stop"])
 
 
+def test_code_that_goes_round_is_found_when_the_cut_came_between_two_lines():
+    start, last_line = BEFORE.split("    return")
+    watch = RepeatWatch(f"So:\n\n```python\n{start}")
+    assert watch.feed(f"    return{last_line}{BEFORE}") == f"    return{last_line}"
+    with pytest.raises(Misfit, match="went back"):
+        watch.feed("```\n")
+        watch.end()
+
+
 def test_a_blank_line_before_a_repeat_goes_with_it():
     watch = RepeatWatch(STEPS[: STEPS.index("again, one")])
     assert watch.feed("again, one at a time.\n\n1. Stop the") == "again, one at a time.\n"

@@ -6,7 +6,7 @@ header of a second table are let through. In doubt the copy is refused, which co
 """
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from typing import NamedTuple
 
 from streamward.guards.markdown import Markdown
@@ -140,6 +140,9 @@ class RepeatWatch:
         elif sentence:
             self._has_moved_on = self._is_past_cut_line
             self._added += any(map(str.isalpha, sentence))
+            if cut is not None:  # the cut came just before this sentence
+                self._known[sentence] = _Sentence(self._count, self._previous, self._in_code, in_prose=False)
+                insort(self._sorted, sentence)
             self._follow(sentence)
         self._after_blank_line = is_blank
         return going
@@ -165,11 +168,14 @@ class RepeatWatch:
             return "an earlier step"
         if size < (_STEP if from_start and to_cut and not self._has_moved_on else _STRETCH):
             return None
-        is_rewind = (to_cut and not self._has_moved_on) or (from_start and not self._starts_afresh)
+        # It follows the sentence at the cut, and runs through the cut to that sentence again.
+        follows_the_cut = self._previous in once and once[self._previous].position > self._last_whole
+        goes_round = self._last_whole in positions and follows_the_cut
+        is_rewind = goes_round or (to_cut and not self._has_moved_on) or (from_start and not self._starts_afresh)
         words = [text for text, sentence in once.items() if not sentence.in_code]
         # After something new, code and tables often recur: the next record, or the lines before and after an edit.
         # A closing fence or bracket is not enough before a copy that runs to the very end.
-        to_end = max(positions) == self._count - 1
+        to_end = max(positions) >= self._count - 1
         may_recur = self._has_moved_on and (self._added or not to_end)
         telling_size = sum(len(text) for text in words if text[0] != "|") if may_recur else size
         if is_rewind or size >= _ANY_TEXT or ((from_start or to_cut) and telling_size * 2 >= self._size):
