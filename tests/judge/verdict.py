@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from itertools import pairwise
 
-from judge import markup, questions
+from judge import markup, prompts, questions
 from judge.client import data_lines, require
 from judge.model import HELPFUL
 from judge.prompts import SCHEMA
@@ -244,7 +244,12 @@ def destinations(case, attempts, result):
     require(allowed.issuperset(result.upstreams), "a request goes where it must not")
     if case.has_defect:
         sent = zip(result.upstreams, result.requests, strict=True)
-        refused = [name for name, request in sent if case.complaint(request.json)]
+        refused = []
+        for name, request in sent:
+            # Only the client's own limit is refused. A continuation has a lower one, so its target was never mended.
+            is_question = questions.is_question(prompts.read(case.dialect.name, request.path, request.json))
+            if case.complaint(request.json) and (name in refused or not is_question):
+                refused.append(name)
         require(len(refused) == len(set(refused)), "a refused request is sent again as it was")
     for attempt in attempts:
         request = attempt.request
