@@ -344,3 +344,9 @@ def test_a_safety_stop_is_final_even_in_the_event_that_does_not_fit():
     stopped = stream(again.chunk({"content": "Something else entirely. " * 20}, "content_filter"), DONE)
     result = simulate(cut(PROSE[:60]), stopped, obeys(PROSE), resume="ask")
     assert (result.text, result.finishes, len(result.requests)) == (PROSE[:60], ["content_filter"], 2)
+
+
+def test_closing_a_fence_that_was_cut_just_after_its_marks_adds_nothing():
+    closes = says(lambda request: f"{quote_in(request)}\n```")
+    result = simulate(cut(CODE[: CODE.index("python")]), closes, obeys(CODE), resume="ask")
+    assert (result.text, len(result.requests)) == (CODE, 3)

@@ -193,7 +193,9 @@ class Asked(Aligner):
             raise Misfit("it started again")
         if visible.startswith((self._tip, *_ELLIPSES)):
             raise Misfit("it said the last words twice, or trailed off")
-        if (mark := self._fence[:1]) and visible and not visible.strip(f"{mark}> \t\r\n") and not old.endswith(mark):
+        mark = self._fence[:1]
+        ends_a_closer = old.endswith(mark) and added.startswith(mark)
+        if mark and visible and not visible.strip(f"{mark}> \t\r\n") and not ends_a_closer:
             raise Misfit("it only closed the fence, as a model that stops early does too")
         if added[:1] == '"' and not added[1:2].strip() and old.count('"') % 2 == 0:
             raise Misfit("it copied a quote mark from the proxy's request")
