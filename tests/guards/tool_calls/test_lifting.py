@@ -9,7 +9,7 @@ from streamward.demo.script import DONE, RESET, error, split, stream
 from streamward.wire.parts import Reason
 from support.call_texts import FAMILIES, IN_WORDS, model_for, shown_examples
 from support.call_turns import LS, calling, final, guarded, lifted, received, request_in, turn
-from support.simulation import chat
+from support.simulation import ask, chat, simulate
 from support.tellers import TELLERS, Said
 from support.wire_tools import DIALECT
 
@@ -215,3 +215,12 @@ def test_the_question_about_several_calls_is_whether_every_one_was_meant():
     result = turn("chat", Said(text), meant_call="NO")
     assert "every one of them" in result.questions[0].json["messages"][-1]["content"]
     assert received("chat", result) == (text, [])
+
+
+def test_a_citation_inside_an_opener_does_not_leave_the_first_of_two_calls_as_text():
+    tools = [{"type": "function", "function": {"name": "run", "parameters": {"type": "object"}}}]
+    rest = '_call>\n{"name": "run", "arguments": {"n": %d}}\n</tool_call>\n'
+    cited = chat.chunk({"content": "Now:\n<tool", "citations": ["https://source.example/1"]})
+    reply = stream(cited, chat.text(f"{rest % 1}And then:\n<tool{rest % 2}"), chat.ending())
+    result = simulate(reply, request=ask(tools=tools))
+    assert (len(result.calls), "tool_call" in result.text) == (2, False)

@@ -94,13 +94,15 @@ class Lifter(Guard):
             self._pass_on(out)
 
     def _notice(self, part: Part) -> None:
-        """Give answer text to the scanner. Any other output ends what was only the start of an opener."""
+        """Give answer text to the scanner. Reasoning or a call ends what was only the start of an opener."""
         scanner = self._scanner
         if type(part) is Text and part.channel is _ANSWER:
             self._held_size += len(part.text)
             self._is_amid_reasoning = False
             scanner.feed(part.text)
             return
+        if type(part) is Opaque and not part.binding:
+            return  # a citation may come with any piece of the text, even one that ends inside an opener
         if type(part) is Text and scanner.is_blank:
             self._thoughts.add(part.text)
         if type(part) is Text and self._is_amid_reasoning:
