@@ -280,3 +280,16 @@ def test_a_call_that_is_lifted_from_such_chunks_comes_before_any_finish_for_call
     result = simulate(stream(*finishing_always(chat, text), b"data: [DONE]\n\n"), request=ask(tools=tools))
     assert (len(result.calls), result.finishes[-1]) == (1, "tool_calls")
     assert b'"finish_reason":"tool_calls"' not in result.wire.partition(b'"name":"run"')[0]
+
+
+def test_a_refrain_at_the_cut_does_not_hide_a_repeat_of_the_verses_before_it():
+    lines = (
+        "The ferry leaves at break of day,",
+        "The gulls are crying on the quay,",
+        "The tide is turning in the bay,",
+    )
+    verses = [f"{line}\nOh, harbour light!\n" for line in lines]
+    watch = RepeatWatch("\n".join(verses))
+    with pytest.raises(Misfit, match="went back"):
+        watch.feed("\n".join(verses[1:]))
+        watch.end()

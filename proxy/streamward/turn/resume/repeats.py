@@ -44,6 +44,8 @@ class RepeatWatch:
         self._known: dict[str, _Sentence | None] = {}
         #: The length of all the client's sentences, the continuation's among them, and the number of those noted.
         self._size = self._count = 0
+        #: The place of the last noted sentence that is no refrain. A copy that reaches it has reached the end.
+        self._last_telling = -1
         #: How many new sentences with words in them the continuation has added, besides the one that was cut.
         self._added = 0
         #: The last sentence before the copy, and the number of the last numbered one.
@@ -51,7 +53,7 @@ class RepeatWatch:
         self._markdown, self._in_code = Markdown(), False
         #: The start of the sentence in which the text was cut, until the continuation has ended it.
         self._cut: str | None = self._read(delivered)
-        self._last_whole = self._count - 1
+        self._last_whole = self._last_telling
         self._sorted = sorted(self._known)
         self._end_of_text = delivered[-2:]
         #: Whether the line of the cut has ended, and whether the continuation has added a sentence after that line.
@@ -100,6 +102,8 @@ class RepeatWatch:
     def _note(self, sentence: str, in_prose: bool) -> None:
         if sentence:
             noted = _Sentence(self._count, self._previous, self._in_code, in_prose and not self._in_code)
+            if sentence not in self._known or not any(map(str.isalpha, sentence)):
+                self._last_telling = self._count
             self._known[sentence] = None if sentence in self._known or _CITATION.fullmatch(sentence) else noted
             self._count += 1
             self._follow(sentence)
