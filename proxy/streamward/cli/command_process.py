@@ -93,13 +93,10 @@ class _Witness:
         theirs, self._pipe = os.pipe()
         self.pid: int | None = None
         with suppress(OSError):
-            self.pid = os.posix_spawn(
-                _SHELL,
-                ["sh", "-c", "trap 'exit 1' QUIT TSTP CONT; read line; exit 0"],
-                {"LC_ALL": "C"},  # with no variables at all, it would be taken for a user of the proxy
-                file_actions=[(os.POSIX_SPAWN_DUP2, theirs, 0)],
-                setsigmask=(),
-            )
+            # `posix_spawn` waits for the exec, and would wait for ever if Ctrl-Z stopped the child just before it.
+            self.pid = os.fork() if os.access(_SHELL, os.X_OK) else None
+        if self.pid == 0:
+            _become_witness(theirs)
         os.close(theirs)
 
     def dismiss(self, changes: Mapping[int, int]) -> set[signal.Signals]:
@@ -114,6 +111,18 @@ class _Witness:
         if os.WIFSTOPPED(status):
             os.kill(self.pid, signal.SIGKILL)
         return PASSED_ON if status else set()
+
+
+def _become_witness(pipe: int) -> NoReturn:
+    """Turns a forked child into a shell that waits for the pipe to close, and fails if a signal comes first."""
+    try:
+        os.dup2(pipe, 0)
+        os.set_inheritable(0, True)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        # With no variables at all, it would be taken for a user of the proxy.
+        os.execve(_SHELL, ["sh", "-c", "trap 'exit 1' QUIT TSTP CONT; read line; exit 0"], {"LC_ALL": "C"})
+    finally:
+        os._exit(1)
 
 
 def exit_as(status: int) -> NoReturn:
