@@ -9,9 +9,10 @@ import pytest
 from streamward.demo.script import HANG, RESET, Reply, body, stream
 from streamward.wire.dialects import dialect_at
 from streamward.wire.gemini.codec import GeminiCodec
+from streamward.wire.parts import Finish, Frame, Reason, Text, Usage
 from support.native import ARRAY, FORMS, GEMINI, GENERATE, OLLAMA, SCHEMA
 from support.processes import invoke
-from support.simulation import HOSTED, scattered
+from support.simulation import HOSTED, payloads, scattered
 from support.tellers import Said
 from support.wire_tools import mutated
 
@@ -328,3 +329,14 @@ def test_a_client_with_its_own_template_gets_the_models_own_markup(field):
     wire = b"".join(GENERATE.events(Said(f"<think>Hm.</think>{ANSWER}")))
     assert GENERATE.turn(stream(wire), request=GENERATE.request(**field)).wire == wire
     assert GENERATE.heard(GENERATE.turn(stream(wire))).text == ANSWER
+
+
+def test_text_that_a_join_held_back_does_not_overtake_the_text_of_the_last_event():
+    event = {"candidates": [{"content": {"parts": [{"text": "rows\n```"}]}}], "usageMetadata": {"promptTokenCount": 9}}
+    last = Frame(b"data: %b\n\n" % json.dumps(event).encode(), []).edit([Text("rows\n"), Usage(9, 3)])
+    path = "/v1beta/models/m:streamGenerateContent"
+    writer = dialect_at(path).writer(dialect_at(path).request(b"{}", {"contents": []}, f"{path}?alt=sse"))
+    wire = writer.end([last, Frame.made(Text("```")), Frame.made(Finish(Reason.STOP))], None)
+    candidates = [one["candidates"][0] for one in payloads(wire)]
+    assert "".join(part["text"] for one in candidates for part in one["content"]["parts"]) == "rows\n```"
+    assert [one.get("finishReason") for one in candidates] == [None, None, "STOP"]

@@ -105,5 +105,9 @@ def _with_one_ending(frames: list[Frame]) -> list[Frame]:
     if finish is None or usage is None or finish is usage or (finish.raw and usage.raw):
         return frames
     kept, made = (usage, finish) if usage.raw else (finish, usage)
+    if kept.has_output and any(frame.has_output for frame in frames[frames.index(kept) + 1 :]):
+        # It cannot go last, since later text would overtake its own.
+        ending = Frame.made(*(part for part in (*finish.parts, *usage.parts) if isinstance(part, Finish | Usage)))
+        return [*(frame.without(Finish, Usage) if frame in (finish, usage) else frame for frame in frames), ending]
     kept.edit([*kept.parts, *(part for part in made.parts if isinstance(part, Finish | Usage))])
     return [*(frame.without(Finish, Usage) if frame is made else frame for frame in frames if frame is not kept), kept]
